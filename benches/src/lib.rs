@@ -1,0 +1,1 @@
+//! Benchmarks of Foreread beside its peers.

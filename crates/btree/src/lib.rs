@@ -1,0 +1,1 @@
+//! Range scans and bulk build of B-trees in PostgreSQL's format.

@@ -1,0 +1,1 @@
+//! A buffer pool for storage engines: pins, latches, scan-resistant eviction and write-back.

@@ -1,0 +1,3 @@
+//! The `foreread` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Heap pages and scans in PostgreSQL's format, with I/O and CPU prefetch.

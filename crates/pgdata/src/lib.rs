@@ -1,0 +1,1 @@
+//! Reads the tables of a stopped PostgreSQL 18 cluster.

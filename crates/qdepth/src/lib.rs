@@ -1,0 +1,1 @@
+//! Records Foreread's tracing events and explains a run's queue depth.

@@ -1,0 +1,1 @@
+//! Adaptive read-ahead over a buffer pool, for pages wanted in any order.

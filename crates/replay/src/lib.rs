@@ -1,0 +1,1 @@
+//! Block patterns and block lists, replayed through a read stream.
