@@ -1,1 +1,20 @@
 //! Block patterns and block lists, replayed through a read stream.
+//!
+//! ```
+//! use replay::{Fit, Pattern};
+//!
+//! let pattern: Pattern = "miss-hit".parse()?;
+//! let workload = pattern.workload(Fit::file(1 << 20).at_most(5_000).seed(7));
+//! assert!(workload.blocks.iter().all(|&block| block < 1 << 20));
+//! assert!(workload.warm.contains(&workload.blocks[1]));
+//! # Ok::<(), replay::UnknownPattern>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod pattern;
+mod shuffle;
+mod workload;
+
+pub use pattern::{Blocks, Direction, Fit, Pattern, UnknownPattern};
+pub use workload::Workload;

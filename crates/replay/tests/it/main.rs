@@ -1,0 +1,3 @@
+//! Tests of `replay` through its public API.
+
+mod patterns;
