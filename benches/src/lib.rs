@@ -1,1 +1,18 @@
-//! Benchmarks of Foreread beside its peers.
+//! Foreread beside its peers. `docs/benchmarks.md` has the method and the figures.
+//!
+//! A benchmark is written once, as a [section](sections) that hands [`Contest`]s to a [`Judge`].
+//! `cargo bench` judges them with criterion; the `compare` program alternates the contenders and
+//! prints tables.
+
+mod contest;
+pub mod data;
+pub mod judges;
+mod measure;
+pub mod peers;
+pub mod postgres;
+pub mod sections;
+mod table;
+
+pub use contest::{Contest, Judge, Target};
+pub use measure::{Sample, measure};
+pub use table::{Table, verdict};

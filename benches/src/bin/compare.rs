@@ -1,0 +1,57 @@
+//! Runs Foreread and its peers side by side, and prints the tables of `docs/benchmarks.md`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use foreread_benches::judges::SideBySide;
+use foreread_benches::postgres::Cluster;
+use foreread_benches::sections::ALL;
+
+/// Runs Foreread and its peers side by side, and prints Markdown tables.
+///
+/// PostgreSQL 18 joins when FOREREAD_PG_BIN names its bin directory. Data is made on first use, in
+/// FOREREAD_BENCH_DIR or else target/bench-data.
+#[derive(Parser)]
+struct Arguments {
+    /// Sections to run; all of them by default.
+    #[arg(value_parser = PossibleValuesParser::new(ALL.iter().map(|section| section.name)))]
+    sections: Vec<String>,
+
+    /// Also put each section's tables into this page, between `<!-- NAME -->` and `<!-- end -->`.
+    #[arg(long, value_name = "PAGE")]
+    update: Option<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    let Arguments { sections, update } = Arguments::parse();
+    if Cluster::find()?.is_none() {
+        eprintln!("FOREREAD_PG_BIN is not set, so PostgreSQL does not take part");
+    }
+    for section in ALL {
+        if !sections.is_empty() && !sections.iter().any(|name| name == section.name) {
+            continue;
+        }
+        let start = Instant::now();
+        let mut judge = SideBySide::default();
+        (section.run)(&mut judge).with_context(|| format!("in section {}", section.name))?;
+        print!("### {}\n\n{judge}", section.name);
+        eprintln!("{} took {:.0?}", section.name, start.elapsed());
+        if let Some(page) = &update {
+            replace_tables(page, section.name, &judge.to_string())
+                .with_context(|| format!("updating {}", page.display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn replace_tables(page: &Path, section: &str, tables: &str) -> Result<()> {
+    let (start, end) = (format!("<!-- {section} -->"), "<!-- end -->");
+    let text = fs::read_to_string(page)?;
+    let (before, rest) = text.split_once(&start).with_context(|| format!("it has no {start}"))?;
+    let (_, after) = rest.split_once(end).with_context(|| format!("no {end} follows {start}"))?;
+    Ok(fs::write(page, format!("{before}{start}\n\n{tables}{end}{after}"))?)
+}

@@ -1,0 +1,85 @@
+//! The files that benchmarks read: made once, and kept in the data directory.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::{Advice, fadvise};
+use tempfile::{NamedTempFile, TempDir};
+
+/// Bytes in a page, unless a benchmark says otherwise.
+pub const PAGE: usize = 8192;
+
+/// Pages in a gibibyte, which is also a segment of a PostgreSQL table.
+pub const GIB_PAGES: u64 = (1 << 30) / PAGE as u64;
+
+/// The byte of each page that contenders read and add up. In PostgreSQL's pages it is part of the
+/// checksum, so a wrong page changes the sum.
+pub const PROBE: usize = 8;
+
+/// The probe byte of a page.
+#[inline]
+pub fn probe(page: &[u8]) -> u64 {
+    page[PROBE].into()
+}
+
+/// The sum of the probe bytes of adjacent pages.
+pub fn probe_all(pages: &[u8]) -> u64 {
+    pages.chunks(PAGE).map(probe).sum()
+}
+
+/// `FOREREAD_BENCH_DIR`, or else `target/bench-data`. Its disk is the one that is measured.
+pub fn directory() -> Result<PathBuf> {
+    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/bench-data");
+    let path = std::env::var_os("FOREREAD_BENCH_DIR").map_or_else(default, PathBuf::from);
+    fs::create_dir_all(&path).with_context(|| format!("creating {}", path.display()))?;
+    Ok(path.canonicalize()?)
+}
+
+/// A directory on the measured disk that is removed when dropped.
+pub fn scratch() -> Result<TempDir> {
+    Ok(TempDir::with_prefix_in("scratch-", directory()?)?)
+}
+
+/// A file of `mib` mebibytes of seeded random bytes.
+pub fn random_file(mib: u64) -> Result<PathBuf> {
+    let path = directory()?.join(format!("random-{mib}MiB"));
+    if !path.exists() {
+        eprintln!("writing {}", path.display());
+        let file = NamedTempFile::new_in(directory()?)?;
+        fill(file.as_file(), mib)?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}
+
+/// Writes `mib` mebibytes of seeded random bytes, and leaves them on the disk alone.
+pub fn fill(mut file: &File, mib: u64) -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(mib);
+    let mut chunk = vec![0; 1 << 20];
+    for _ in 0..mib {
+        rng.fill(&mut chunk);
+        file.write_all(&chunk)?;
+    }
+    uncache(file)
+}
+
+/// Drops a file from the kernel's cache.
+pub fn uncache(file: &File) -> Result<()> {
+    file.sync_data()?;
+    Ok(fadvise(file, 0, None, Advice::DontNeed)?)
+}
+
+/// `count` blocks below `pages`, each drawn afresh.
+pub fn draws(count: usize, pages: u64, seed: u64) -> Vec<u64> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..count).map(|_| rng.u64(..pages)).collect()
+}
+
+/// Every block below `pages` once, in random order.
+pub fn shuffled(pages: u64, seed: u64) -> Vec<u64> {
+    let mut blocks: Vec<_> = (0..pages).collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut blocks);
+    blocks
+}

@@ -1,0 +1,93 @@
+//! The ceiling: a bare io_uring loop with direct I/O, which caches nothing and keeps no order.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use io_uring::{IoUring, opcode, types::Fd};
+
+use super::slots::slots;
+use super::{Tuning, direct, extents};
+use crate::data::probe_all;
+use crate::{Sample, measure};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Read,
+    Write,
+}
+
+/// Whether this machine lets us use io_uring.
+pub fn is_available() -> bool {
+    IoUring::new(1).is_ok()
+}
+
+/// Times reading `blocks`.
+pub fn read(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
+    transfer(&direct::open_to_read(path)?, Direction::Read, blocks, tuning)
+}
+
+/// Times writing `blocks` and syncing the file. The file is given its length first, because a
+/// direct write that extends a file is not asynchronous.
+pub fn write(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
+    let file = direct::open_to_write(path)?;
+    let end = blocks.iter().max().map_or(0, |last| (last + 1) * crate::data::PAGE as u64);
+    file.set_len(end.max(file.metadata()?.len()))?;
+    Ok(transfer(&file, Direction::Write, blocks, tuning)?.unchecked())
+}
+
+fn transfer(file: &File, direction: Direction, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
+    let mut ring = IoUring::new(tuning.depth.next_power_of_two() as u32)?;
+    // After an error requests may still be in flight, so the memory is freed on success alone.
+    let mut slots = ManuallyDrop::new(slots(tuning.depth, tuning.request_bytes)?);
+    let mut extents = extents(blocks, tuning.request_bytes).into_iter();
+    let mut free: Vec<_> = (0..tuning.depth).collect();
+    let mut lens = vec![0; tuning.depth];
+    let fd = Fd(file.as_raw_fd());
+    let sample = measure(|| {
+        let mut sum = 0;
+        while extents.len() > 0 || free.len() < tuning.depth {
+            while let Some(&slot) = free.last()
+                && let Some(extent) = extents.next()
+            {
+                free.pop();
+                lens[slot] = extent.len;
+                let (memory, len) = (slots[slot].as_mut_ptr(), extent.len as u32);
+                let entry = match direction {
+                    Direction::Read => {
+                        opcode::Read::new(fd, memory, len).offset(extent.offset).build()
+                    }
+                    Direction::Write => {
+                        opcode::Write::new(fd, memory, len).offset(extent.offset).build()
+                    }
+                };
+                // SAFETY: the slot holds `len` bytes, and is neither touched nor freed until this
+                // request's completion has been seen.
+                unsafe { ring.submission().push(&entry.user_data(slot as u64))? };
+            }
+            match ring.submit_and_wait(1) {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                    return Err(error.into());
+                }
+                _ => {}
+            }
+            for completion in ring.completion() {
+                let (slot, result) = (completion.user_data() as usize, completion.result());
+                ensure!(result >= 0, io::Error::from_raw_os_error(-result));
+                ensure!(result as usize == lens[slot], "moved {result} of {} bytes", lens[slot]);
+                sum += probe_all(&slots[slot][..lens[slot]]);
+                free.push(slot);
+            }
+        }
+        if direction == Direction::Write {
+            file.sync_data()?;
+        }
+        Ok(sum)
+    })?;
+    drop(ManuallyDrop::into_inner(slots));
+    Ok(sample)
+}

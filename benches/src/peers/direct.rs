@@ -1,0 +1,42 @@
+//! `pread` and `pwrite` with direct I/O.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::fs::{Mode, OFlags};
+
+use super::slots::slots;
+use crate::data::PAGE;
+use crate::{Sample, measure};
+
+fn open(path: &Path, flags: OFlags) -> Result<File> {
+    let fd = rustix::fs::open(path, flags | OFlags::DIRECT | OFlags::CLOEXEC, Mode::from(0o644));
+    Ok(fd.with_context(|| format!("opening {} for direct I/O", path.display()))?.into())
+}
+
+pub(super) fn open_to_read(path: &Path) -> Result<File> {
+    open(path, OFlags::RDONLY)
+}
+
+pub(super) fn open_to_write(path: &Path) -> Result<File> {
+    open(path, OFlags::RDWR | OFlags::CREATE)
+}
+
+/// Times reading, changing and writing each of `blocks`, then syncing the file. The answer is the
+/// sum of what `change` returns.
+pub fn update(path: &Path, blocks: &[u64], change: impl Fn(&mut [u8]) -> u64) -> Result<Sample> {
+    let file = open_to_write(path)?;
+    let page = &mut slots(1, PAGE)?[0];
+    measure(|| {
+        let mut sum = 0;
+        for offset in blocks.iter().map(|block| block * PAGE as u64) {
+            file.read_exact_at(page, offset)?;
+            sum += change(page);
+            file.write_all_at(page, offset)?;
+        }
+        file.sync_data()?;
+        Ok(sum)
+    })
+}

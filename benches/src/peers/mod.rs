@@ -1,0 +1,54 @@
+//! What an engine would use instead of Foreread, and the hardware's ceiling.
+//!
+//! Each reader returns the sum of the [probe bytes](crate::data::PROBE) of the pages it read.
+
+pub mod ceiling;
+pub mod direct;
+pub mod kernel_cache;
+pub mod quick;
+mod slots;
+pub mod tokio_loop;
+
+use crate::data::PAGE;
+
+/// Adjacent pages that one request moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// Where they start in the file, in bytes.
+    pub offset: u64,
+    /// Their length in bytes.
+    pub len: usize,
+}
+
+/// Joins each block that follows its predecessor to it, up to `max_len` bytes.
+pub fn extents(blocks: &[u64], max_len: usize) -> Vec<Extent> {
+    let runs = blocks.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(max_len / PAGE));
+    runs.map(|run| Extent { offset: run[0] * PAGE as u64, len: run.len() * PAGE }).collect()
+}
+
+/// How a hand-written loop is tuned.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// Requests in flight.
+    pub depth: usize,
+    /// The most that one request moves, in bytes.
+    pub request_bytes: usize,
+}
+
+impl Tuning {
+    /// Settings worth trying on long runs of pages.
+    pub const SEQUENTIAL: [Tuning; 2] = [Tuning::new(32, 256), Tuning::new(16, 1024)];
+    /// Settings worth trying on single pages.
+    pub const RANDOM: [Tuning; 2] = [Tuning::new(64, 8), Tuning::new(256, 8)];
+
+    /// `depth` requests of up to `kib` kibibytes.
+    pub const fn new(depth: usize, kib: usize) -> Tuning {
+        Tuning { depth, request_bytes: kib << 10 }
+    }
+}
+
+impl std::fmt::Display for Tuning {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} x {} KiB", self.depth, self.request_bytes >> 10)
+    }
+}
