@@ -1,0 +1,80 @@
+//! Choosing and starting one of the real engines.
+
+use crate::{Engine, Error, blocking::Blocking, threads::Threads};
+use std::{fmt, io::ErrorKind, str::FromStr, sync::Arc};
+
+/// The engines that do real I/O.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum EngineKind {
+    /// io_uring where the host allows it; otherwise worker threads, with the reason in
+    /// [`EngineInfo::fallback`](crate::EngineInfo::fallback).
+    #[default]
+    Auto,
+    /// One io_uring shared by all threads.
+    Uring,
+    /// Blocking calls on worker threads, which start on demand.
+    Threads,
+    /// Blocking calls on the submitting thread.
+    Sync,
+    /// A tokio-uring runtime on a thread of its own. Needs the cargo feature `tokio-uring`.
+    TokioUring,
+}
+
+impl EngineKind {
+    const ALL: [Self; 5] = [Self::Auto, Self::Uring, Self::Threads, Self::TokioUring, Self::Sync];
+
+    /// The named engines that this build contains, for running a test on each.
+    pub fn built() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|kind| match kind {
+            Self::Auto => false,
+            Self::Uring => cfg!(target_os = "linux"),
+            Self::TokioUring => cfg!(all(target_os = "linux", feature = "tokio-uring")),
+            Self::Threads | Self::Sync => true,
+        })
+    }
+
+    /// Starts an engine of this kind.
+    ///
+    /// # Errors
+    /// If the host or this build lacks the named engine. `Auto` never fails.
+    pub fn start(self) -> Result<Arc<dyn Engine>, Error> {
+        let missing = |why| Err(Error::new(ErrorKind::Unsupported, why));
+        match self {
+            Self::Auto => Self::Uring.start().or_else(|why| Ok(Arc::new(Threads::new(Some(why))))),
+            Self::Threads => Ok(Arc::new(Threads::new(None))),
+            Self::Sync => Ok(Arc::new(Blocking::default())),
+            #[cfg(target_os = "linux")]
+            Self::Uring => Ok(Arc::new(crate::uring::Uring::start()?)),
+            #[cfg(not(target_os = "linux"))]
+            Self::Uring => missing("io_uring exists only on Linux"),
+            Self::TokioUring => missing("tokio-uring needs Linux and its cargo feature"),
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Uring => "uring",
+            Self::Threads => "threads",
+            Self::Sync => "sync",
+            Self::TokioUring => "tokio-uring",
+        }
+    }
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for EngineKind {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::ALL.into_iter().find(|kind| kind.name() == text).ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            Error::new(ErrorKind::InvalidInput, format!("{text:?} is not one of {names}"))
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! Making a ring, and explaining a refusal.
+
+use crate::Error;
+use io_uring::{IoUring, Probe, opcode};
+use std::io;
+
+/// Depths to try in turn. Rings count against the memlock limit; these take from 100 to 8 KiB.
+const DEPTHS: [u32; 4] = [4096, 1024, 256, 64];
+/// The most entries that one system call submits.
+const MAX_BATCH: u32 = 512;
+
+/// The deepest ring that the host allows.
+pub(super) fn largest_ring() -> Result<IoUring, Error> {
+    let mut result = ring(DEPTHS[0]);
+    for depth in &DEPTHS[1..] {
+        if result.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::OutOfMemory) {
+            result = ring(*depth);
+        }
+    }
+    result.and_then(probe).map_err(explain)
+}
+
+pub(super) fn ring(depth: u32) -> io::Result<IoUring> {
+    IoUring::builder().dontfork().setup_cqsize(depth).build(depth.min(MAX_BATCH))
+}
+
+/// Checks that the ring has our operations, and that this thread may enter it.
+fn probe(ring: IoUring) -> io::Result<IoUring> {
+    use opcode::{Fsync, Nop, Read, Readv, Write, Writev};
+
+    let mut probe = Probe::new();
+    ring.submitter().register_probe(&mut probe)?;
+    let needed = [Nop::CODE, Read::CODE, Readv::CODE, Write::CODE, Writev::CODE, Fsync::CODE];
+    if !needed.into_iter().all(|code| probe.is_supported(code)) {
+        return Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP));
+    }
+    ring.submit()?;
+    Ok(ring)
+}
+
+pub(crate) fn explain(cause: io::Error) -> Error {
+    let why = match cause.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES) => {
+            "io_uring is forbidden by a security policy or by kernel.io_uring_disabled"
+        }
+        Some(libc::ENOSYS) => "this kernel or sandbox has no io_uring",
+        Some(libc::ENOMEM) => "an io_uring does not fit in the memlock limit (ulimit -l)",
+        Some(libc::EINVAL | libc::EOPNOTSUPP) => "this kernel's io_uring lacks a needed feature",
+        _ => "io_uring could not be set up",
+    };
+    Error::with_context(why, cause)
+}

@@ -1,0 +1,136 @@
+//! The requests that a ring holds: those in flight, each in a slot, and those waiting for one.
+
+use crate::{Completion, Operation, Request, request::Step};
+use io_uring::{opcode, squeue::Entry, types};
+use std::{collections::VecDeque, io, os::fd::AsRawFd};
+
+pub(super) struct Table {
+    /// Grows on demand up to `capacity`. Entries point only to memory that a slot owns indirectly.
+    slots: Vec<Slot>,
+    free: Vec<u32>,
+    capacity: usize,
+    backlog: VecDeque<Request>,
+    /// Requests that ran as blocking calls after the ring was retired.
+    pub(super) finished: Vec<Completion>,
+}
+
+#[derive(Default)]
+struct Slot {
+    request: Option<Request>,
+    vectors: Vec<libc::iovec>,
+    /// The outcome of a change of length. Rings before Linux 6.9 lack the operation, so it is a
+    /// blocking call, and a no-op carries the news to the collector.
+    known: Option<io::Result<usize>>,
+}
+
+// SAFETY: the only pointers are the vectors', into the buffer of the same slot's request.
+unsafe impl Send for Slot {}
+
+impl Table {
+    pub(super) fn new(capacity: usize) -> Self {
+        let (slots, free, backlog, finished) = Default::default();
+        Self { slots, free, capacity, backlog, finished }
+    }
+
+    /// Gives a slot to the oldest waiting request, if there is one of each.
+    #[inline]
+    pub(super) fn admit(
+        &mut self,
+        new: &mut impl Iterator<Item = Request>,
+    ) -> Option<(u32, Entry)> {
+        if self.free.is_empty() && self.slots.len() == self.capacity {
+            return None;
+        }
+        let request = self.backlog.pop_front().or_else(|| new.next())?;
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(Slot::default());
+            self.slots.len() as u32 - 1
+        });
+        Some((index, self.slots[index as usize].fill(request).user_data(index.into())))
+    }
+
+    pub(super) fn defer(&mut self, requests: impl Iterator<Item = Request>) {
+        self.backlog.extend(requests);
+    }
+
+    pub(super) fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    pub(super) fn take_backlog(&mut self) -> VecDeque<Request> {
+        std::mem::take(&mut self.backlog)
+    }
+
+    /// Puts requests that the kernel never took, and never will, back at the head of the line.
+    pub(super) fn withdraw(&mut self, slots: &[u32]) {
+        for &index in slots.iter().rev() {
+            let (request, _) = self.vacate(index);
+            self.backlog.push_front(request);
+        }
+    }
+
+    /// Frees the slot whose completion has arrived. An unfinished request goes first in line.
+    #[inline]
+    pub(super) fn settle(
+        &mut self,
+        index: u32,
+        outcome: impl FnOnce(&mut Request) -> io::Result<usize>,
+    ) -> Option<Completion> {
+        let (mut request, known) = self.vacate(index);
+        let outcome = known.unwrap_or_else(|| outcome(&mut request));
+        match request.step(outcome) {
+            Step::Done(completion) => return Some(completion),
+            Step::Again(request) => self.backlog.push_front(request),
+        }
+        None
+    }
+
+    #[inline]
+    fn vacate(&mut self, index: u32) -> (Request, Option<io::Result<usize>>) {
+        self.free.push(index);
+        let slot = &mut self.slots[index as usize];
+        (slot.request.take().expect("the slot is in use"), slot.known.take())
+    }
+}
+
+impl Slot {
+    /// Takes `request` in, and describes its next attempt to the kernel.
+    #[inline]
+    fn fill(&mut self, request: Request) -> Entry {
+        let request = self.request.insert(request);
+        let fd = types::Fd(request.file().as_std().as_raw_fd());
+        let (operation, position) = (request.operation(), request.position());
+        match operation {
+            Operation::Sync => {
+                return opcode::Fsync::new(fd).flags(types::FsyncFlags::DATASYNC).build();
+            }
+            Operation::SetLen => {
+                self.known = Some(request.attempt());
+                return opcode::Nop::new().build();
+            }
+            Operation::Read | Operation::Write => {}
+        }
+
+        let mut window = request.window();
+        let first = window.next().unwrap_or_default();
+        let Some(second) = window.next() else {
+            let (start, len) = (first.as_mut_ptr(), first.len() as u32);
+            return match operation {
+                Operation::Read => opcode::Read::new(fd, start, len).offset(position).build(),
+                _ => opcode::Write::new(fd, start, len).offset(position).build(),
+            };
+        };
+        self.vectors.clear();
+        self.vectors.extend(
+            [first, second].into_iter().chain(window).map(|part| libc::iovec {
+                iov_base: part.as_mut_ptr().cast(),
+                iov_len: part.len(),
+            }),
+        );
+        let (start, count) = (self.vectors.as_ptr(), self.vectors.len() as u32);
+        match operation {
+            Operation::Read => opcode::Readv::new(fd, start, count).offset(position).build(),
+            _ => opcode::Writev::new(fd, start, count).offset(position).build(),
+        }
+    }
+}
