@@ -1,1 +1,32 @@
 //! Heap pages and scans in PostgreSQL's format, with I/O and CPU prefetch.
+#![allow(dead_code, rustdoc::broken_intra_doc_links)]
+
+mod error;
+mod format;
+mod ids;
+mod simd;
+mod visibility;
+
+pub use error::{Damage, Error, HookError, PageError};
+pub use format::checksum::{page_checksum, seal_page};
+pub use format::compact::compact;
+pub use format::page::{HeapPage, Item, MAX_SLOTS};
+pub use format::schema::{Align, Column, Field, Fixed, Schema, Values, Width};
+pub use format::tuple::{MAX_TUPLE_SIZE, Tuple};
+pub use format::value::{Compression, ToastPointer, Value};
+pub use format::{PAGE_SIZE, SEGMENT_PAGES};
+pub use ids::{MultiXactId, Tid, Xid};
+pub use visibility::judge::{Chain, Judge, Loops};
+pub use visibility::rows::PageRows;
+pub use visibility::snapshot::Snapshot;
+pub use visibility::transactions::{SerializableHook, Status, Transaction, Transactions};
+
+/// What an index in PostgreSQL's format shares with a heap. Only an index's author needs it.
+pub mod layout {
+    pub use crate::format::aligned;
+    pub use crate::format::slotted::{
+        HEADER_SIZE, LinePointer, POINTER_SIZE, SlottedPage, State, free_space, init_meta_page,
+        init_page, push_item,
+    };
+    pub use crate::format::value::{Contents, encode_nulls, encode_values};
+}

@@ -1,0 +1,277 @@
+//! The two loops that decide visibility: over a page's slots, and along a HOT chain.
+//!
+//! Whether the page is all-visible and whether the scan is serializable cannot change inside
+//! either loop. So each is written once, with those as arguments, and compiled once for each
+//! combination, with them as constants.
+
+use std::sync::Arc;
+
+use super::rows::{Found, PageRows};
+use super::snapshot::Verdict;
+use crate::format::slotted::LinePointer;
+use crate::format::tuple::{TupleHeader, info};
+use crate::simd::vectorised;
+use crate::{Damage, HeapPage, Item, PageError, SerializableHook, Snapshot, Tid, Tuple};
+
+/// Which build of the visibility loops runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Loops {
+    /// A loop compiled for the page and scan at hand.
+    #[default]
+    Specialised,
+    /// One loop for all cases, to measure the other against.
+    General,
+}
+
+/// The end of a search along a HOT chain.
+#[derive(Clone, Copy, Debug)]
+pub enum Chain<'a> {
+    /// The version that the snapshot sees.
+    Visible(Tuple<'a>),
+    /// The snapshot sees none, but another may.
+    Invisible,
+    /// No snapshot sees any, or ever will: the index entry is of no more use.
+    Dead,
+}
+
+/// Applies a snapshot to pages. A run of tuples with equal transaction ids costs one verdict.
+#[derive(Clone)]
+pub struct Judge {
+    snapshot: Snapshot,
+    hook: Option<Arc<dyn SerializableHook>>,
+    loops: Loops,
+    /// The last tuple's ids and hints, and the verdict on them.
+    last: (Stamp, Verdict),
+}
+
+/// All that a verdict depends on, unless the snapshot's own transaction is involved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stamp {
+    ids: u64,
+    hints: u16,
+}
+
+impl Stamp {
+    /// Equals no tuple's, as [`of`](Self::of) masks this bit out.
+    const NONE: Stamp = Stamp { ids: 0, hints: info::HAS_NULLS };
+
+    #[inline(always)]
+    fn of(header: &TupleHeader) -> Stamp {
+        Stamp {
+            ids: u64::from(header.xmin.get()) | u64::from(header.xmax.get()) << 32,
+            hints: header.info.get() & (info::XMIN_FROZEN | info::XMAX_BITS | info::MOVED),
+        }
+    }
+}
+
+/// The facts that a loop is specialised on.
+#[derive(Clone, Copy)]
+struct Case {
+    all_visible: bool,
+    serializable: bool,
+}
+
+impl Case {
+    const fn new(all_visible: bool, serializable: bool) -> Case {
+        Case { all_visible, serializable }
+    }
+}
+
+impl Judge {
+    /// A judge for `snapshot`, which shows `hook` every tuple that it examines.
+    pub fn new(snapshot: &Snapshot, hook: Option<Arc<dyn SerializableHook>>, loops: Loops) -> Self {
+        Judge { snapshot: snapshot.clone(), hook, loops, last: (Stamp::NONE, Verdict::Invisible) }
+    }
+
+    pub(crate) fn hook(&self) -> Option<&dyn SerializableHook> {
+        self.hook.as_deref()
+    }
+
+    /// Replaces `rows` with the tuples of `page` that the snapshot sees.
+    pub fn collect(&mut self, page: HeapPage<'_>, rows: &mut PageRows) -> Result<(), PageError> {
+        self.collect_with(page, rows, |_| {})
+    }
+
+    /// Calls `reading` with the offset of each tuple whose header it reads, so that the caller can
+    /// prefetch at the same pace.
+    pub(crate) fn collect_with(
+        &mut self,
+        page: HeapPage<'_>,
+        rows: &mut PageRows,
+        reading: impl Fn(usize),
+    ) -> Result<(), PageError> {
+        rows.clear();
+        match (self.loops, page.is_all_visible(), self.hook.is_some()) {
+            (Loops::General, all, ser) => self.slots(Case::new(all, ser), page, rows, reading),
+            (_, true, false) => Ok(take_all(page, rows)?),
+            (_, true, true) => self.slots(Case::new(true, true), page, rows, reading),
+            (_, false, false) => self.slots(Case::new(false, false), page, rows, reading),
+            (_, false, true) => self.slots(Case::new(false, true), page, rows, reading),
+        }
+    }
+
+    #[inline(always)]
+    fn slots(
+        &mut self,
+        case: Case,
+        page: HeapPage<'_>,
+        rows: &mut PageRows,
+        reading: impl Fn(usize),
+    ) -> Result<(), PageError> {
+        let mut count = 0;
+        for (slot, &pointer) in (1..).zip(page.0.pointers()) {
+            let pointer = LinePointer::from_bytes(pointer);
+            if let Item::Tuple(tuple) = page.resolve(slot, pointer)? {
+                reading(pointer.offset());
+                rows.found[count] = Found::new(slot.into(), pointer);
+                count += usize::from(self.examine(case, tuple)? == Verdict::Visible);
+            }
+        }
+        rows.count = count;
+        Ok(())
+    }
+
+    /// Finds the version that the snapshot sees of the row whose index entries point at `slot`.
+    #[inline(always)]
+    pub fn search<'a>(&mut self, page: HeapPage<'a>, slot: u16) -> Result<Chain<'a>, PageError> {
+        match (self.loops, page.is_all_visible(), self.hook.is_some()) {
+            (Loops::Specialised, true, false) => self.chain(Case::new(true, false), page, slot),
+            (Loops::Specialised, false, false) => self.chain(Case::new(false, false), page, slot),
+            _ => self.search_out_of_line(page, slot),
+        }
+    }
+
+    #[inline(never)]
+    fn search_out_of_line<'a>(
+        &mut self,
+        page: HeapPage<'a>,
+        slot: u16,
+    ) -> Result<Chain<'a>, PageError> {
+        match (self.loops, page.is_all_visible(), self.hook.is_some()) {
+            (Loops::Specialised, true, true) => self.chain(Case::new(true, true), page, slot),
+            (Loops::Specialised, false, true) => self.chain(Case::new(false, true), page, slot),
+            (_, all, ser) => self.chain(Case::new(all, ser), page, slot),
+        }
+    }
+
+    #[inline(always)]
+    fn chain<'a>(
+        &mut self,
+        case: Case,
+        page: HeapPage<'a>,
+        root: u16,
+    ) -> Result<Chain<'a>, PageError> {
+        let Some(mut tuple) = first_version(page, root)? else { return Ok(Chain::Dead) };
+        let mut end = Chain::Dead;
+        for _ in 0..page.slots() {
+            match self.examine(case, tuple)? {
+                Verdict::Visible => return Ok(Chain::Visible(tuple)),
+                Verdict::Invisible => end = Chain::Invisible,
+                Verdict::Dead => {}
+            }
+            match next_version(&self.snapshot, page, tuple.bytes(), tuple.tid())? {
+                Some(next) => tuple = next,
+                None => return Ok(end),
+            }
+        }
+        Err(endless_chain(page, root).into())
+    }
+
+    #[inline(always)]
+    fn examine(&mut self, case: Case, tuple: Tuple<'_>) -> Result<Verdict, PageError> {
+        let verdict = if case.all_visible {
+            Verdict::Visible
+        } else if Stamp::of(tuple.header()) == self.last.0 {
+            self.last.1
+        } else {
+            self.decide(tuple.header())?
+        };
+        if case.serializable
+            && let Some(hook) = &self.hook
+        {
+            hook.examined(tuple, verdict == Verdict::Visible).map_err(PageError::Hook)?;
+        }
+        Ok(verdict)
+    }
+
+    #[inline(never)]
+    fn decide(&mut self, header: &TupleHeader) -> Result<Verdict, PageError> {
+        let (verdict, reusable) = self.snapshot.verdict(header).map_err(PageError::Hook)?;
+        if reusable {
+            self.last = (Stamp::of(header), verdict);
+        }
+        Ok(verdict)
+    }
+}
+
+/// The all-visible loop reads no tuple. It first assumes that every slot holds one, which makes it
+/// a vector loop, and only otherwise squeezes out the rest.
+fn take_all(page: HeapPage<'_>, rows: &mut PageRows) -> Result<(), Damage> {
+    let pointers = page.0.pointers();
+    let tuples = vectorised(
+        #[inline(always)]
+        || {
+            let mut tuples = 0u32;
+            for (index, (&pointer, found)) in pointers.iter().zip(&mut rows.found).enumerate() {
+                let pointer = LinePointer::from_bytes(pointer);
+                *found = Found::new(index as u32 + 1, pointer);
+                tuples += u32::from(page.is_tuple(pointer));
+            }
+            tuples as usize
+        },
+    );
+    if tuples < pointers.len() {
+        let (mut count, mut sound) = (0, true);
+        for (index, &pointer) in pointers.iter().enumerate() {
+            let pointer = LinePointer::from_bytes(pointer);
+            rows.found[count] = rows.found[index];
+            count += usize::from(page.is_tuple(pointer));
+            sound &= page.is_tuple(pointer) | page.is_placeholder(pointer);
+        }
+        if !sound {
+            page.check_pointers()?;
+        }
+    }
+    rows.count = tuples;
+    Ok(())
+}
+
+/// The oldest stored version of the row whose index entries point at `root`.
+#[inline(always)]
+pub(crate) fn first_version(page: HeapPage<'_>, root: u16) -> Result<Option<Tuple<'_>>, Damage> {
+    Ok(match page.item(root)? {
+        Item::Tuple(tuple) if !tuple.header().is_heap_only() => Some(tuple),
+        Item::Redirect(slot) => Some(page.redirected(root, slot)?),
+        _ if page.0.is_new() => {
+            return Err(Damage::page(page.block(), "an index points into a page of zeros"));
+        }
+        _ => None,
+    })
+}
+
+/// The version after the tuple `bytes` at `tid` in its HOT chain. If its update aborted, the slot
+/// that it names may be empty by now, or hold another row.
+#[inline(never)]
+pub(crate) fn next_version<'a>(
+    snapshot: &Snapshot,
+    page: HeapPage<'a>,
+    bytes: &[u8],
+    tid: Tid,
+) -> Result<Option<Tuple<'a>>, PageError> {
+    let tuple = Tuple::new(bytes, tid);
+    let header = tuple.header();
+    if !header.is_hot_updated() {
+        return Ok(None);
+    }
+    let next = Tid::from_bytes(header.next);
+    if next.block != tid.block {
+        return Err(tuple.damage("a HOT chain leaves its page").into());
+    }
+    let Item::Tuple(next) = page.item(next.slot)? else { return Ok(None) };
+    let updater = snapshot.deleter_id(header).map_err(PageError::Hook)?;
+    Ok((updater == Some(next.xmin()) && next.header().is_heap_only()).then_some(next))
+}
+
+pub(crate) fn endless_chain(page: HeapPage<'_>, root: u16) -> Damage {
+    Damage::at(Tid::new(page.block(), root), "the HOT chain is a loop")
+}
