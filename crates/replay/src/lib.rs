@@ -12,9 +12,11 @@
 
 #![forbid(unsafe_code)]
 
+mod list;
 mod pattern;
 mod shuffle;
 mod workload;
 
+pub use list::{ListError, read_list};
 pub use pattern::{Blocks, Direction, Fit, Pattern, UnknownPattern};
 pub use workload::Workload;

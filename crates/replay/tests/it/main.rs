@@ -1,3 +1,4 @@
 //! Tests of `replay` through its public API.
 
+mod lists;
 mod patterns;

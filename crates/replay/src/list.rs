@@ -1,0 +1,132 @@
+//! Block lists as people save them.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+const MAX_LINE_BYTES: u64 = 64 << 10;
+/// How much of a bad line an error quotes.
+const QUOTED_CHARS: usize = 60;
+/// Names that are taken for a header even with no rule under them, as in CSV.
+const COLUMN_NAMES: [&str; 8] =
+    ["ctid", "tid", "block", "blocks", "blkno", "block_number", "page", "pages"];
+
+/// Why a block list could not be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ListError {
+    /// A line is neither a block nor part of a table's frame.
+    #[error("line {line}: expected a block number or a tuple id such as (12,3), found {text:?}")]
+    BadLine {
+        /// Its number, from 1.
+        line: u64,
+        /// How it starts.
+        text: String,
+    },
+    /// A line is longer than any list's.
+    #[error("line {line}: longer than {MAX_LINE_BYTES} bytes, so this is not a block list")]
+    LongLine {
+        /// Its number, from 1.
+        line: u64,
+    },
+    /// Reading failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Reads a list with a block number, or a tuple id such as `(12,3)`, on each line.
+///
+/// It may be what psql prints or a CSV file: headers, rules, row counts, quotes, and the columns
+/// after a tuple id are passed over, as are blank lines and comments that start with `#`.
+///
+/// ```
+/// let psql = "  ctid\n--------\n (12,3)\n (7,1)\n(2 rows)\n";
+/// assert_eq!(replay::read_list(psql.as_bytes())?, [12, 7]);
+/// # Ok::<(), replay::ListError>(())
+/// ```
+pub fn read_list(input: impl Read) -> Result<Vec<u64>, ListError> {
+    let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
+    let mut input = BufReader::with_capacity(64 << 10, decoded);
+    let (mut blocks, mut bytes) = (Vec::new(), Vec::new());
+    // The error for a line of words, unless a rule follows and makes it a header.
+    let mut unless_header = None;
+    for line in 1.. {
+        bytes.clear();
+        match input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes)? as u64 {
+            0 => break,
+            1..=MAX_LINE_BYTES => {}
+            _ => return Err(unless_header.unwrap_or(ListError::LongLine { line })),
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        let text = text.trim();
+        let bad = || ListError::BadLine { line, text: text.chars().take(QUOTED_CHARS).collect() };
+        match (classify(text), unless_header.take()) {
+            (Line::Rule, _) | (Line::Other, None) => {}
+            (_, Some(error)) => return Err(error),
+            (Line::Block(block), None) => blocks.push(block),
+            (Line::Words, None) => unless_header = Some(bad()),
+            (Line::Bad, None) => return Err(bad()),
+        }
+    }
+    unless_header.map_or(Ok(blocks), Err)
+}
+
+enum Line {
+    Block(u64),
+    /// The line under a table's header, or around the table.
+    Rule,
+    /// Blank, a comment, a known header or a footer.
+    Other,
+    Words,
+    Bad,
+}
+
+fn classify(line: &str) -> Line {
+    // Table borders, CSV quotes, and the empty columns that a spreadsheet adds.
+    let padding = |c: char| c.is_whitespace() || matches!(c, '|' | '│' | '"');
+    let cell = line.trim_start_matches(padding);
+    let cell = cell.trim_end_matches(|c| padding(c) || matches!(c, ',' | ';'));
+    let is_rule = |c| matches!(c, '-' | '+' | '─'..='╿');
+    let is_separator = |c: char| padding(c) || matches!(c, ',' | ';');
+    let first_column = cell.split(is_separator).next().unwrap_or(cell);
+    let tuple_id = || {
+        let (inside, rest) = cell.strip_prefix('(')?.split_once(')')?;
+        let (block, offset) = inside.split_once(',')?;
+        offset.trim().parse::<u16>().ok()?;
+        // A second tuple id on the line may be one more block, so it is not passed over.
+        let more_columns = rest.starts_with(is_separator) && !has_tuple_id(rest);
+        block.trim().parse().ok().filter(|_| rest.is_empty() || more_columns)
+    };
+    if let Some(block) = cell.parse().ok().or_else(tuple_id) {
+        Line::Block(block)
+    } else if line.chars().count() >= 3 && line.chars().all(is_rule) {
+        Line::Rule
+    } else if cell.is_empty()
+        || cell.starts_with('#')
+        || is_footer(cell)
+        || COLUMN_NAMES.iter().any(|name| name.eq_ignore_ascii_case(first_column))
+            && !cell.contains(|c: char| c.is_ascii_digit())
+    {
+        Line::Other
+    } else if cell.starts_with(|c: char| c.is_alphabetic() || matches!(c, '_' | '?')) {
+        Line::Words
+    } else {
+        Line::Bad
+    }
+}
+
+fn has_tuple_id(text: &str) -> bool {
+    text.split('(').skip(1).any(|after| {
+        let inside = after.split_once(')').and_then(|(inside, _)| inside.split_once(','));
+        inside.is_some_and(|(block, _)| block.trim().parse::<u64>().is_ok())
+    })
+}
+
+/// psql's `(12 rows)`, in any language, or the time that `\timing` prints.
+fn is_footer(text: &str) -> bool {
+    let inside = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+    let is_count = |(count, rows): (&str, &str)| {
+        count.parse::<u64>().is_ok() && rows.chars().all(char::is_alphabetic)
+    };
+    inside.and_then(|text| text.split_once(' ')).is_some_and(is_count) || text.starts_with("Time: ")
+}
