@@ -1,0 +1,158 @@
+//! Export in the Trace Event JSON format, which Perfetto opens.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::event::{Event, Record};
+
+/// Writes records as they come: a process for each trace and a thread for each client, with
+/// reads as async slices, waits as slices, and depth, distance, window and cap as counters.
+pub struct Perfetto<W> {
+    output: Output<W>,
+    clients: HashMap<u64, Client>,
+}
+
+#[derive(Default)]
+struct Client {
+    in_flight: BTreeSet<u64>,
+    /// The path of the file being read, as JSON.
+    file: Option<String>,
+}
+
+struct Output<W> {
+    out: W,
+    process: u32,
+    separator: &'static str,
+    /// The time of the trace's first record, so that traces start together.
+    origin_ns: Option<u64>,
+}
+
+impl<W: Write> Perfetto<W> {
+    /// Starts the file. `out` should be buffered.
+    pub fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
+        let output = Output { out, process: 0, separator: "", origin_ns: None };
+        Ok(Self { output, clients: HashMap::new() })
+    }
+
+    /// The records that follow are another trace's.
+    pub fn begin_trace(&mut self, name: &str) -> io::Result<()> {
+        self.clients.clear();
+        self.output.process += 1;
+        self.output.origin_ns = None;
+        self.output.name("process_name", 0, name)
+    }
+
+    /// Exports the next record.
+    pub fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
+        let (out, at) = (&mut self.output, (record.client, record.now_ns));
+        out.origin_ns.get_or_insert(record.now_ns);
+        match record.event {
+            Event::Opened { engine, .. } => {
+                out.name("thread_name", record.client, &format!("client {} ({engine})", at.0))
+            }
+            Event::File { path, .. } => {
+                self.clients.entry(at.0).or_default().file = Some(Value::from(path).to_string());
+                Ok(())
+            }
+            Event::Issued { read, block, pages, depth, distance } => {
+                let client = self.clients.entry(at.0).or_default();
+                client.in_flight.insert(read);
+                let file = client.file.as_deref().unwrap_or("null");
+                let args = format_args!(r#""file":{file},"block":{block},"pages":{pages}"#);
+                out.read(at, 'b', read, args)?;
+                out.counter(at, "depth", depth)?;
+                out.counter(at, "distance", distance)
+            }
+            Event::Completed { read, depth, ok, .. } => {
+                if self.clients.entry(at.0).or_default().in_flight.remove(&read) {
+                    out.read(at, 'e', read, format_args!(r#""ok":{ok}"#))?;
+                }
+                out.counter(at, "depth", depth)
+            }
+            Event::Waited { wait_ns, block } => {
+                let length = Microseconds(wait_ns);
+                out.event(
+                    (at.0, at.1.saturating_sub(wait_ns)),
+                    format_args!(r#""ph":"X","name":"wait","dur":{length}"#),
+                    format_args!(r#""block":{block}"#),
+                )
+            }
+            Event::Depth { window, cap } => {
+                out.counter(at, "window", window)?;
+                out.counter(at, "cap", cap)
+            }
+            Event::Stopped { reason } => {
+                out.instant(at, format_args!("stopped: {}", reason.name()))
+            }
+            Event::Reset => out.instant(at, format_args!("reset")),
+            Event::Finished(_) => {
+                for read in self.clients.remove(&at.0).unwrap_or_default().in_flight {
+                    out.read(at, 'e', read, format_args!(r#""abandoned":true"#))?;
+                }
+                out.counter(at, "depth", 0)
+            }
+            Event::Submitted { .. } | Event::Dropped { .. } | Event::End => Ok(()),
+        }
+    }
+
+    /// Ends the file and flushes it.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.output.out.write_all(b"\n]}\n")?;
+        self.output.out.flush()
+    }
+}
+
+impl<W: Write> Output<W> {
+    fn event(
+        &mut self,
+        (client, now_ns): (u64, u64),
+        fields: fmt::Arguments<'_>,
+        args: fmt::Arguments<'_>,
+    ) -> io::Result<()> {
+        let separator = std::mem::replace(&mut self.separator, ",");
+        let time = Microseconds(now_ns.saturating_sub(self.origin_ns.unwrap_or(0)));
+        // Perfetto takes thread 0 for the idle task, and a thread's number to be unique.
+        let (pid, tid) = (self.process, u128::from(client) * 16 + 16 + u128::from(self.process));
+        writeln!(self.out, "{separator}")?;
+        write!(self.out, r#"{{{fields},"pid":{pid},"tid":{tid},"ts":{time},"args":{{{args}}}}}"#)
+    }
+
+    fn name(&mut self, kind: &str, client: u64, name: &str) -> io::Result<()> {
+        let fields = format_args!(r#""ph":"M","name":"{kind}""#);
+        self.event((client, 0), fields, format_args!(r#""name":{}"#, Value::from(name)))
+    }
+
+    fn read(
+        &mut self,
+        at: (u64, u64),
+        phase: char,
+        read: u64,
+        args: fmt::Arguments<'_>,
+    ) -> io::Result<()> {
+        let id = format!("{}.{}.{read}", self.process, at.0);
+        let fields = format_args!(r#""ph":"{phase}","cat":"foreread","name":"read","id":"{id}""#);
+        self.event(at, fields, args)
+    }
+
+    fn counter(&mut self, at: (u64, u64), name: &str, value: u32) -> io::Result<()> {
+        let fields = format_args!(r#""ph":"C","name":"{name}""#);
+        self.event(at, fields, format_args!(r#""client {}":{value}"#, at.0))
+    }
+
+    fn instant(&mut self, at: (u64, u64), name: fmt::Arguments<'_>) -> io::Result<()> {
+        self.event(at, format_args!(r#""ph":"i","s":"t","name":"{name}""#), format_args!(""))
+    }
+}
+
+/// Nanoseconds, printed exactly in the format's unit.
+struct Microseconds(u64);
+
+impl fmt::Display for Microseconds {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}

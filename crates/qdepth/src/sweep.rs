@@ -1,0 +1,109 @@
+//! Throughput against depth.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::text::bar;
+use crate::units::{count, duration, megabytes_per_second, percent, ratio};
+
+/// The knee is the least depth that has this share of the best speed.
+const KNEE_SHARE: f64 = 0.9;
+/// Depths are tried up to here in any case, and beyond while they still pay.
+const ALWAYS_UP_TO: usize = 256;
+const BAR_WIDTH: usize = 32;
+
+/// One run of a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct SweepPoint {
+    /// The fixed depth, or `None` where the stream chose.
+    pub depth: Option<usize>,
+    /// How long the run took.
+    pub elapsed_ns: u64,
+    /// Pages delivered.
+    pub pages: u64,
+    /// Bytes read from the device.
+    pub bytes_read: u64,
+    /// Reads in flight, weighted by time.
+    pub avg_depth: f64,
+}
+
+impl SweepPoint {
+    pub(crate) fn pages_per_second(&self) -> f64 {
+        ratio(self.pages, self.elapsed_ns) * 1e9
+    }
+
+    /// This run's speed as a share of another's.
+    fn against(&self, other: &Self) -> f64 {
+        ratio(other.elapsed_ns.max(1), self.elapsed_ns.max(1))
+    }
+}
+
+/// The same work at depths 1, 2, 4, ... and at the depth that the stream chooses.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// The least depth that reaches nine tenths of the best speed.
+    pub knee: usize,
+    /// The speed of `auto` as a share of the best at a fixed depth.
+    pub auto_share: f64,
+    /// The runs at fixed depths, shallowest first.
+    pub fixed: Vec<SweepPoint>,
+    /// The run where the stream chose.
+    pub auto: SweepPoint,
+}
+
+impl Sweep {
+    /// Calls `run` for each fixed depth up to at most `max_depth`, then with `None`.
+    pub fn measure<E>(
+        max_depth: usize,
+        mut run: impl FnMut(Option<usize>) -> Result<SweepPoint, E>,
+    ) -> Result<Self, E> {
+        let mut fixed = vec![run(Some(1))?];
+        let (mut depth, mut best, mut knee) = (1, fixed[0], 1);
+        while depth <= max_depth / 2 && (depth < ALWAYS_UP_TO || depth == knee) {
+            depth *= 2;
+            let point = run(Some(depth))?;
+            best = std::cmp::min_by_key(best, point, |point| point.elapsed_ns);
+            fixed.push(point);
+            knee = 1 << fixed.iter().take_while(|point| point.against(&best) < KNEE_SHARE).count();
+        }
+        let auto = run(None)?;
+        Ok(Self { knee, auto_share: auto.against(&best), fixed, auto })
+    }
+
+    /// Where the knee is and where `auto` landed.
+    pub(crate) fn summary(&self) -> String {
+        let knee = match self.fixed.last().and_then(|deepest| deepest.depth) {
+            Some(1) => "This engine does one read at a time.".into(),
+            Some(deepest) if deepest == self.knee => {
+                format!("More depth still paid at {deepest}, the most that the engine takes.")
+            }
+            _ => format!("More depth stops paying at {}.", self.knee),
+        };
+        let (depth, share) = (self.auto.avg_depth, percent(self.auto_share));
+        format!("{knee} auto kept {depth:.1} reads in flight and ran at {share} of the best speed.")
+    }
+}
+
+impl fmt::Display for Sweep {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let points = || self.fixed.iter().chain([&self.auto]);
+        let best = points().min_by_key(|point| point.elapsed_ns).unwrap_or(&self.auto);
+        writeln!(out, "depth  in flight    elapsed     MB/s      pages/s")?;
+        for point in points() {
+            let line = format!(
+                "{:>5} {:>10.1} {:>10} {:>8.1} {:>12}  {}{}",
+                point.depth.map_or("auto".into(), |depth| depth.to_string()),
+                point.avg_depth,
+                duration(point.elapsed_ns),
+                megabytes_per_second(point.bytes_read, point.elapsed_ns),
+                count(point.pages_per_second().round() as u64),
+                bar(point.against(best), BAR_WIDTH),
+                if point.depth == Some(self.knee) { " <- knee" } else { "" },
+            );
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        writeln!(out, "\n{}", self.summary())
+    }
+}

@@ -1,0 +1,97 @@
+//! Reports for a terminal.
+
+use std::fmt;
+
+use crate::report::{Bar, COLLECTION_NOTE, Distribution, Report};
+use crate::units::{count, duration, percent, ratio};
+
+const BAR_WIDTH: usize = 24;
+
+/// Named reports as text: each one's verdict, then their figures side by side.
+pub struct Text<'a>(pub &'a [(String, Report)]);
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reports = self.0;
+        let mut rows = Vec::new();
+        for (name, report) in reports {
+            if reports.len() > 1 {
+                write!(out, "{}: ", printable(name))?;
+            }
+            writeln!(out, "{}\n", report.verdict)?;
+        }
+        if let Some(comparison) = comparison(reports) {
+            writeln!(out, "{}\n", printable(&comparison))?;
+            rows.push(row("", reports.iter().map(|(name, _)| name.clone())));
+        }
+
+        let figures: Vec<_> = reports.iter().map(|(_, report)| report.figures()).collect();
+        for (index, (label, _)) in figures.first().into_iter().flatten().enumerate() {
+            rows.push(row(label, figures.iter().map(|figures| figures[index].1.clone())));
+        }
+        let all = Distribution::aligned(reports.iter().map(|(_, report)| report));
+        for (kind, distribution) in all.first().into_iter().flatten().enumerate() {
+            if !distribution.bars.is_empty() {
+                rows.push(vec![format!("\n{}", distribution.title)]);
+            }
+            for (index, Bar { label, .. }) in distribution.bars.iter().enumerate() {
+                let shares = all.iter().map(|report| report[kind].bars[index].share);
+                let cell = |share| format!("{:>4} {}", percent(share), bar(share, BAR_WIDTH));
+                rows.push(row(&format!("  {label}"), shares.map(cell)));
+            }
+        }
+        write_table(out, &rows)?;
+
+        for (name, report) in reports.iter().filter(|(_, report)| !report.files.is_empty()) {
+            writeln!(out, "\nReads by file in {}", printable(name))?;
+            for file in &report.files {
+                writeln!(out, "  {:>11}  {}", count(file.reads), printable(&file.path))?;
+            }
+        }
+        writeln!(out, "\n{COLLECTION_NOTE}")
+    }
+}
+
+/// A sentence on which of two runs was the quicker.
+pub(crate) fn comparison(reports: &[(String, Report)]) -> Option<String> {
+    let [(first_name, first), (second_name, second)] = reports else { return None };
+    let (before, after) = (first.elapsed_ns, second.elapsed_ns);
+    let factor = match (before.min(after), after <= before) {
+        (0, _) => String::new(),
+        (_, true) => format!(": {:.2} times as fast", ratio(before, after)),
+        (_, false) => format!(": {:.2} times as long", ratio(after, before)),
+    };
+    let (before, after) = (duration(before), duration(after));
+    Some(format!("{second_name} took {after} against {before} for {first_name}{factor}."))
+}
+
+fn row(label: &str, cells: impl Iterator<Item = String>) -> Vec<String> {
+    std::iter::once(label.to_owned()).chain(cells.map(|cell| printable(&cell))).collect()
+}
+
+/// Pads every cell but a row's last to its column's width.
+fn write_table(out: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
+    let width = |column: usize| {
+        let padded = rows.iter().filter(|row| column + 1 < row.len());
+        padded.map(|row| row[column].chars().count()).max().unwrap_or(0)
+    };
+    for row in rows {
+        let mut line = String::new();
+        for (column, cell) in row.iter().enumerate() {
+            line += cell;
+            line += &" ".repeat(width(column).saturating_sub(cell.chars().count()) + 2);
+        }
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+pub(crate) fn bar(share: f64, width: usize) -> String {
+    "█".repeat((share * width as f64).round() as usize)
+}
+
+/// Spells out control characters, which would otherwise steer the terminal.
+fn printable(text: &str) -> String {
+    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(spell).collect()
+}
