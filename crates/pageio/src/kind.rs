@@ -38,7 +38,6 @@ impl EngineKind {
     /// # Errors
     /// If the host or this build lacks the named engine. `Auto` never fails.
     pub fn start(self) -> Result<Arc<dyn Engine>, Error> {
-        let missing = |why| Err(Error::new(ErrorKind::Unsupported, why));
         match self {
             Self::Auto => Self::Uring.start().or_else(|why| Ok(Arc::new(Threads::new(Some(why))))),
             Self::Threads => Ok(Arc::new(Threads::new(None))),
@@ -46,8 +45,14 @@ impl EngineKind {
             #[cfg(target_os = "linux")]
             Self::Uring => Ok(Arc::new(crate::uring::Uring::start()?)),
             #[cfg(not(target_os = "linux"))]
-            Self::Uring => missing("io_uring exists only on Linux"),
-            Self::TokioUring => missing("tokio-uring needs Linux and its cargo feature"),
+            Self::Uring => Err(Error::new(ErrorKind::Unsupported, "io_uring exists only on Linux")),
+            #[cfg(all(target_os = "linux", feature = "tokio-uring"))]
+            Self::TokioUring => Ok(Arc::new(crate::tokio_ring::TokioUring::start()?)),
+            #[cfg(not(all(target_os = "linux", feature = "tokio-uring")))]
+            Self::TokioUring => {
+                let why = "the tokio-uring engine needs Linux and the cargo feature `tokio-uring`";
+                Err(Error::new(ErrorKind::Unsupported, why))
+            }
         }
     }
 

@@ -32,7 +32,11 @@ mod kind;
 mod mailbox;
 mod request;
 mod simulator;
+#[cfg(test)]
+mod tests;
 mod threads;
+#[cfg(all(target_os = "linux", feature = "tokio-uring"))]
+mod tokio_ring;
 #[cfg(target_os = "linux")]
 mod uring;
 

@@ -36,6 +36,9 @@ pub struct Request {
     moved: usize,
     operation: Operation,
     stalls: u8,
+    /// The error number, or 0, of an attempt made ahead of the completion that reports it.
+    #[cfg(target_os = "linux")]
+    pub(crate) early_errno: Option<u16>,
 }
 
 /// What follows an attempt.
@@ -76,7 +79,17 @@ impl Request {
         buffer: Option<Buffer>,
         tag: u64,
     ) -> Self {
-        Self { file, buffer, offset, tag, moved: 0, operation, stalls: 0 }
+        Self {
+            file,
+            buffer,
+            offset,
+            tag,
+            moved: 0,
+            operation,
+            stalls: 0,
+            #[cfg(target_os = "linux")]
+            early_errno: None,
+        }
     }
 
     /// What it does.

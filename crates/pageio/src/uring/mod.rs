@@ -20,10 +20,10 @@
 //! across a call that blocks.
 #![allow(unsafe_code)]
 
-mod setup;
+pub(crate) mod setup;
 mod table;
 
-use crate::{Completion, Engine, EngineInfo, Error, Request, Wait, lock};
+use crate::{Completion, Engine, EngineInfo, Error, Operation, Request, Wait, lock};
 use io_uring::{EnterFlags, IoUring};
 use std::{
     io,
@@ -83,7 +83,7 @@ impl Uring {
 }
 
 impl<K: Kernel> Uring<K> {
-    fn new(ring: IoUring, kernel: K) -> Self {
+    pub(crate) fn new(ring: IoUring, kernel: K) -> Self {
         Self {
             table: Mutex::new(Table::new(ring.params().cq_entries() as usize)),
             ring,
@@ -96,7 +96,7 @@ impl<K: Kernel> Uring<K> {
     }
 
     /// Starts the backlog and then `requests`, as far as there are slots; the rest join the backlog.
-    fn start_requests(&self, mut requests: impl ExactSizeIterator<Item = Request>) {
+    fn start_requests(&self, mut requests: impl Iterator<Item = Request>) {
         let mut batch = lock(&self.submitting);
         while self.retired.get().is_none() {
             let mut table = lock(&self.table);
@@ -200,6 +200,12 @@ impl<K: Kernel> Engine for Uring<K> {
     }
 
     fn submit(&self, requests: &mut Vec<Request>) {
+        // Rings before Linux 6.9 cannot change a length. So that is done here, under no lock, and a
+        // no-op carries the news to the collector.
+        for request in requests.iter_mut().filter(|it| it.operation() == Operation::SetLen) {
+            let errno = |cause: io::Error| cause.raw_os_error().unwrap_or(libc::EINVAL) as u16;
+            request.early_errno = Some(request.attempt().map_or_else(errno, |_| 0));
+        }
         self.start_requests(requests.drain(..));
     }
 

@@ -20,7 +20,7 @@ pub(super) fn largest_ring() -> Result<IoUring, Error> {
     result.and_then(probe).map_err(explain)
 }
 
-pub(super) fn ring(depth: u32) -> io::Result<IoUring> {
+pub(crate) fn ring(depth: u32) -> io::Result<IoUring> {
     IoUring::builder().dontfork().setup_cqsize(depth).build(depth.min(MAX_BATCH))
 }
 

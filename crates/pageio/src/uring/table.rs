@@ -18,9 +18,6 @@ pub(super) struct Table {
 struct Slot {
     request: Option<Request>,
     vectors: Vec<libc::iovec>,
-    /// The outcome of a change of length. Rings before Linux 6.9 lack the operation, so it is a
-    /// blocking call, and a no-op carries the news to the collector.
-    known: Option<io::Result<usize>>,
 }
 
 // SAFETY: the only pointers are the vectors', into the buffer of the same slot's request.
@@ -64,7 +61,7 @@ impl Table {
     /// Puts requests that the kernel never took, and never will, back at the head of the line.
     pub(super) fn withdraw(&mut self, slots: &[u32]) {
         for &index in slots.iter().rev() {
-            let (request, _) = self.vacate(index);
+            let request = self.vacate(index);
             self.backlog.push_front(request);
         }
     }
@@ -76,8 +73,12 @@ impl Table {
         index: u32,
         outcome: impl FnOnce(&mut Request) -> io::Result<usize>,
     ) -> Option<Completion> {
-        let (mut request, known) = self.vacate(index);
-        let outcome = known.unwrap_or_else(|| outcome(&mut request));
+        let mut request = self.vacate(index);
+        let outcome = match request.early_errno {
+            None => outcome(&mut request),
+            Some(0) => Ok(0),
+            Some(errno) => Err(io::Error::from_raw_os_error(errno.into())),
+        };
         match request.step(outcome) {
             Step::Done(completion) => return Some(completion),
             Step::Again(request) => self.backlog.push_front(request),
@@ -86,10 +87,9 @@ impl Table {
     }
 
     #[inline]
-    fn vacate(&mut self, index: u32) -> (Request, Option<io::Result<usize>>) {
+    fn vacate(&mut self, index: u32) -> Request {
         self.free.push(index);
-        let slot = &mut self.slots[index as usize];
-        (slot.request.take().expect("the slot is in use"), slot.known.take())
+        self.slots[index as usize].request.take().expect("the slot is in use")
     }
 }
 
@@ -104,10 +104,7 @@ impl Slot {
             Operation::Sync => {
                 return opcode::Fsync::new(fd).flags(types::FsyncFlags::DATASYNC).build();
             }
-            Operation::SetLen => {
-                self.known = Some(request.attempt());
-                return opcode::Nop::new().build();
-            }
+            Operation::SetLen => return opcode::Nop::new().build(),
             Operation::Read | Operation::Write => {}
         }
 
