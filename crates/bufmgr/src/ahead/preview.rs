@@ -1,0 +1,54 @@
+//! Warming the CPU's cache for a page that is not pinned yet.
+#![allow(unsafe_code)]
+
+use std::{marker::PhantomData, ptr::NonNull};
+
+use crate::{Access, PageId, Pool, cpu};
+
+/// The frame that a page is probably in. Nothing is pinned, so it serves for hints only.
+#[derive(Clone, Copy, Debug)]
+pub struct Preview<'p> {
+    bytes: NonNull<[u8]>,
+    pool: PhantomData<&'p Pool>,
+}
+
+// SAFETY: it gives no access to the bytes but through the processor's own loads.
+unsafe impl Send for Preview<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Preview<'_> {}
+
+impl Preview<'_> {
+    /// Prefetches the cache line at `offset`.
+    #[inline(always)]
+    pub fn prefetch(self, offset: usize) {
+        cpu::prefetch_address(self.bytes.as_ptr().cast::<u8>().wrapping_add(offset));
+    }
+
+    /// The aligned word at `offset`, modulo the page size, to work out what to prefetch next. It
+    /// may be torn, stale or another page's.
+    #[inline(always)]
+    pub fn peek_u32(self, offset: usize) -> u32 {
+        let offset = offset & (self.bytes.len() - 4);
+        // SAFETY: the page size is a power of two, so the word lies in the frame, which is mapped
+        // for as long as the pool is borrowed.
+        unsafe { cpu::racy_load(self.bytes.as_ptr().cast::<u8>().add(offset)) }
+    }
+}
+
+/// CPU prefetch for pages that will be pinned shortly, in stages some pages apart. A read stream
+/// does this by itself.
+impl Pool {
+    /// The first stage: prefetches the page's entry in the translation array.
+    #[inline(always)]
+    pub fn prefetch_slot<A: Access>(&self, page: PageId<A>) {
+        self.core.frames.prefetch_slot(page.key);
+    }
+
+    /// The second stage: reads that entry, and prefetches what pinning will touch. `None` means
+    /// that the page is not cached.
+    #[inline(always)]
+    pub fn preview<A: Access>(&self, page: PageId<A>) -> Option<Preview<'_>> {
+        let frame = self.core.frames.guess(page.key)?;
+        Some(Preview { bytes: self.core.frames.memory.bytes(frame), pool: PhantomData })
+    }
+}

@@ -1,0 +1,97 @@
+//! Starting reads ahead of need.
+
+use std::ops::Range;
+
+use crate::{
+    Access, PageId, Pool,
+    client::Stager,
+    frames::{Need, Shortage, state::*},
+    io::Staged,
+};
+
+/// Whether the pool has a page, at a moment that is already past.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residency {
+    /// Pinning it would start a read.
+    Missing,
+    /// Pinning it would wait for a read.
+    Reading,
+    /// Pinning it would not wait.
+    Cached,
+}
+
+impl Pool {
+    /// Whether the pool has a page. It takes no lock, and does not count as a use.
+    #[inline]
+    pub fn residency<A: Access>(&self, page: PageId<A>) -> Residency {
+        match self.core.frames.hint(page.key).map(|frame| self.core.frames.get(frame).state()) {
+            None => Residency::Missing,
+            Some(state) if state & READING != 0 => Residency::Reading,
+            Some(_) => Residency::Cached,
+        }
+    }
+
+    /// Says whether a page is in the pool, and if so asks eviction to pass over it once.
+    #[inline]
+    pub fn expect<A: Access>(&self, page: PageId<A>) -> bool {
+        let frames = &self.core.frames;
+        let Some(frame) = frames.hint(page.key) else { return false };
+        let expect = |state| (state & (MAPPED | HOT | AHEAD) == MAPPED).then_some(state | AHEAD);
+        let _ = frames.get(frame).update(expect);
+        true
+    }
+}
+
+/// What came of [`Reads::read`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Issued {
+    /// One read covers these blocks, the wanted one among them.
+    Read(Range<u64>),
+    /// The page needs no read, or cannot have one; pinning it will tell which.
+    Nothing,
+    /// No frame can be spared just now.
+    NoFrames,
+}
+
+/// A batch of reads; see [`Cursor::read_ahead`](super::Cursor::read_ahead).
+pub struct Reads<'b, 'a> {
+    pub(super) pool: &'b Pool,
+    pub(super) stager: &'b mut Stager<'a>,
+    pub(super) needs_cleaning: bool,
+}
+
+impl Reads<'_, '_> {
+    /// The cursor's reads in flight, this batch's included.
+    #[inline]
+    pub fn in_flight(&self) -> usize {
+        self.stager.in_flight()
+    }
+
+    /// The cursor's pool.
+    #[inline]
+    pub fn pool(&self) -> &Pool {
+        self.pool
+    }
+
+    /// Reads `page`, together with those of its neighbours in `blocks` that are missing, in its
+    /// segment and find frames, up to [`Pool::longest_read`]. `distance` is for the trace: how many
+    /// pages the caller has read ahead so far.
+    pub fn read<A: Access>(
+        &mut self,
+        page: PageId<A>,
+        blocks: Range<u64>,
+        distance: usize,
+    ) -> Issued {
+        let longest = self.pool.longest_read() as u64;
+        let start = blocks.start.clamp(page.block().saturating_sub(longest - 1), page.block());
+        let blocks = start..blocks.end.min(start.saturating_add(longest));
+        match self.stager.read(page.key, blocks, Need::Ahead, distance) {
+            Ok((Staged::Reading(blocks), _)) => Issued::Read(blocks),
+            Ok((Staged::Present, _)) | Err(_) => Issued::Nothing,
+            Ok((Staged::Short(shortage), _)) => {
+                self.needs_cleaning |= shortage == Shortage::Dirty;
+                Issued::NoFrames
+            }
+        }
+    }
+}

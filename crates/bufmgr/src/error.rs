@@ -1,0 +1,102 @@
+//! Everything that can go wrong, by name.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+/// What a hook returns to refuse a page.
+pub type HookError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A failure of the pool. Its message includes its cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Error {
+    /// The page size is not one that the pool supports.
+    #[error("a page size of {bytes} bytes is not a power of two from 512 B to 64 KiB")]
+    PageSize { bytes: usize },
+    /// The memory budget gives no frame, or more than can be numbered.
+    #[error("a pool of {bytes} bytes must hold from 1 to 2^30 pages of {page_size} bytes")]
+    PoolSize { bytes: usize, page_size: usize },
+    /// The system refused the pool's memory.
+    #[error("cannot reserve {bytes} bytes of memory for the pool: {cause}")]
+    Memory { bytes: usize, cause: pageio::Error },
+    /// The I/O engine did not start.
+    #[error(transparent)]
+    Engine(pageio::Error),
+    /// A file could not be opened.
+    #[error("cannot open {}: {cause}", path.display())]
+    Open { path: Arc<Path>, cause: pageio::Error },
+    /// A file's size contradicts its options.
+    #[error("{}: {problem}", path.display())]
+    Layout { path: Arc<Path>, problem: LayoutProblem },
+    /// A writable file must be open only once, or its two sets of cached pages would disagree.
+    #[error("{} is already open in this pool, and a writable file can be open only once", path.display())]
+    AlreadyOpen { path: Arc<Path> },
+    /// The pool had to reopen a file, and found another under its name.
+    #[error("{} was replaced by another file while it was open", path.display())]
+    Replaced { path: Arc<Path> },
+    /// The file was closed or dropped, or the page id comes from another pool.
+    #[error("the file is closed, or belongs to another pool")]
+    Closed,
+    /// The file has no such block.
+    #[error("block {block} is past the end of {}, which has {pages} pages", path.display())]
+    PastEnd { path: Arc<Path>, block: u64, pages: u64 },
+    /// The file ends before the page does.
+    #[error("block {block} of {} is a partial page: the file ends after {bytes} of its bytes", path.display())]
+    PartialPage { path: Arc<Path>, block: u64, bytes: usize },
+    /// The device failed a read.
+    #[error("cannot read block {block} of {}: {cause}", path.display())]
+    Read { path: Arc<Path>, block: u64, cause: pageio::Error },
+    /// The verify hook refused a page.
+    #[error("block {block} of {} failed verification: {cause}", path.display())]
+    Verify { path: Arc<Path>, block: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
+    /// No frame became free in time.
+    #[error(
+        "all {frames} frames of the pool are pinned or hold pages that may not be written; waited {waited:.1?}"
+    )]
+    Exhausted { frames: usize, waited: Duration },
+    /// The operation would take a page from under its user.
+    #[error("block {block} of {} is pinned", path.display())]
+    Pinned { path: Arc<Path>, block: u64 },
+    /// The operation would lose a change.
+    #[error("block {block} of {} has changes that were neither flushed nor discarded", path.display())]
+    Dirty { path: Arc<Path>, block: u64 },
+    /// A no-steal file has as many dirty pages as it may.
+    #[error("{} has reached its limit of {limit} dirty pages; flush or discard some", path.display())]
+    DirtyLimit { path: Arc<Path>, limit: usize },
+    /// A thread panicked while it changed the page, which is unusable until it is discarded.
+    #[error("block {block} of {} was left half changed by a panic; discard it", path.display())]
+    Poisoned { path: Arc<Path>, block: u64 },
+    /// The log-before-data hook refused a write. The page is still dirty.
+    #[error("block {block} of {} may not be written: {cause}", path.display())]
+    BeforeWrite { path: Arc<Path>, block: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
+    /// The device failed a write. The page is still dirty.
+    #[error("cannot write block {block} of {}: {cause}", path.display())]
+    Write { path: Arc<Path>, block: u64, cause: pageio::Error },
+    /// A file could not be grown, shortened or removed.
+    #[error("cannot resize {}: {cause}", path.display())]
+    Resize { path: Arc<Path>, cause: pageio::Error },
+    /// A sync failed, so what the disk holds is unknown. All later I/O on the file fails alike.
+    #[error("cannot sync {}, so earlier writes may be lost: {cause}", path.display())]
+    Sync { path: Arc<Path>, cause: pageio::Error },
+}
+
+/// How a file's size contradicts its options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LayoutProblem {
+    /// The file ends inside its header.
+    #[error("the file is shorter than its header")]
+    ShortHeader,
+    /// A segment has more pages than `segment_pages`.
+    #[error("the segment is longer than the segment size")]
+    LongSegment,
+    /// A segment that is not the last has fewer pages than `segment_pages`.
+    #[error("the segment is short or missing, yet a later one holds data")]
+    ShortSegment,
+    /// `segment_pages` is zero, or an offset would not fit in 63 bits.
+    #[error("the header, segment or file size is out of range")]
+    OutOfRange,
+}
+
+/// The result of a pool operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,144 @@
+//! The frames: their memory, their states, and which page each holds.
+
+mod directory;
+mod eviction;
+mod memory;
+pub(crate) mod state;
+mod translation;
+
+use crossbeam_utils::CachePadded;
+
+use self::{directory::Books, memory::LazyArray, state::*, translation::Translation};
+pub(crate) use self::{
+    directory::Directory,
+    eviction::{Need, Run, Shortage},
+    memory::FrameMemory,
+    state::Descriptor,
+};
+use crate::{
+    Result, cpu,
+    file::PageKey,
+    sync::{AtomicU32, AtomicUsize, Mutex, Relaxed, lock},
+};
+
+/// The number of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FrameId(pub(crate) u32);
+
+impl FrameId {
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// Links count from one, so that untouched memory links to a frame that is out of range.
+    fn link(self) -> u32 {
+        self.0 + 1
+    }
+
+    #[inline]
+    fn from_link(link: u32) -> Self {
+        Self(link.wrapping_sub(1))
+    }
+}
+
+pub(crate) struct Frames {
+    pub(crate) memory: FrameMemory,
+    descriptors: LazyArray<Descriptor>,
+    translation: Translation,
+    /// Uses of a page with at most this many first uses between them count as one.
+    burst: u32,
+    /// Only steer eviction, so Relaxed.
+    first_uses: CachePadded<AtomicU32>,
+    hot: CachePadded<AtomicUsize>,
+    books: CachePadded<Mutex<Books>>,
+}
+
+impl Frames {
+    pub(crate) fn new(frames: usize, page_size: usize) -> Result<Self> {
+        Ok(Self {
+            memory: FrameMemory::new(frames, page_size)?,
+            descriptors: LazyArray::new(frames)?,
+            translation: Translation::new(frames)?,
+            burst: (frames / 128).min(1024) as u32,
+            first_uses: CachePadded::default(),
+            hot: CachePadded::default(),
+            books: CachePadded::new(Mutex::new(Books::default())),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.descriptors.len()
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, frame: FrameId) -> &Descriptor {
+        &self.descriptors[frame.index()]
+    }
+
+    pub(crate) fn directory(&self) -> Directory<'_> {
+        Directory { frames: self, books: lock(&self.books) }
+    }
+
+    /// The frame that probably holds `key`. Takes no lock.
+    #[inline]
+    pub(crate) fn hint(&self, key: PageKey) -> Option<FrameId> {
+        self.translation.hint(&self.descriptors, key)
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_slot(&self, key: PageKey) {
+        cpu::prefetch(self.translation.slot(key));
+    }
+
+    /// The frame first in line for `key`, with its descriptor prefetched rather than read.
+    #[inline]
+    pub(crate) fn guess(&self, key: PageKey) -> Option<FrameId> {
+        let frame = FrameId::from_link(self.translation.slot(key).load(Relaxed));
+        cpu::prefetch(self.descriptors.get(frame.index())?);
+        Some(frame)
+    }
+
+    /// How many frames hot pages hold and may keep.
+    pub(crate) fn protected(&self) -> usize {
+        self.hot().min(self.hot_limit())
+    }
+
+    fn hot(&self) -> usize {
+        // A demotion can be counted just before the promotion that it undoes.
+        self.hot.load(Relaxed).cast_signed().max(0).cast_unsigned()
+    }
+
+    fn hot_limit(&self) -> usize {
+        self.len() - self.len().div_ceil(4)
+    }
+
+    /// Counts a use of a pinned page that was in `state`, and says whether it was its first.
+    #[inline]
+    pub(crate) fn note_use(&self, frame: FrameId, state: u64) -> bool {
+        state & REFERENCED == 0 && self.note_early_use(self.get(frame), state)
+    }
+
+    fn note_early_use(&self, descriptor: &Descriptor, state: u64) -> bool {
+        let first = state & USES == 0;
+        let proven = if first {
+            let now = self.first_uses.fetch_add(1, Relaxed).wrapping_add(1);
+            descriptor.first_use.store(now, Relaxed);
+            state & RETURNING != 0
+        } else {
+            let age =
+                self.first_uses.load(Relaxed).wrapping_sub(descriptor.first_use.load(Relaxed));
+            state & HOT != 0 || state & USES == USES || age > self.burst
+        };
+        let before = descriptor.update(|state| {
+            let counted = if state & USES == USES { state } else { state + ONE_USE };
+            let heat = if proven { HOT | REFERENCED } else { 0 };
+            (state & MAPPED != 0).then_some(counted & !AHEAD | heat)
+        });
+        if proven && before.is_ok_and(|state| state & HOT == 0) {
+            self.hot.fetch_add(1, Relaxed);
+        }
+        first
+    }
+}

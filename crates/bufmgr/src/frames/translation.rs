@@ -1,0 +1,79 @@
+//! From a page to its frame, by indexing one array.
+//!
+//! Each file has a base in the array, and its blocks follow in order. While the open files
+//! together have fewer pages than the array has slots, about twice the pool, a slot has one page
+//! and a look-up is one load. Larger files fold over the array, and pages that then share a slot
+//! are chained through their descriptors. So the cost is a few bytes a frame, however large or
+//! sparse the files are, and no part of the array is ever freed under a reader.
+//!
+//! Changes are made under the directory lock, where look-ups are exact. Without it a look-up is a
+//! hint: a hit is confirmed by pinning, a miss by taking the lock. Hence all accesses are Relaxed.
+
+use super::{Descriptor, FrameId, memory::LazyArray};
+use crate::{
+    Result,
+    file::PageKey,
+    sync::{AtomicU32, Relaxed},
+};
+
+/// A chain that is being rearranged could lead a reader in circles; it gives up after this many.
+const HINT_STEPS: usize = 8;
+
+pub(super) struct Translation {
+    /// A frame's number plus one, or zero.
+    slots: LazyArray<AtomicU32>,
+    bits: u32,
+}
+
+impl Translation {
+    pub(super) fn new(frames: usize) -> Result<Self> {
+        let slots = (2 * frames).next_power_of_two();
+        Ok(Self { slots: LazyArray::new(slots)?, bits: slots.trailing_zeros() })
+    }
+
+    #[inline]
+    pub(super) fn slot(&self, key: PageKey) -> &AtomicU32 {
+        // Each fold lands somewhere else, so that a stride of the array's length does not pile up.
+        let fold = (key.block >> self.bits).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let index = key.file.wrapping_add(key.block).wrapping_add(fold) as usize;
+        &self.slots[index & (self.slots.len() - 1)]
+    }
+
+    #[inline]
+    fn search(&self, frames: &[Descriptor], key: PageKey, steps: usize) -> Option<FrameId> {
+        let mut link = self.slot(key);
+        for _ in 0..steps {
+            let frame = FrameId::from_link(link.load(Relaxed));
+            let descriptor = frames.get(frame.index())?;
+            if descriptor.key() == key {
+                return Some(frame);
+            }
+            link = &descriptor.next;
+        }
+        None
+    }
+
+    #[inline]
+    pub(super) fn hint(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {
+        self.search(frames, key, HINT_STEPS)
+    }
+
+    pub(super) fn find(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {
+        self.search(frames, key, frames.len())
+    }
+
+    pub(super) fn insert(&self, frames: &[Descriptor], key: PageKey, frame: FrameId) {
+        let slot = self.slot(key);
+        frames[frame.index()].next.store(slot.load(Relaxed), Relaxed);
+        slot.store(frame.link(), Relaxed);
+    }
+
+    pub(super) fn remove(&self, frames: &[Descriptor], frame: FrameId) {
+        let descriptor = &frames[frame.index()];
+        let mut link = self.slot(descriptor.key());
+        while link.load(Relaxed) != frame.link() {
+            link = &frames[FrameId::from_link(link.load(Relaxed)).index()].next;
+        }
+        link.store(descriptor.next.load(Relaxed), Relaxed);
+    }
+}

@@ -1,0 +1,17 @@
+//! Requests in flight, and waiting for them.
+//!
+//! The pool owns every request. Whoever needs one to finish collects it, for everybody, so nothing
+//! depends on the thread, stream or future that issued it.
+
+mod parking;
+mod read;
+mod requests;
+mod wait;
+
+pub use self::{parking::Obstacle, read::FinishedRead, wait::Waiter};
+pub(crate) use self::{
+    parking::{Cause, Parking},
+    read::{Mailbox, Staged},
+    requests::{Batch, Operation, Requests},
+};
+pub(crate) use wait::unwrap_ready;

@@ -1,0 +1,227 @@
+//! The pool.
+#![allow(unsafe_code)]
+
+use std::{fmt, future::poll_fn, path::Path, sync::Weak, task::Poll, time::Duration};
+
+use crossbeam_utils::CachePadded;
+use pageio::{Engine, EngineInfo};
+
+use crate::{
+    Access, Client, File, FileOptions, OwnedPage, PageId, PoolBuilder, PoolStats, PoolUsage,
+    Result, Waiter, WritePolicy,
+    ahead::Budget,
+    client::{Fetch, Fill, ReadLog},
+    file::{Descriptors, Files},
+    frames::{Frames, state::*},
+    io::{Parking, Requests, unwrap_ready},
+    stats::Counters,
+    sync::{Arc, AtomicU64, Relaxed},
+    write::Writer,
+};
+
+/// Devices gain little from longer requests, and a page waits longer in one.
+const LONGEST_REQUEST_BYTES: usize = 256 << 10;
+
+/// Everything that a pool's users share.
+///
+/// Locks are taken in this order: a file's `resizing`, its `syncing`, the descriptors or the
+/// directory, the file's `segments` or `dirty`, the parking lot. No hook, waker or source runs
+/// under any but the first two, which only resizing and syncing take.
+pub(crate) struct Core {
+    pub(crate) frames: Frames,
+    pub(crate) engine: Arc<dyn Engine>,
+    pub(crate) info: EngineInfo,
+    pub(crate) pin_timeout: Duration,
+    pub(crate) files: Files,
+    pub(crate) descriptors: Descriptors,
+    pub(crate) requests: CachePadded<Requests>,
+    pub(crate) parking: Arc<Parking>,
+    pub(crate) writer: CachePadded<Writer>,
+    pub(crate) budget: CachePadded<Budget>,
+    pub(crate) counters: CachePadded<Counters>,
+    pub(crate) next_client: CachePadded<AtomicU64>,
+    pub(crate) weak: Weak<Self>,
+}
+
+impl Core {
+    pub(crate) fn next_client_id(&self) -> u64 {
+        self.next_client.fetch_add(1, Relaxed)
+    }
+
+    /// The most pages in one read or write.
+    #[inline]
+    pub(crate) fn longest_request(&self) -> usize {
+        LONGEST_REQUEST_BYTES >> self.frames.memory.page_size().trailing_zeros()
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.shut_down();
+    }
+}
+
+/// A buffer pool. Clones share it, and its files, clients, streams and owned pages keep it alive.
+/// When the last of them goes, it waits for I/O in flight and frees its memory.
+#[derive(Clone)]
+pub struct Pool {
+    pub(crate) core: Arc<Core>,
+}
+
+impl Pool {
+    /// Starts from the default settings.
+    pub fn builder() -> PoolBuilder {
+        PoolBuilder::default()
+    }
+
+    /// Opens a file of pages.
+    ///
+    /// # Errors
+    /// If the system refuses, if the file's size contradicts `options`, or if it would be open
+    /// twice in this pool, once for writing.
+    pub fn open<A: Access>(
+        &self,
+        path: impl AsRef<Path>,
+        options: FileOptions<A>,
+    ) -> Result<File<A>> {
+        Ok(File::new(self.clone(), self.core.open(path.as_ref(), options)?))
+    }
+
+    /// A client, to pin pages with. Keep one for each thread.
+    pub fn client(&self) -> Client {
+        Client::new(self.clone())
+    }
+
+    /// Pins a page without a client. A [`Client`] is faster on pages that threads share.
+    ///
+    /// # Errors
+    /// As for [`Client::pin`].
+    pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
+        unwrap_ready(self.poll_pin(page, &mut None, Waiter::Thread))
+    }
+
+    /// As [`pin`](Self::pin), without blocking the executor, whichever it is. Cancel-safe: a read
+    /// that it started finishes by itself.
+    ///
+    /// # Errors
+    /// As for [`Client::pin`].
+    pub async fn pin_async<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
+        let mut miss = None;
+        poll_fn(|cx| self.poll_pin(page, &mut miss, Waiter::Task(cx.waker()))).await
+    }
+
+    fn poll_pin<A: Access>(
+        &self,
+        page: PageId<A>,
+        miss: &mut Option<Box<(Fetch, ReadLog)>>,
+        waiter: Waiter<'_>,
+    ) -> Poll<Result<OwnedPage<A>>> {
+        let core = &self.core;
+        let hit = core.frames.hint(page.key).filter(|&frame| {
+            let descriptor = core.frames.get(frame);
+            let pinned = miss.is_none() && descriptor.pin_if(VALID).is_some();
+            let right = pinned && descriptor.key() == page.key;
+            if pinned && !right {
+                core.unpin(frame);
+            }
+            right
+        });
+        let frame = match hit {
+            Some(frame) => frame,
+            None => {
+                let begin = || {
+                    Box::new((Fetch::new(core.clone(), page.key, Fill::Read), ReadLog::new(core)))
+                };
+                let (fetch, log) = &mut **miss.get_or_insert_with(begin);
+                std::task::ready!(fetch.poll(log, waiter))?
+            }
+        };
+        // SAFETY: either way there is a new pin on the frame, which holds this page, `VALID`.
+        let pinned = unsafe { OwnedPage::new(self.clone(), frame) };
+        let first_use = core.frames.note_use(frame, core.frames.get(frame).state());
+        if let Some((_, log)) = miss.as_deref_mut() {
+            log.finish(core, 1, u64::from(first_use));
+        }
+        Poll::Ready(Ok(pinned))
+    }
+
+    /// Flushes every steal file and syncs every writable one, beside other threads' changes.
+    /// A no-steal file's dirty pages stay where they are.
+    ///
+    /// # Errors
+    /// The first failure; the other files are still done.
+    pub fn checkpoint(&self) -> Result<()> {
+        let mut result = Ok(());
+        for file in self.core.files.all() {
+            let done = match file.policy {
+                Some(WritePolicy::Steal) => {
+                    self.core.flush_file(&file).and_then(|()| self.core.sync(&file))
+                }
+                Some(WritePolicy::NoSteal { .. }) => self.core.sync(&file),
+                None => continue,
+            };
+            // A file that was closed meanwhile answered for itself.
+            result =
+                result.and(if matches!(done, Err(crate::Error::Closed)) { Ok(()) } else { done });
+        }
+        result
+    }
+
+    /// Which engine runs the I/O, and why if it is a fallback.
+    pub fn engine(&self) -> &EngineInfo {
+        &self.core.info
+    }
+
+    /// The engine's clock: monotonic, and virtual on a simulated device.
+    pub fn now_ns(&self) -> u64 {
+        self.core.engine.now_ns()
+    }
+
+    /// The size of every page, in bytes.
+    #[inline]
+    pub fn page_size(&self) -> usize {
+        self.core.frames.memory.page_size()
+    }
+
+    /// How many pages it can hold.
+    #[inline]
+    pub fn frames(&self) -> usize {
+        self.core.frames.len()
+    }
+
+    /// The most pages that one read combines: 256 KiB of them.
+    #[inline]
+    pub fn longest_read(&self) -> usize {
+        self.core.longest_request()
+    }
+
+    /// Its counters.
+    pub fn stats(&self) -> PoolStats {
+        self.core.counters.snapshot(self.core.frames.directory().evictions())
+    }
+
+    /// What its frames are doing. It looks at every one, and holds up misses meanwhile.
+    pub fn usage(&self) -> PoolUsage {
+        self.core.collect_finished();
+        let mut usage = PoolUsage::default();
+        for state in self.core.frames.directory().states() {
+            let has = |flags| usize::from(state & flags != 0);
+            usage.cached += has(MAPPED);
+            usage.hot += has(HOT);
+            usage.pinned += has(PINS);
+            usage.dirty += has(DIRTY);
+            usage.under_io += has(UNDER_IO);
+        }
+        usage
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("frames", &self.frames())
+            .field("page_size", &self.page_size())
+            .field("engine", &self.engine().name)
+            .finish()
+    }
+}
