@@ -1,1 +1,45 @@
-//! Adaptive read-ahead over a buffer pool, for pages wanted in any order.
+//! Adaptive read-ahead over a [`bufmgr`] pool.
+//!
+//! Name the pages that you will want, in any order and over any files. A [`ReadStream`] combines
+//! their reads, keeps as many in flight as the device and your pace call for, and hands the pages
+//! over in order, already in the CPU's cache.
+//!
+//! ```
+//! use bufmgr::{FileOptions, Pool};
+//! use read_stream::ReadStream;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let path = dir.path().join("shop.db");
+//! # std::fs::write(&path, vec![1; 100 * 4096])?;
+//! let pool = Pool::builder().page_size(4096).build()?;
+//! let file = pool.open(&path, FileOptions::read_only())?;
+//! let wanted = (0..100).rev().map(|block| (file.page(block), block as usize));
+//! let mut stream = ReadStream::new(&pool, wanted);
+//! let mut total = 0;
+//! while let Some((page, offset)) = stream.next_page()? {
+//!     total += u32::from(page[offset]);
+//! }
+//! assert_eq!(total, 100);
+//! assert!(stream.stats().reads < 20);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod device;
+mod feed;
+mod issue;
+mod options;
+mod plan;
+mod ramp;
+mod source;
+mod stream;
+mod trace;
+mod window;
+
+pub use bufmgr::{LentPage, Preview, ReadStats};
+
+pub use self::{
+    options::{CpuPrefetch, Depth, Options, Order},
+    source::{Next, Pages, Queue, Source, Urgency},
+    stream::ReadStream,
+};

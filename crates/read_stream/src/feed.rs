@@ -1,0 +1,82 @@
+//! The queue of planned pages, and the source that fills it.
+
+use std::collections::VecDeque;
+
+use bufmgr::PageId;
+
+use crate::{Next, Source, Urgency};
+
+pub(crate) struct Entry<A, T> {
+    pub(crate) page: PageId<A>,
+    pub(crate) payload: T,
+    /// The plan has it as pending.
+    pub(crate) pending: bool,
+    /// A read was issued on its account, and counts against the window until it is reached.
+    pub(crate) leads: bool,
+}
+
+pub(crate) type Entries<S> = VecDeque<Entry<<S as Source>::Access, <S as Source>::Payload>>;
+
+enum Status<E> {
+    Open,
+    Finished,
+    /// To be delivered once the entries before it have been.
+    Failed(E),
+}
+
+pub(crate) struct Feed<S: Source> {
+    pub(crate) entries: Entries<S>,
+    pub(crate) source: S,
+    status: Status<S::Error>,
+}
+
+impl<S: Source> Feed<S> {
+    pub(crate) fn new(source: S) -> Self {
+        Self { entries: VecDeque::new(), source, status: Status::Open }
+    }
+
+    /// Takes one more page from the source, if it has one now.
+    #[inline(always)]
+    pub(crate) fn pull(&mut self) -> Option<PageId<S::Access>> {
+        if !matches!(self.status, Status::Open) {
+            return None;
+        }
+        let urgency = if self.entries.is_empty() { Urgency::Now } else { Urgency::Ahead };
+        match self.source.next(urgency) {
+            Ok(Next::Page(page, payload)) => {
+                self.entries.push_back(Entry { page, payload, pending: false, leads: false });
+                return Some(page);
+            }
+            Ok(Next::NotYet) => {}
+            Ok(Next::Finished) => self.status = Status::Finished,
+            Err(error) => self.status = Status::Failed(error),
+        }
+        None
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.entries.is_empty() && matches!(self.status, Status::Finished)
+    }
+
+    /// What to tell a consumer who finds no entry.
+    pub(crate) fn ending(&mut self) -> Result<(), S::Error> {
+        match std::mem::replace(&mut self.status, Status::Open) {
+            Status::Failed(error) => return Err(error),
+            status => self.status = status,
+        }
+        Ok(())
+    }
+
+    /// The source may have more now.
+    #[inline]
+    pub(crate) fn reopen(&mut self) {
+        if matches!(self.status, Status::Finished) {
+            self.status = Status::Open;
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.entries.clear();
+        self.status = Status::Open;
+    }
+}

@@ -1,0 +1,59 @@
+//! A stream's options.
+
+/// Options of [`ReadStream::with_options`](crate::ReadStream::with_options). The defaults need no
+/// tuning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Options {
+    pub(crate) depth: Depth,
+    pub(crate) order: Order,
+    pub(crate) cpu_prefetch: CpuPrefetch,
+}
+
+impl Options {
+    /// How many reads to keep in flight.
+    pub fn depth(self, depth: Depth) -> Self {
+        Self { depth, ..self }
+    }
+
+    /// The order of delivery.
+    pub fn order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// Whether to warm the CPU's cache for upcoming pages.
+    pub fn cpu_prefetch(self, cpu_prefetch: CpuPrefetch) -> Self {
+        Self { cpu_prefetch, ..self }
+    }
+}
+
+/// How many reads a stream keeps in flight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Depth {
+    /// As many as the device's latency and the consumer's pace call for.
+    #[default]
+    Auto,
+    /// This many, from the first page on, wherever there are pages and frames for them. It is for
+    /// experiments, and is held between one and the engine's limit.
+    Fixed(usize),
+}
+
+/// The order in which a stream delivers pages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// The source's.
+    #[default]
+    Source,
+    /// Whichever is ready first; the payload tells which it is.
+    Completion,
+}
+
+/// Whether a stream warms the CPU's cache for upcoming pages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CpuPrefetch {
+    /// Prefetch each page's translation, then its descriptor and its first cache line.
+    #[default]
+    On,
+    /// Do not.
+    Off,
+}

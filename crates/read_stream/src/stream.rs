@@ -1,0 +1,376 @@
+//! The stream, as its consumer sees it.
+//!
+//! While everything is cached a stream is *calm*: it holds a few page ids, for CPU prefetch, and
+//! does nothing else. The first missing page wakes the issuer, which runs until misses have stopped.
+
+use std::{
+    fmt,
+    future::poll_fn,
+    task::{Context, Poll, ready},
+};
+
+use bufmgr::{
+    Access, LentPage, PageId, Pinned, Pool, Preview, ReadStats,
+    ahead::{Cursor, Fetched, Residency, Waiter},
+};
+
+use crate::{
+    CpuPrefetch, Options, Order, Pages, Queue, Source,
+    feed::Feed,
+    issue::{Head, Issuer},
+    ramp::{Ending, Ramp},
+    trace,
+};
+
+/// A page's translation is prefetched this many entries ahead of the consumer.
+pub(crate) const NEAR: usize = 16;
+/// Its descriptor and its first cache line, this many.
+const NEAREST: usize = 8;
+
+/// A page with its payload; nothing; or an error.
+type Delivery<'s, S> = Result<
+    Option<(LentPage<'s, <S as Source>::Access>, <S as Source>::Payload)>,
+    <S as Source>::Error,
+>;
+
+/// Delivers the pages that a [`Source`] names, and has them ready by the time they are asked for.
+///
+/// It pins only the page that it has delivered last. Dropping it never waits: reads in flight
+/// belong to the pool. It is `Send` if its source is.
+pub struct ReadStream<S: Source> {
+    cursor: Cursor<S::Access>,
+    feed: Feed<S>,
+    ramp: Ramp,
+    calm: bool,
+    options: Options,
+    issuer: Issuer<S::Access>,
+}
+
+impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> ReadStream<Pages<I>> {
+    /// A stream over an iterator of page ids, each with a payload.
+    #[track_caller]
+    pub fn new(pool: &Pool, pages: impl IntoIterator<IntoIter = I>) -> Self {
+        Self::with_options(pool, Pages::new(pages), Options::default())
+    }
+
+    /// A stream over pages that will all be used, as in a multi-get: their reads start together,
+    /// with no ramp-up.
+    #[track_caller]
+    pub fn batch(pool: &Pool, pages: impl IntoIterator<IntoIter = I>) -> Self {
+        let mut stream = Self::new(pool, pages);
+        stream.expect(u64::MAX);
+        stream
+    }
+}
+
+impl<T, A: Access> ReadStream<Queue<T, A>> {
+    /// Adds a page to those that are wanted. Its read starts with the next call for a page.
+    pub fn push(&mut self, page: PageId<A>, payload: T) {
+        self.feed.source.push(page, payload);
+    }
+}
+
+impl<S: Source> ReadStream<S> {
+    /// A stream over any source.
+    #[track_caller]
+    pub fn with_options(pool: &Pool, source: S, options: Options) -> Self {
+        Self {
+            cursor: Cursor::new(pool),
+            feed: Feed::new(source),
+            ramp: Ramp::default(),
+            calm: true,
+            options,
+            issuer: Issuer::new(pool, options.depth),
+        }
+    }
+
+    /// The next page, pinned until it is dropped, and its payload. `None` if the source has
+    /// finished or has nothing yet; [`is_finished`](Self::is_finished) tells which.
+    ///
+    /// # Errors
+    /// This page's own error, or the source's. The next call carries on after it.
+    #[inline(always)]
+    pub fn next_page(&mut self) -> Delivery<'_, S> {
+        let payload = self.advance()?;
+        Ok(self.lend(payload))
+    }
+
+    /// As [`next_page`](Self::next_page), without blocking the executor, whichever it is.
+    /// Cancel-safe: the page is delivered by the next call.
+    ///
+    /// # Errors
+    /// As for `next_page`.
+    pub async fn next_page_async(&mut self) -> Delivery<'_, S> {
+        /// A future that is given up must not keep a frame pinned.
+        struct Pending<'s, S: Source>(&'s mut ReadStream<S>);
+        impl<S: Source> Drop for Pending<'_, S> {
+            fn drop(&mut self) {
+                self.0.stop_waiting();
+            }
+        }
+        let pending = Pending(self);
+        let payload = poll_fn(|cx| pending.0.poll_advance(cx)).await;
+        drop(pending);
+        Ok(self.lend(payload?))
+    }
+
+    /// The `poll` form of [`next_page`](Self::next_page). While it is pending, the page's frame is
+    /// pinned.
+    #[inline]
+    pub fn poll_next_page(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<'_, S>> {
+        let payload = ready!(self.poll_advance(cx))?;
+        Poll::Ready(Ok(self.lend(payload)))
+    }
+
+    #[inline(always)]
+    fn lend(
+        &mut self,
+        payload: Option<S::Payload>,
+    ) -> Option<(LentPage<'_, S::Access>, S::Payload)> {
+        payload.and_then(|payload| Some((self.cursor.lend()?, payload)))
+    }
+
+    /// As [`next_page`](Self::next_page), but the stream keeps the pin, as [`page`](Self::page),
+    /// until it next moves. That suits a scan which gives out a page's rows one by one.
+    ///
+    /// # Errors
+    /// As for `next_page`.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<Option<S::Payload>, S::Error> {
+        match self.step(Waiter::Thread) {
+            Poll::Ready(payload) => payload,
+            Poll::Pending => unreachable!("a thread blocks instead"),
+        }
+    }
+
+    /// The `poll` form of [`advance`](Self::advance).
+    #[inline]
+    pub fn poll_advance(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<S::Payload>, S::Error>> {
+        self.step(Waiter::Task(cx.waker()))
+    }
+
+    /// The page that [`advance`](Self::advance) or [`hold`](Self::hold) came to.
+    #[inline(always)]
+    pub fn page(&self) -> Option<&Pinned<S::Access>> {
+        self.cursor.page()
+    }
+
+    /// Lets go of [`page`](Self::page).
+    #[inline]
+    pub fn release(&mut self) {
+        self.cursor.release();
+    }
+
+    /// Makes `page` the current [`page`](Self::page), out of turn, leaving look-ahead as it is.
+    ///
+    /// # Errors
+    /// As for [`Client::pin`](bufmgr::Client::pin).
+    #[inline(always)]
+    pub fn hold(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
+        if self.cursor.hit(page) { Ok(()) } else { self.hold_slowly(page) }
+    }
+
+    #[cold]
+    fn hold_slowly(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
+        let result = loop {
+            match self.cursor.fetch(page, Waiter::Thread) {
+                Ok(Fetched::Blocked(obstacle)) => _ = self.cursor.wait(obstacle, Waiter::Thread),
+                done => break done.map(drop),
+            }
+            self.issuer.absorb_finished_reads(&mut self.cursor);
+        };
+        self.cursor.end_wait(page);
+        result
+    }
+
+    /// Looks ahead and starts reads, without waiting, and says whether the next call for a page
+    /// would find one, or the end, at once.
+    pub fn is_ready(&mut self) -> bool {
+        if self.feed.entries.is_empty() && self.feed.pull().is_none() {
+            return true;
+        }
+        if self.calm && self.pool().residency(self.feed.entries[0].page) == Residency::Cached {
+            return true;
+        }
+        self.look_ahead(Waiter::Thread) == Head::Ready
+    }
+
+    /// Whether the source has finished and every page has been delivered.
+    pub fn is_finished(&self) -> bool {
+        self.feed.is_finished()
+    }
+
+    /// The frame and the payload of the page that is `distance` after the next, to prefetch more of
+    /// it than its first line. `None` unless it is planned and probably cached, or if CPU prefetch
+    /// is off. Distances up to 7 find its first line already on its way.
+    #[inline(always)]
+    pub fn upcoming(&self, distance: usize) -> Option<(Preview<'_>, &S::Payload)> {
+        let entry = self.feed.entries.get(distance).filter(|_| self.prefetches())?;
+        Some((self.pool().preview(entry.page)?, &entry.payload))
+    }
+
+    /// Says that `pages` more will be wanted. The stream reads that far with no ramp-up, and no
+    /// further until they have been used.
+    pub fn expect(&mut self, pages: u64) {
+        self.ramp.expect(pages);
+        self.issuer.expect(usize::try_from(pages).unwrap_or(usize::MAX));
+    }
+
+    /// Forgets the pages that it has taken from the source, and the hint, to start a new scan. It
+    /// never waits, and keeps what it has learnt of the device, the consumer and the length of scans.
+    pub fn reset(&mut self) {
+        self.stop_waiting();
+        self.cursor.release();
+        let ending =
+            if self.feed.is_finished() { Ending::UsedEverything } else { Ending::StoppedEarly };
+        self.ramp.restart(ending);
+        self.issuer.restart(&mut self.cursor);
+        self.feed.clear();
+        self.calm = true;
+        trace::reset(&self.cursor);
+    }
+
+    /// The source.
+    #[inline]
+    pub fn source(&self) -> &S {
+        &self.feed.source
+    }
+
+    /// The source, to feed or reposition it. One that had finished is asked again.
+    #[inline]
+    pub fn source_mut(&mut self) -> &mut S {
+        self.feed.reopen();
+        &mut self.feed.source
+    }
+
+    /// The stream's counters, over all its scans.
+    pub fn stats(&self) -> ReadStats {
+        self.cursor.stats()
+    }
+
+    /// The pool that it reads into.
+    #[inline(always)]
+    pub fn pool(&self) -> &Pool {
+        self.cursor.pool()
+    }
+
+    #[inline(always)]
+    fn prefetches(&self) -> bool {
+        self.options.cpu_prefetch == CpuPrefetch::On
+    }
+
+    #[inline(always)]
+    fn stop_waiting(&mut self) {
+        if self.cursor.is_waiting()
+            && let Some(entry) = self.feed.entries.front()
+        {
+            self.cursor.end_wait(entry.page);
+        }
+    }
+
+    #[inline(always)]
+    fn step(&mut self, waiter: Waiter<'_>) -> Poll<Result<Option<S::Payload>, S::Error>> {
+        if self.calm {
+            if self.feed.entries.len() == NEAR - 1 {
+                self.pull_near();
+            } else {
+                self.fill_near();
+            }
+            if self.calm
+                && let Some(entry) = self.feed.entries.front()
+                && self.cursor.hit(entry.page)
+            {
+                self.warm(NEAREST);
+                self.ramp.note_use();
+                return Poll::Ready(Ok(self.feed.entries.pop_front().map(|entry| entry.payload)));
+            }
+        }
+        self.step_slowly(waiter)
+    }
+
+    #[inline(always)]
+    fn pull_near(&mut self) -> bool {
+        let page = self.feed.pull();
+        if let Some(page) = page.filter(|_| self.prefetches()) {
+            self.pool().prefetch_slot(page);
+        }
+        page.is_some()
+    }
+
+    /// Fills the queue at the start of a scan, and where the source has held back.
+    fn fill_near(&mut self) {
+        let wanted = self.ramp.entries().min(NEAR);
+        while self.feed.entries.len() < wanted && self.pull_near() {
+            if self.feed.entries.len() <= NEAREST {
+                self.warm(self.feed.entries.len() - 1);
+            }
+        }
+    }
+
+    /// The second stage of CPU prefetch, which is also where a calm stream sees a miss coming.
+    #[inline(always)]
+    fn warm(&mut self, index: usize) {
+        let Some(entry) = self.feed.entries.get(index).filter(|_| self.prefetches()) else {
+            return;
+        };
+        match self.cursor.pool().preview(entry.page) {
+            Some(preview) => preview.prefetch(0),
+            None => self.wake(),
+        }
+    }
+
+    #[cold]
+    fn wake(&mut self) {
+        if std::mem::take(&mut self.calm) {
+            self.issuer.keep_vigil();
+        }
+    }
+
+    /// There must be a first entry.
+    fn look_ahead(&mut self, waiter: Waiter<'_>) -> Head {
+        self.wake();
+        self.issuer.absorb_finished_reads(&mut self.cursor);
+        if self.options.order == Order::Completion {
+            self.issuer.promote_ready::<S>(self.cursor.pool(), &mut self.feed.entries);
+        }
+        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, waiter)
+    }
+
+    #[inline(never)]
+    fn step_slowly(&mut self, waiter: Waiter<'_>) -> Poll<Result<Option<S::Payload>, S::Error>> {
+        // A calm stream has just asked its source.
+        if self.feed.entries.is_empty() && (self.calm || self.feed.pull().is_none()) {
+            self.cursor.release();
+            return Poll::Ready(self.feed.ending().map(|()| None));
+        }
+        let result = loop {
+            if self.look_ahead(waiter) == Head::Ready && self.cursor.hit(self.feed.entries[0].page)
+            {
+                break Ok(());
+            }
+            match self.cursor.fetch(self.feed.entries[0].page, waiter) {
+                Ok(Fetched::Blocked(obstacle)) => ready!(self.cursor.wait(obstacle, waiter)),
+                done => break done.map(drop),
+            }
+        };
+        self.stop_waiting();
+        self.warm(NEAREST);
+        let entry = self.feed.entries.pop_front().expect("there is a first entry");
+        self.issuer.note_delivered(&mut self.cursor, &entry);
+        self.ramp.note_use();
+        self.calm = self.issuer.try_rest(&mut self.cursor);
+        Poll::Ready(result.map(|()| Some(entry.payload)).map_err(S::Error::from))
+    }
+}
+
+impl<S: Source> fmt::Debug for ReadStream<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadStream")
+            .field("planned", &self.feed.entries.len())
+            .field("stats", &self.stats())
+            .finish_non_exhaustive()
+    }
+}

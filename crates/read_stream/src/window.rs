@@ -1,0 +1,59 @@
+//! How far ahead the consumer needs the stream to be.
+//!
+//! The window counts reads that are issued and that the consumer has not reached. Only a real wait
+//! widens it, and hits have no say at all, so no mix of hits and misses can collapse it.
+
+/// The window narrows after this many times its length, in reads, without a wait.
+const CALM_WINDOWS: usize = 4;
+const FEWEST_CALM_READS: usize = 64;
+
+#[derive(Debug)]
+pub(crate) struct Window {
+    reads: usize,
+    /// Reads still to be reached that were issued before the last widening.
+    stale: usize,
+    calm_reads: usize,
+    /// The fewest finished reads that lay ahead at any time in this calm.
+    slack: usize,
+}
+
+impl Window {
+    pub(crate) fn new() -> Self {
+        Self { reads: 1, stale: 0, calm_reads: 0, slack: usize::MAX }
+    }
+
+    #[inline]
+    pub(crate) fn reads(&self) -> usize {
+        self.reads
+    }
+
+    pub(crate) fn widen_to(&mut self, reads: usize) {
+        self.reads = self.reads.max(reads);
+    }
+
+    /// The consumer has to wait, with `ahead` reads issued beyond its page. `was_limit` says
+    /// whether the window is why there are no more.
+    pub(crate) fn note_wait(&mut self, ahead: usize, was_limit: bool) {
+        (self.calm_reads, self.slack) = (0, usize::MAX);
+        if was_limit && self.stale == 0 {
+            self.reads = self.reads.saturating_mul(2);
+            self.stale = ahead;
+        }
+    }
+
+    /// The consumer has reached a read, with `finished` more lying ready beyond it.
+    pub(crate) fn note_reached(&mut self, finished: usize) {
+        self.stale = self.stale.saturating_sub(1);
+        self.slack = self.slack.min(finished);
+        self.calm_reads += 1;
+        if self.calm_reads >= self.reads.saturating_mul(CALM_WINDOWS).max(FEWEST_CALM_READS) {
+            self.reads = self.reads.saturating_sub(self.slack / 2).max(1);
+            (self.calm_reads, self.slack) = (0, usize::MAX);
+        }
+    }
+
+    /// The reads ahead have been given up.
+    pub(crate) fn restart(&mut self) {
+        self.stale = 0;
+    }
+}
