@@ -15,6 +15,8 @@
 //!    completion that it waits for cannot be taken from it.
 //! 5. The ring has neither `DEFER_TASKRUN` nor `COOP_TASKRUN`: a completion must not wait for its
 //!    submitter to make a system call.
+//! 6. No read is marked `IOSQE_ASYNC`. It helps large buffered reads of cold data but slows those of
+//!    cached data, and a submitter cannot tell which it has.
 //!
 //! Locks are taken in the order `collecting`, `submitting`, `table`, and `table` is never held
 //! across a call that blocks.
