@@ -26,6 +26,8 @@ pub enum Target {
     Within(f64),
     /// At most this many nanoseconds more than the peer for each unit of work.
     WithinNs(f64),
+    /// At most this many times the peer's speed: the peer is a harder case that must keep up.
+    AtMost(f64),
 }
 
 impl Target {
@@ -36,6 +38,7 @@ impl Target {
             Target::Speedup(times) => Some(subject_ns * times <= peer_ns),
             Target::Within(times) => Some(subject_ns <= peer_ns * times),
             Target::WithinNs(ns) => Some(subject_ns <= peer_ns + ns),
+            Target::AtMost(times) => Some(peer_ns <= subject_ns * times),
         }
     }
 }
@@ -47,6 +50,7 @@ impl fmt::Display for Target {
             Target::Speedup(times) => write!(f, "{times}x"),
             Target::Within(times) => write!(f, "within {times}x"),
             Target::WithinNs(ns) => write!(f, "within {ns} ns"),
+            Target::AtMost(times) => write!(f, "at most {times}x"),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use replay::{Fit, Pattern};
 use rustix::fs::{Advice, fadvise};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -77,9 +78,12 @@ pub fn draws(count: usize, pages: u64, seed: u64) -> Vec<u64> {
     (0..count).map(|_| rng.u64(..pages)).collect()
 }
 
-/// Every block below `pages` once, in random order.
-pub fn shuffled(pages: u64, seed: u64) -> Vec<u64> {
-    let mut blocks: Vec<_> = (0..pages).collect();
-    fastrand::Rng::with_seed(seed).shuffle(&mut blocks);
-    blocks
+/// Every block below `pages`, in order.
+pub fn forward(pages: u64) -> Vec<u64> {
+    (0..pages).collect()
+}
+
+/// `count` blocks below `pages` in random order, none repeated and no two adjacent.
+pub fn scattered(count: u64, pages: u64) -> Vec<u64> {
+    Pattern::Random { run: 1 }.blocks(Fit::file(pages).at_most(count).seed(1)).collect()
 }

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use criterion::{Criterion, SamplingMode, Throughput};
 
 use crate::table::time;
-use crate::{Contest, Judge, Sample, Table, verdict};
+use crate::{Contest, Judge, Sample, Table, Target, verdict};
 
 /// Alternates the contenders, so that a drifting machine treats them alike, and tabulates medians.
 #[derive(Debug)]
@@ -20,67 +20,93 @@ pub struct SideBySide {
 impl Default for SideBySide {
     fn default() -> Self {
         let header =
-            ["Work", "Contender", "Wall", "CPU", "Peak memory", "First is", "Target", "Met"];
+            ["Work", "Contender", "Wall", "CPU", "Peak memory", "Speed-up", "Target", "Met"];
         SideBySide { timings: Table::new(&header), others: Vec::new() }
     }
 }
 
-/// A contender's medians, with times in nanoseconds for one unit of work.
-pub(crate) struct Medians {
-    pub wall_ns: f64,
-    pub cpu_ns: f64,
-    pub peak_bytes: u64,
+/// How a contender did, at the fastest of its settings.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    /// Its name.
+    pub name: String,
+    /// Its name and that setting.
+    pub label: String,
+    /// What the subject has to achieve against it.
+    pub target: Target,
+    /// The medians of its runs.
+    pub median: Sample,
 }
 
-fn median<T: Ord + Copy>(samples: &[Sample], field: impl Fn(&Sample) -> T) -> T {
-    let mut values: Vec<_> = samples.iter().map(field).collect();
-    *values.select_nth_unstable(samples.len() / 2).1
-}
+/// A peer that has used this much time leaves a contest whose outcome is beyond doubt.
+const LONG_ENOUGH: Duration = Duration::from_millis(200);
+
+/// The outcome is beyond doubt if it would hold with a subject this many times slower.
+const MARGIN: f64 = 2.0;
 
 /// Runs the rounds of a contest, each starting one contender further on than the last.
-pub(crate) fn alternate(contest: &mut Contest<'_>) -> Result<Vec<Medians>> {
+pub fn alternate(contest: &mut Contest<'_>) -> Result<Vec<Standing>> {
     let count = contest.contenders.len();
     let mut samples = vec![Vec::new(); count];
     for round in 0..contest.rounds {
-        for turn in 0..count {
-            let index = (round + turn) % count;
-            samples[index].push(contest.sample(index)?);
+        for index in (0..count).map(|turn| (round + turn) % count) {
+            if round == 0
+                || !is_outrun(&samples[index], &samples[0], contest.contenders[index].target)
+            {
+                samples[index].push(contest.sample(index)?);
+            }
         }
     }
-    let per_unit = |time: Duration| time.as_nanos() as f64 / contest.units as f64;
-    let medians = samples.iter().map(|samples| Medians {
-        wall_ns: per_unit(median(samples, |sample| sample.wall)),
-        cpu_ns: per_unit(median(samples, |sample| sample.cpu)),
-        peak_bytes: median(samples, |sample| sample.peak_bytes),
+    let standings = contest.contenders.iter().zip(&samples).map(|(contender, samples)| Standing {
+        name: contender.name.clone(),
+        label: contender.label(),
+        target: contender.target,
+        median: median(samples),
     });
-    Ok(medians.collect())
+    let standings: Vec<_> = standings.collect();
+    let peers = standings.chunk_by(|a, b| a.name == b.name);
+    Ok(peers.filter_map(|peer| peer.iter().min_by_key(|s| s.median.wall).cloned()).collect())
+}
+
+fn is_outrun(peer: &[Sample], subject: &[Sample], target: Target) -> bool {
+    let needed = if let Target::Speedup(times) = target { times.max(1.0) } else { 1.0 };
+    peer.iter().map(|sample| sample.wall).sum::<Duration>() > LONG_ENOUGH
+        && median(peer).wall > median(subject).wall.mul_f64(needed * MARGIN)
+}
+
+fn median(samples: &[Sample]) -> Sample {
+    fn middle<T: Ord + Copy>(samples: &[Sample], field: fn(&Sample) -> T) -> T {
+        let mut values: Vec<_> = samples.iter().map(field).collect();
+        *values.select_nth_unstable(samples.len() / 2).1
+    }
+    Sample {
+        wall: middle(samples, |sample| sample.wall),
+        cpu: middle(samples, |sample| sample.cpu),
+        peak_bytes: middle(samples, |sample| sample.peak_bytes),
+        answer: samples[0].answer,
+    }
 }
 
 impl Judge for SideBySide {
     fn run(&mut self, mut contest: Contest<'_>) -> Result<()> {
-        let medians = alternate(&mut contest)?;
-        let results: Vec<_> = contest.contenders.iter().zip(&medians).collect();
-        let subject_ns = medians[0].wall_ns;
-        for (place, settings) in results.chunk_by(|a, b| a.0.name == b.0.name).enumerate() {
-            let fastest = settings.iter().min_by(|a, b| a.1.wall_ns.total_cmp(&b.1.wall_ns));
-            let (contender, medians) = fastest.expect("a chunk is never empty");
+        let standings = alternate(&mut contest)?;
+        let per_unit = |time: Duration| time.as_nanos() as f64 / contest.units as f64;
+        let subject_ns = per_unit(standings[0].median.wall);
+        for (place, Standing { label, target, median, .. }) in standings.into_iter().enumerate() {
+            let wall_ns = per_unit(median.wall);
             let (work, speedup) = match place {
                 0 => (format!("{}, per {}", contest.work, contest.unit), String::new()),
-                _ => (String::new(), format!("{:.2}x", medians.wall_ns / subject_ns)),
+                _ => (String::new(), format!("{:.2}x", wall_ns / subject_ns)),
             };
             self.timings.row([
                 work,
-                contender.label(),
-                time(medians.wall_ns),
-                time(medians.cpu_ns),
-                ByteSize(medians.peak_bytes).to_string(),
+                label,
+                time(wall_ns),
+                median.cpu.map(per_unit).map(time).unwrap_or_default(),
+                ByteSize(median.peak_bytes).to_string(),
                 speedup,
-                contender.target.to_string(),
-                contender
-                    .target
-                    .is_met(subject_ns, medians.wall_ns)
-                    .map(verdict)
-                    .unwrap_or_default(),
+                target.to_string(),
+                target.is_met(subject_ns, wall_ns).map(verdict).unwrap_or_default(),
             ]);
         }
         Ok(())

@@ -4,13 +4,17 @@
 //! `cargo bench` judges them with criterion; the `compare` program alternates the contenders and
 //! prints tables.
 
+pub mod command;
 mod contest;
 pub mod data;
+pub mod input;
 pub mod judges;
 mod measure;
 pub mod peers;
 pub mod postgres;
+pub mod regression;
 pub mod sections;
+pub mod subject;
 mod table;
 
 pub use contest::{Contest, Judge, Target};

@@ -12,8 +12,8 @@ use rustix::time::{ClockId, clock_gettime};
 pub struct Sample {
     /// Elapsed time.
     pub wall: Duration,
-    /// User and system time of all the contender's threads and processes.
-    pub cpu: Duration,
+    /// User and system time of all the contender's threads and processes, where it is known.
+    pub cpu: Option<Duration>,
     /// The most resident memory that the run added to this process, or a child process's peak.
     pub peak_bytes: u64,
     /// What the work came to. Contenders that give an answer must all give the same one.
@@ -36,7 +36,7 @@ pub fn measure(work: impl FnOnce() -> Result<u64>) -> Result<Sample> {
     let start = Instant::now();
     let answer = black_box(work()?);
     let wall = start.elapsed();
-    let cpu = cpu_time()? - cpu_before;
+    let cpu = Some(cpu_time()? - cpu_before);
     let peak_bytes = status_bytes("self", "VmHWM")?.saturating_sub(resident);
     Ok(Sample { wall, cpu, peak_bytes, answer: Some(answer) })
 }

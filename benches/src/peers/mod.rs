@@ -5,6 +5,7 @@
 pub mod ceiling;
 pub mod direct;
 pub mod kernel_cache;
+pub mod ledgers;
 pub mod quick;
 mod slots;
 pub mod tokio_loop;
@@ -36,10 +37,16 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// Settings worth trying on long runs of pages.
-    pub const SEQUENTIAL: [Tuning; 2] = [Tuning::new(32, 256), Tuning::new(16, 1024)];
-    /// Settings worth trying on single pages.
-    pub const RANDOM: [Tuning; 2] = [Tuning::new(64, 8), Tuning::new(256, 8)];
+    /// The settings worth trying on these blocks; none where there is no io_uring.
+    pub fn for_blocks(blocks: &[u64]) -> Vec<Tuning> {
+        match blocks {
+            _ if !ceiling::is_available() => Vec::new(),
+            [first, second, ..] if first + 1 == *second => {
+                vec![Tuning::new(32, 256), Tuning::new(16, 1024)]
+            }
+            _ => vec![Tuning::new(64, 8), Tuning::new(256, 8)],
+        }
+    }
 
     /// `depth` requests of up to `kib` kibibytes.
     pub const fn new(depth: usize, kib: usize) -> Tuning {

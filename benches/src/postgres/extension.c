@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include <sys/mman.h>
 #include <time.h>
 
 #include "access/htup_details.h"
@@ -18,10 +17,6 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "varatt.h"
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
 
 PG_MODULE_MAGIC;
 
@@ -159,29 +154,14 @@ time_compaction(PG_FUNCTION_ARGS)
 	return timing(start_ns, sum);
 }
 
-/*
- * Faults in the shared memory, so that no timing pays for it. On request it also moves it to huge
- * pages, which gives what huge_pages = on does without a change to the machine's settings.
- */
-PG_FUNCTION_INFO_V1(prepare_memory);
+/* Faults in the shared buffers, so that no timing pays for it. */
+PG_FUNCTION_INFO_V1(touch_buffers);
 Datum
-prepare_memory(PG_FUNCTION_ARGS)
+touch_buffers(PG_FUNCTION_ARGS)
 {
-	const Size	huge = 2 << 20;
-	char	   *end = BufferBlocks + (Size) NBuffers * BLCKSZ;
-	char	   *start = (char *) TYPEALIGN(huge, BufferBlocks);
-	bool		ok = true;
-
-	if (PG_GETARG_BOOL(0))
-	{
-		/* A range can be collapsed once one page of it is present. */
-		for (volatile char *at = start; at + huge <= end; at += huge)
-			(void) *at;
-		ok = madvise(start, TYPEALIGN_DOWN(huge, end - start), MADV_COLLAPSE) == 0;
-	}
-	for (volatile char *at = BufferBlocks; at < end; at += PG_IO_ALIGN_SIZE)
-		(void) *at;
-	PG_RETURN_BOOL(ok);
+	for (Size at = 0; at < (Size) NBuffers * BLCKSZ; at += PG_IO_ALIGN_SIZE)
+		(void) ((volatile char *) BufferBlocks)[at];
+	PG_RETURN_VOID();
 }
 
 /* Drops a relation's pages from the shared buffers. */

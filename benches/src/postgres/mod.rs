@@ -8,4 +8,4 @@ mod process;
 mod server;
 
 pub use cluster::Cluster;
-pub use server::{Checksums, IoMethod, Memory, Server, Settings};
+pub use server::{Checksums, IoMethod, Server, Settings};

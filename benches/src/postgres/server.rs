@@ -5,12 +5,13 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::Cluster;
 use super::process::{Postmaster, Session, hand_over, run};
 use crate::measure::status_bytes;
+use crate::peers::ceiling;
 use crate::{Sample, data};
 
 /// PostgreSQL's `io_method`.
@@ -31,15 +32,6 @@ pub enum Checksums {
     Off,
 }
 
-/// What backs the shared buffers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Memory {
-    /// What PostgreSQL gets by itself: huge pages only if the machine has reserved some.
-    Default,
-    /// Transparent huge pages, forced by our extension. Needs Linux 6.1.
-    HugePages,
-}
-
 /// What differs between servers. All use direct I/O, one process and no JIT.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -49,18 +41,11 @@ pub struct Settings {
     pub buffers_mib: u64,
     /// Whether it verifies pages.
     pub checksums: Checksums,
-    /// What backs its buffers.
-    pub memory: Memory,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Settings {
-            io_method: IoMethod::Worker,
-            buffers_mib: 128,
-            checksums: Checksums::On,
-            memory: Memory::Default,
-        }
+        Settings { io_method: IoMethod::Worker, buffers_mib: 128, checksums: Checksums::On }
     }
 }
 
@@ -79,7 +64,7 @@ const FUNCTIONS: &[&str] = &[
     "time_stream(regclass, bytea) RETURNS text",
     "time_catalog_lookups(bytea) RETURNS text",
     "time_compaction(bytea, int) RETURNS text",
-    "prepare_memory(bool) RETURNS bool",
+    "touch_buffers() RETURNS void",
     "evict(regclass) RETURNS void",
 ];
 
@@ -129,11 +114,18 @@ impl Server {
             session
                 .query(&format!("CREATE FUNCTION {function} AS 'extension' LANGUAGE c STRICT"))?;
         }
-        let huge = settings.memory == Memory::HugePages;
-        let prepared = session.query(&format!("SELECT prepare_memory({huge})"))?;
-        ensure!(prepared == "t", "the kernel would not move PostgreSQL's buffers to huge pages");
+        session.query("SELECT touch_buffers()")?;
         let backend = session.query("SELECT pg_backend_pid()")?;
         Ok(Server { session: RefCell::new(session), postmaster, scratch, backend, settings })
+    }
+
+    /// Starts a server for each I/O method that this machine allows.
+    pub fn start_each_method(cluster: &Cluster, settings: Settings) -> Result<Vec<Server>> {
+        let methods = [IoMethod::Worker].into_iter();
+        let methods = methods.chain(ceiling::is_available().then_some(IoMethod::Uring));
+        methods
+            .map(|io_method| Server::start(cluster, Settings { io_method, ..settings }))
+            .collect()
     }
 
     /// Runs statements and returns their rows, one to a line, with `|` between columns.
@@ -194,7 +186,7 @@ impl Server {
         let (ns, answer) = row.split_once(' ').context("a timing is two numbers")?;
         let wall = Duration::from_nanos(ns.parse()?);
         // What the call spent outside its own timing went on fetching its argument.
-        let cpu = sample.cpu.saturating_sub(sample.wall.saturating_sub(wall));
+        let cpu = sample.cpu.map(|cpu| cpu.saturating_sub(sample.wall.saturating_sub(wall)));
         Ok(Sample { wall, cpu, answer: Some(answer.parse()?), ..sample })
     }
 
@@ -203,7 +195,7 @@ impl Server {
         let start = Instant::now();
         let rows = self.query(sql)?;
         let wall = start.elapsed();
-        let cpu = self.postmaster.cpu_time()?.saturating_sub(cpu_before);
+        let cpu = Some(self.postmaster.cpu_time()?.saturating_sub(cpu_before));
         let peak_bytes = status_bytes(&self.backend, "VmHWM")?;
         Ok((rows, Sample { wall, cpu, peak_bytes, answer: None }))
     }

@@ -1,5 +1,15 @@
 //! The benchmarks, in the order in which `docs/benchmarks.md` shows them.
 
+pub mod asynchronous;
+pub mod cached;
+pub mod cold;
+pub mod held;
+pub mod ledger;
+pub mod matrix;
+pub mod memory;
+pub mod patterns;
+pub mod writes;
+
 use anyhow::Result;
 
 use crate::Judge;
@@ -14,4 +24,27 @@ pub struct Section {
 }
 
 /// Every section.
-pub const ALL: &[Section] = &[];
+pub const ALL: &[Section] = &[
+    Section { name: "cached", run: cached::run },
+    Section { name: "threads", run: cached::threads },
+    Section { name: "held", run: held::run },
+    Section { name: "ledger", run: ledger::run },
+    Section { name: "branches", run: ledger::branches },
+    Section { name: "memory", run: memory::run },
+    Section { name: "cold-sequential", run: cold::sequential },
+    Section { name: "cold-random", run: cold::random },
+    Section { name: "async", run: asynchronous::run },
+    Section { name: "simulated", run: patterns::simulated },
+    Section { name: "restraint", run: patterns::restraint },
+    Section { name: "dense-patterns", run: patterns::dense },
+    Section { name: "scattered-patterns", run: patterns::scattered },
+    Section { name: "cached-patterns", run: patterns::cached },
+    Section { name: "writes", run: writes::run },
+    Section { name: "engines", run: matrix::engines },
+    Section { name: "kernel-cached", run: matrix::kernel_cached },
+    Section { name: "page-sizes", run: matrix::page_sizes },
+    Section { name: "pools", run: matrix::pools },
+    Section { name: "files", run: matrix::files },
+    Section { name: "large", run: matrix::large },
+    Section { name: "replay", run: matrix::replay },
+];

@@ -1,0 +1,136 @@
+//! What a policy model reads from: a device's arithmetic, or an I/O engine.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use pageio::{Buffer, Caching, Completion, Device, Engine, File, Mode, OpenOptions, Request, Wait};
+
+use crate::data::PAGE;
+
+/// The number of a read, counted from 0.
+pub type Ticket = usize;
+
+/// Somewhere to send reads.
+pub trait Disk {
+    /// Starts reading `pages` pages from `block`.
+    fn issue(&mut self, block: u64, pages: usize) -> Ticket;
+
+    /// Whether a read has finished.
+    fn is_done(&mut self, ticket: Ticket) -> Result<bool>;
+
+    /// Waits for a read, and says whether it had to.
+    fn wait(&mut self, ticket: Ticket) -> Result<bool>;
+}
+
+/// How long a read of `bytes` holds a device's channel.
+pub fn channel_time(device: Device, bytes: usize) -> Duration {
+    Duration::from_nanos_u128(device.channel_ps(bytes) / 1000)
+}
+
+/// The timing of a simulated device without its bytes, which makes a model's run quick.
+#[derive(Debug)]
+pub struct Timing {
+    device: Device,
+    channel_free: Duration,
+    done: Vec<Duration>,
+    /// The virtual time.
+    pub now: Duration,
+    /// The reads' times in flight, added up.
+    pub in_flight: Duration,
+}
+
+impl Timing {
+    /// An idle device at time 0.
+    pub fn new(device: Device) -> Timing {
+        let zero = Duration::ZERO;
+        Timing { device, channel_free: zero, done: Vec::new(), now: zero, in_flight: zero }
+    }
+}
+
+impl Disk for Timing {
+    fn issue(&mut self, _: u64, pages: usize) -> Ticket {
+        self.channel_free =
+            self.channel_free.max(self.now) + channel_time(self.device, pages * PAGE);
+        let done = self.channel_free + self.device.latency;
+        self.in_flight += done - self.now;
+        self.done.push(done);
+        self.done.len() - 1
+    }
+
+    fn is_done(&mut self, ticket: Ticket) -> Result<bool> {
+        Ok(self.done[ticket] <= self.now)
+    }
+
+    fn wait(&mut self, ticket: Ticket) -> Result<bool> {
+        let waited = !self.is_done(ticket)?;
+        self.now = self.now.max(self.done[ticket]);
+        Ok(waited)
+    }
+}
+
+/// A file behind an engine. Reads go to a few buffers that are used again and again.
+pub struct EngineDisk {
+    engine: Arc<dyn Engine>,
+    file: Arc<File>,
+    staged: Vec<Request>,
+    completions: Vec<Completion>,
+    spare: Vec<Vec<Buffer>>,
+    done: Vec<bool>,
+}
+
+impl EngineDisk {
+    /// Opens `path` for direct I/O where it can.
+    pub fn open(engine: Arc<dyn Engine>, path: &Path) -> Result<EngineDisk> {
+        let options = OpenOptions { mode: Mode::Read, caching: Caching::Auto, alignment: 4096 };
+        let file = Arc::new(File::open(path, options)?);
+        let (staged, completions, spare, done) = Default::default();
+        Ok(EngineDisk { engine, file, staged, completions, spare, done })
+    }
+
+    fn collect(&mut self, wait: Wait) -> Result<()> {
+        if !self.staged.is_empty() {
+            self.engine.submit(&mut self.staged);
+        }
+        self.engine.collect(&mut self.completions, wait);
+        for completion in self.completions.drain(..) {
+            self.done[completion.tag() as usize] = true;
+            let (result, buffer) = completion.into_parts();
+            self.spare[result? / PAGE].extend(buffer);
+        }
+        Ok(())
+    }
+}
+
+impl Disk for EngineDisk {
+    fn issue(&mut self, block: u64, pages: usize) -> Ticket {
+        self.spare.resize_with(self.spare.len().max(pages + 1), Vec::new);
+        let buffer = self.spare[pages].pop().unwrap_or_else(|| Buffer::zeroed(pages * PAGE));
+        let ticket = self.done.len();
+        self.done.push(false);
+        self.staged.push(Request::read(
+            self.file.clone(),
+            block * PAGE as u64,
+            buffer,
+            ticket as u64,
+        ));
+        ticket
+    }
+
+    fn is_done(&mut self, ticket: Ticket) -> Result<bool> {
+        if !self.done[ticket] {
+            self.collect(Wait::No)?;
+        }
+        Ok(self.done[ticket])
+    }
+
+    fn wait(&mut self, ticket: Ticket) -> Result<bool> {
+        self.collect(Wait::No)?;
+        let waited = !self.done[ticket];
+        while !self.done[ticket] {
+            self.collect(Wait::ForOne)?;
+        }
+        Ok(waited)
+    }
+}

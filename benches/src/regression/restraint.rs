@@ -1,0 +1,46 @@
+//! Looking ahead no further than is useful. Each function returns its figure and the target.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use pageio::Device;
+use read_stream::ReadStream;
+use replay::{Fit, Pattern};
+
+use super::disk::channel_time;
+use super::simulated::open;
+use crate::data::{PAGE, scattered};
+
+const FILE_PAGES: u64 = 100_000;
+
+/// The most pages that a fresh stream has read, over all patterns and devices, when it is stopped
+/// after `wanted` pages.
+pub fn stopped_after(wanted: u64) -> Result<(u64, u64)> {
+    let mut most = 0;
+    for (_, device) in Device::PROFILES {
+        for (_, pattern) in Pattern::NAMED {
+            let (file, _) = open(device, FILE_PAGES)?;
+            let pages = pattern.blocks(Fit::file(FILE_PAGES)).map(|block| (file.page(block), ()));
+            let mut stream = ReadStream::new(file.pool(), pages);
+            for _ in 0..wanted {
+                stream.next_page()?;
+            }
+            most = most.max(stream.stats().pages_read);
+        }
+    }
+    Ok((most, if wanted == 1 { 1 } else { 2 * wanted + 2 }))
+}
+
+/// The average depth for a consumer that spends `work` on each random page.
+pub fn slow_consumer(device: Device, work: Duration) -> Result<(f64, f64)> {
+    let (file, simulator) = open(device, FILE_PAGES)?;
+    let pages = scattered(5000, FILE_PAGES).into_iter().map(|block| (file.page(block), ()));
+    let mut stream = ReadStream::new(file.pool(), pages);
+    let start_ns = file.pool().now_ns();
+    while stream.next_page()?.is_some() {
+        simulator.advance(work);
+    }
+    let depth = stream.stats().depth_ns as f64 / (file.pool().now_ns() - start_ns) as f64;
+    let needed = (device.latency + channel_time(device, PAGE)).div_duration_f64(work);
+    Ok((depth, 2.0 * needed + 2.0))
+}

@@ -1,0 +1,169 @@
+//! A client's bookkeeping by itself: the refcount search and the resource owner's forget.
+
+use std::hint::black_box;
+use std::panic::Location;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use bufmgr::internals::{Owner, RefCounts};
+
+use super::held::{Release, STEPS, steps};
+use crate::peers::ledgers::{EarlyExit, SearchAndSwap};
+use crate::{Contest, Judge, Table, Target, measure};
+
+type Steps = [(u16, u16)];
+type Kernel = fn(u16, &Steps) -> u64;
+
+/// Takes `held` pins in `state` and then runs the steps. Adds up what `release` returns.
+fn drive<S, T: Copy>(
+    mut state: S,
+    held: u16,
+    steps: &Steps,
+    acquire: impl Fn(&mut S, u32) -> T,
+    release: impl Fn(&mut S, T) -> u64,
+) -> u64 {
+    // As in a real client, the state lives in memory between calls.
+    let state = black_box(&mut state);
+    let mut pins: Vec<_> = (0..held).map(|frame| acquire(state, frame.into())).collect();
+    let mut sum = 0;
+    for &(place, frame) in steps {
+        let pin = &mut pins[usize::from(place)];
+        sum += release(state, *pin);
+        *pin = acquire(state, frame.into());
+    }
+    sum
+}
+
+fn simd(held: u16, steps: &Steps) -> u64 {
+    let acquire = |counts: &mut RefCounts, frame| (frame, counts.acquire(frame).0);
+    drive(RefCounts::default(), held, steps, acquire, |counts, (frame, place)| {
+        counts.release(frame, place).into()
+    })
+}
+
+fn early_exit(held: u16, steps: &Steps) -> u64 {
+    let acquire = |counts: &mut EarlyExit, frame| (frame, counts.acquire(frame)).0;
+    drive(EarlyExit::default(), held, steps, acquire, |counts, frame| counts.release(frame).into())
+}
+
+fn by_slot(held: u16, steps: &Steps) -> u64 {
+    let remember = |owner: &mut Owner<u32>, frame| owner.remember(frame, 0, Location::caller());
+    drive(Owner::default(), held, steps, remember, |owner, slot| owner.forget(slot).into())
+}
+
+fn search_and_swap(held: u16, steps: &Steps) -> u64 {
+    let remember = |owner: &mut SearchAndSwap, frame| {
+        owner.remember(frame);
+        frame
+    };
+    drive(SearchAndSwap::default(), held, steps, remember, |owner, frame| {
+        owner.forget(frame).into()
+    })
+}
+
+struct Case {
+    work: &'static str,
+    held: u16,
+    release: Release,
+    /// Ours, then the conventional way.
+    kernels: [(&'static str, Kernel); 2],
+}
+
+const COUNTS: [(&str, Kernel); 2] = [("SIMD search", simd), ("early-exit search", early_exit)];
+const OWNERS: [(&str, Kernel); 2] =
+    [("forget by slot", by_slot), ("search and swap", search_and_swap)];
+
+const CASES: [Case; 6] = [
+    Case { work: "Count, 1 held", held: 1, release: Release::Oldest, kernels: COUNTS },
+    Case { work: "Count, 8 held, any order", held: 8, release: Release::Random, kernels: COUNTS },
+    Case {
+        work: "Count, 64 held, oldest first",
+        held: 64,
+        release: Release::Oldest,
+        kernels: COUNTS,
+    },
+    Case { work: "Forget, 1 held", held: 1, release: Release::Oldest, kernels: OWNERS },
+    Case { work: "Forget, 8 held, any order", held: 8, release: Release::Random, kernels: OWNERS },
+    Case {
+        work: "Forget, 32 held, oldest first",
+        held: 32,
+        release: Release::Oldest,
+        kernels: OWNERS,
+    },
+];
+
+/// In time.
+pub fn run(judge: &mut dyn Judge) -> Result<()> {
+    for Case { work, held, release, kernels } in CASES {
+        let steps = steps(held, release);
+        let mut contest = Contest::new(work, STEPS, "pin").rounds(11);
+        for (name, kernel) in kernels {
+            let steps = &steps;
+            contest = contest.peer(name, Target::None, move || measure(|| Ok(kernel(held, steps))));
+        }
+        judge.run(contest)?;
+    }
+    Ok(())
+}
+
+/// Tells a `compare branches` under cachegrind which case and kernel to run, as `CASE KERNEL`. A
+/// kernel number past the last runs everything but the kernel.
+const UNDER_CACHEGRIND: &str = "FOREREAD_BENCH_KERNEL";
+
+/// Instructions and simulated branch misses of one such process.
+fn cachegrind(case: usize, kernel: usize) -> Result<[f64; 2]> {
+    let counts = tempfile::NamedTempFile::new()?;
+    let output = Command::new("valgrind")
+        .args(["--tool=cachegrind", "--cache-sim=no", "--branch-sim=yes"])
+        .arg(format!("--cachegrind-out-file={}", counts.path().display()))
+        .arg(std::env::current_exe()?)
+        .arg("branches")
+        .env(UNDER_CACHEGRIND, format!("{case} {kernel}"))
+        .env_remove("FOREREAD_PG_BIN")
+        .output()?;
+    ensure!(output.status.success(), "valgrind: {}", String::from_utf8_lossy(&output.stderr));
+    let counts = std::fs::read_to_string(counts.path())?;
+    let line = |name| {
+        let line = counts.lines().find_map(|line| line.strip_prefix(name));
+        line.map(str::split_whitespace).with_context(|| format!("cachegrind wrote no {name}"))
+    };
+    let total = |names: &[&str]| -> Result<f64> {
+        let events = line("events:")?.zip(line("summary:")?);
+        events.filter(|(event, _)| names.contains(event)).map(|(_, n)| Ok(n.parse::<f64>()?)).sum()
+    };
+    Ok([total(&["Ir"])?, total(&["Bcm", "Bim"])?])
+}
+
+/// In instructions and simulated branch misses, if valgrind is installed. For `compare` alone.
+pub fn branches(judge: &mut dyn Judge) -> Result<()> {
+    if let Ok(choice) = std::env::var(UNDER_CACHEGRIND) {
+        let (case, kernel) = choice.split_once(' ').context(UNDER_CACHEGRIND)?;
+        let case = CASES.get(case.parse::<usize>()?).context(UNDER_CACHEGRIND)?;
+        let steps = black_box(steps(case.held, case.release));
+        black_box(
+            case.kernels.get(kernel.parse::<usize>()?).map(|(_, run)| run(case.held, &steps)),
+        );
+        return Ok(());
+    }
+    if Command::new("valgrind").arg("--version").output().is_err() {
+        eprintln!("valgrind is not installed, so branch misses are not counted");
+        return Ok(());
+    }
+    let mut table = Table::new(&["Work", "Contender", "Instructions", "Simulated branch misses"]);
+    for (index, case) in CASES.iter().enumerate().filter(|(_, case)| case.held > 1) {
+        let around = cachegrind(index, case.kernels.len())?;
+        for (kernel, (name, _)) in case.kernels.iter().enumerate() {
+            let counts = cachegrind(index, kernel)?;
+            let per_pin = |event: usize| (counts[event] - around[event]).max(0.0) / STEPS as f64;
+            let work = if kernel == 0 { format!("{}, per pin", case.work) } else { String::new() };
+            table.row([
+                work,
+                name.to_string(),
+                format!("{:.0}", per_pin(0)),
+                format!("{:.3}", per_pin(1)),
+            ]);
+        }
+    }
+    judge.show(table);
+    Ok(())
+}
