@@ -161,9 +161,7 @@ impl ReadLog {
 
     /// The client's last event.
     pub(crate) fn finish(&mut self, core: &Core, pages: u64, first_uses: u64) {
-        if pages + self.stats.reads == 0
-            || !tracing::event_enabled!(target: "foreread", Level::DEBUG)
-        {
+        if !tracing::event_enabled!(target: "foreread", Level::DEBUG) {
             return;
         }
         self.open_mail();
