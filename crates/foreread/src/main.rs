@@ -1,3 +1,59 @@
-//! The `foreread` command.
+//! The `foreread` command: arguments in, results out. `docs/command.md` is its manual.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod options;
+mod output;
+mod progress;
+mod replay;
+mod report;
+mod runs;
+mod sweep;
+mod workload;
+
+use std::process::ExitCode;
+use std::{fmt, io};
+
+use clap::{Parser, Subcommand};
+
+/// Reads files through Foreread's buffer pool and read stream, and explains where the time went.
+#[derive(Parser)]
+#[command(version, after_help = "Start with `foreread demo`. Each command has its own --help.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Replay(replay::Replay),
+    Sweep(sweep::Sweep),
+    Report(report::Report),
+}
+
+/// Arguments that parse but cannot be right. The command exits with 2, as when they do not parse.
+#[derive(Debug)]
+struct Usage(String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Replay(replay) => replay.run(),
+        Command::Sweep(sweep) => sweep.run(),
+        Command::Report(report) => report.run(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    if io_errors.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("error: {error:#}"));
+    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}

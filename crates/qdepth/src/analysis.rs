@@ -115,7 +115,7 @@ impl Analysis {
                 run.advance(client.get_mut(), record.now_ns);
                 match event {
                     Event::Finished(own) => run.close(client.remove(), Some(own)),
-                    _ => run.apply(client.get_mut(), event),
+                    _ => run.apply(client.get_mut(), record),
                 }
             }
         }
@@ -177,9 +177,9 @@ impl Run {
         }
     }
 
-    fn apply(&mut self, client: &mut Client, event: Event<'_>) {
+    fn apply(&mut self, client: &mut Client, record: &Record<'_>) {
         let mut levels = client.levels;
-        match event {
+        match record.event {
             Event::File { path, direct } => client.file = self.file_number(path, direct),
             Event::Issued { block, pages, depth, distance, .. } => {
                 levels = Levels { depth: depth.into(), distance: distance.into(), ..levels };
@@ -199,6 +199,9 @@ impl Run {
             }
             Event::Completed { pages, latency_ns, depth, ok, .. } => {
                 levels.depth = depth.into();
+                // Another client may have collected it some time before this one heard of it.
+                let late_ns = client.now_ns - record.now_ns;
+                client.seen.depth_ns = client.seen.depth_ns.saturating_sub(late_ns);
                 self.reads_failed += u64::from(!ok);
                 self.latencies.add(pages, latency_ns);
             }

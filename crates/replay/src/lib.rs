@@ -12,11 +12,13 @@
 
 #![forbid(unsafe_code)]
 
+mod driver;
 mod list;
 mod pattern;
 mod shuffle;
 mod workload;
 
+pub use driver::{Outcome, Replay, warm};
 pub use list::{ListError, read_list};
 pub use pattern::{Blocks, Direction, Fit, Pattern, UnknownPattern};
 pub use workload::Workload;

@@ -1,0 +1,147 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use bufmgr::{Error, Pool};
+use clap::{Args, value_parser};
+use pageio::{Caching, Device, EngineKind, Simulator};
+use read_stream::Depth;
+
+use crate::Usage;
+use crate::output::note;
+
+/// No engine keeps more reads in flight.
+const MAX_DEPTH: usize = 4096;
+
+const DEFAULT_POOL: &str = "256MiB";
+
+/// The engine, the pool and the device.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Engine and pool")]
+pub struct Setup {
+    /// The I/O engine: auto, uring, threads, tokio-uring or sync. auto falls back and says why
+    #[arg(long, value_name = "ENGINE", default_value = "auto")]
+    pub io: EngineKind,
+    /// Insist on direct I/O, which is the default where the file system takes it
+    #[arg(long, conflicts_with = "buffered")]
+    pub direct: bool,
+    /// Read through the kernel's cache
+    #[arg(long)]
+    pub buffered: bool,
+    /// Pool memory, as 256KiB, 64MiB or 2GiB; 16 frames are enough to work
+    #[arg(long, value_name = "SIZE", default_value = DEFAULT_POOL, value_parser = parse_size)]
+    pub pool: usize,
+    /// Read the file's bytes with a simulated device's timing: nvme, cloud, remote, or
+    /// LATENCY,IOPS,MB/s as in 2ms,8000,500
+    #[arg(long, value_name = "DEVICE")]
+    pub device: Option<Device>,
+}
+
+/// A pool, and its engine if that is simulated.
+pub struct Rig {
+    pub pool: Pool,
+    pub simulator: Option<Arc<Simulator>>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        let pool = parse_size(DEFAULT_POOL).expect("the default is a size");
+        Self { io: EngineKind::Auto, direct: false, buffered: false, pool, device: None }
+    }
+}
+
+impl Setup {
+    /// A fresh pool on a fresh engine.
+    pub fn rig(&self, page_size: usize) -> Result<Rig> {
+        let simulator = self.device.map(|device| Arc::new(Simulator::new(device)));
+        let builder = Pool::builder().page_size(page_size).memory(self.pool);
+        let builder = match &simulator {
+            Some(simulator) => builder.engine(simulator.clone()),
+            None => builder.io(self.io),
+        };
+        match builder.build() {
+            Ok(pool) => Ok(Rig { pool, simulator }),
+            Err(error @ Error::PageSize { .. }) => {
+                Err(Usage(format!("--page-size: {error}")).into())
+            }
+            Err(error @ Error::PoolSize { .. }) => Err(Usage(format!("--pool: {error}")).into()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn caching(&self) -> Caching {
+        if self.direct {
+            Caching::Direct
+        } else if self.buffered || self.device.is_some() {
+            // A simulator's timing does not depend on where it gets the bytes, and this is quicker.
+            Caching::Buffered
+        } else {
+            Caching::Auto
+        }
+    }
+
+    /// Says where the pool is not what the options asked for.
+    pub fn explain(&self, pool: &Pool, why_buffered: Option<&str>) {
+        let engine = pool.engine();
+        if let Some(why) = &engine.fallback {
+            note(format_args!(
+                "note: using {}, because io_uring is unavailable: {why}",
+                engine.name
+            ));
+        }
+        if let (Caching::Auto, Some(why)) = (self.caching(), why_buffered) {
+            note(format_args!("note: using buffered I/O: {why}"));
+        }
+        if engine.simulated && self.io != EngineKind::Auto {
+            note(format_args!("note: --io {} has no effect with --device", self.io));
+        }
+    }
+}
+
+/// The options of a command that reads once, or a few times, and records it.
+#[derive(Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    pub setup: Setup,
+
+    /// Keep exactly N reads in flight where there is work for them, or let the stream choose
+    #[arg(long, value_name = "N|auto", default_value = "auto", value_parser = parse_depth)]
+    #[arg(help_heading = "Look-ahead")]
+    pub depth: Depth,
+    /// Use no stream: pin each page when it is needed
+    #[arg(long, help_heading = "Look-ahead")]
+    pub no_readahead: bool,
+    /// Do not prefetch upcoming pages into the CPU's cache
+    #[arg(long, help_heading = "Look-ahead")]
+    pub no_cpu_prefetch: bool,
+
+    /// Stop after N pages or rows
+    #[arg(long, value_name = "N", help_heading = "Runs")]
+    pub limit: Option<u64>,
+    /// Run N times on one pool, so that later runs are cached
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    #[arg(help_heading = "Runs")]
+    pub repeat: u32,
+    /// Write one JSON object a line, one for each run; - is standard output
+    #[arg(long, value_name = "FILE", help_heading = "Runs")]
+    pub stats: Option<PathBuf>,
+    /// Record the runs for `foreread report`, dropping nothing
+    #[arg(long, value_name = "FILE", help_heading = "Runs")]
+    pub trace: Option<PathBuf>,
+}
+
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok();
+    size.and_then(|size| size.as_u64().try_into().ok())
+        .ok_or_else(|| "expected a size such as 512B, 256KiB, 64MiB or 2GiB".into())
+}
+
+fn parse_depth(text: &str) -> Result<Depth, String> {
+    match text.parse() {
+        Ok(depth @ 1..=MAX_DEPTH) => Ok(Depth::Fixed(depth)),
+        _ if text == "auto" => Ok(Depth::Auto),
+        _ => Err(format!("expected auto, or a number from 1 to {MAX_DEPTH}")),
+    }
+}

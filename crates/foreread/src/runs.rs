@@ -1,0 +1,153 @@
+//! What is kept of each run: its summary, its line of `--stats`, and its events in `--trace`.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bufmgr::{Pool, ReadStats};
+use qdepth::units::{count, duration, megabytes_per_second, percent, ratio};
+use qdepth::{Recording, WhenBehind};
+use read_stream::Depth;
+use serde::Serialize;
+use tracing::subscriber::DefaultGuard;
+use tracing_subscriber::prelude::*;
+
+use crate::options::RunOptions;
+use crate::output::{self, Output, cannot_write, note};
+
+/// What one run did.
+pub struct Run {
+    pub elapsed_ns: u64,
+    pub stats: ReadStats,
+    pub direct: bool,
+    pub why_buffered: Option<String>,
+    pub rows: Option<u64>,
+    pub crc32: Option<u32>,
+}
+
+/// A line of `--stats`.
+#[derive(Serialize)]
+struct Line {
+    engine: &'static str,
+    direct: bool,
+    simulated: bool,
+    elapsed_ns: u64,
+    pages: u64,
+    hits: u64,
+    reads: u64,
+    pages_read: u64,
+    pages_unused: u64,
+    waits: u64,
+    wait_ns: u64,
+    submits: u64,
+    avg_depth: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crc32: Option<u32>,
+}
+
+/// Records this thread's events until it is finished.
+pub struct Trace<'a> {
+    subscriber: DefaultGuard,
+    recording: Recording,
+    path: &'a Path,
+}
+
+impl<'a> Trace<'a> {
+    pub fn start(Output { file, path }: Output<'a>) -> Result<Self> {
+        let (layer, recording) =
+            qdepth::record(file, WhenBehind::Wait).with_context(|| cannot_write(path))?;
+        let subscriber = tracing_subscriber::registry().with(layer).set_default();
+        Ok(Self { subscriber, recording, path })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        drop(self.subscriber);
+        self.recording.finish().with_context(|| cannot_write(self.path))
+    }
+}
+
+/// The runs of one command. Make each run's streams and clients after this, and drop them before
+/// [`Runs::finish`], so that the trace has them whole.
+pub struct Runs<'a> {
+    options: &'a RunOptions,
+    stats: Option<Output<'a>>,
+    trace: Option<Trace<'a>>,
+    recorded: u32,
+}
+
+impl<'a> Runs<'a> {
+    /// Opens `--stats` and `--trace`, which may not be one of `inputs`.
+    pub fn start(options: &'a RunOptions, inputs: &[&Path]) -> Result<Self> {
+        let paths = [options.stats.as_deref(), options.trace.as_deref()];
+        let [stats, trace] = output::create(paths, inputs)?;
+        Ok(Self { options, stats, trace: trace.map(Trace::start).transpose()?, recorded: 0 })
+    }
+
+    pub fn record(&mut self, pool: &Pool, run: &Run) -> Result<()> {
+        let (engine, stats) = (pool.engine(), run.stats);
+        if self.recorded == 0 {
+            self.explain(pool, run);
+        }
+        self.recorded += 1;
+        let line = Line {
+            engine: engine.name,
+            direct: run.direct,
+            simulated: engine.simulated,
+            elapsed_ns: run.elapsed_ns,
+            pages: stats.pages,
+            hits: stats.hits,
+            reads: stats.reads,
+            pages_read: stats.pages_read,
+            pages_unused: stats.pages_unused,
+            waits: stats.waits,
+            wait_ns: stats.wait_ns,
+            submits: stats.submits,
+            avg_depth: ratio(stats.depth_ns, run.elapsed_ns),
+            rows: run.rows,
+            crc32: run.crc32,
+        };
+        if let Some(out) = &mut self.stats {
+            let json = serde_json::to_string(&line)? + "\n";
+            out.write(|file| file.write_all(json.as_bytes()))?;
+        }
+        note(line.summary(pool.page_size()));
+        Ok(())
+    }
+
+    fn explain(&self, pool: &Pool, run: &Run) {
+        self.options.setup.explain(pool, run.why_buffered.as_deref());
+        let (engine, Depth::Fixed(depth)) = (pool.engine(), self.options.depth) else { return };
+        if self.options.no_readahead {
+            note("note: --depth has no effect with --no-readahead");
+        } else if depth > engine.max_depth {
+            note(format_args!("note: {} goes no deeper than {}", engine.name, engine.max_depth));
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.trace.map_or(Ok(()), Trace::finish)
+    }
+}
+
+impl Line {
+    fn summary(&self, page_size: usize) -> String {
+        let rows = self.rows.map_or(String::new(), |rows| format!("{} rows from ", count(rows)));
+        let via = match (self.simulated, self.direct) {
+            (true, _) => "a simulated device, virtual time".into(),
+            (false, true) => format!("{}, direct", self.engine),
+            (false, false) => format!("{}, buffered", self.engine),
+        };
+        format!(
+            "{rows}{} pages in {} ({via}): {} hits, {} reads at {:.0} MB/s, depth {:.1}, waited {}",
+            count(self.pages),
+            duration(self.elapsed_ns),
+            count(self.hits),
+            count(self.reads),
+            megabytes_per_second(self.pages_read * page_size as u64, self.elapsed_ns),
+            self.avg_depth,
+            percent(ratio(self.wait_ns, self.elapsed_ns)),
+        )
+    }
+}
