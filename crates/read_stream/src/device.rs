@@ -7,7 +7,7 @@
 //! The unloaded latency is the least one seen. When a device gets slower that figure is stale, and
 //! its latency looks like queueing. The two can be told apart: queueing follows the depth. So when
 //! the depth changes and the latency does not, that latency becomes the unloaded one. Now and then
-//! the cap is halved or doubled for a round, to put the question.
+//! the cap is cut or doubled for a round, to put the question.
 
 use bufmgr::ahead::FinishedRead;
 
@@ -41,6 +41,8 @@ struct Load {
 pub(crate) struct Device {
     cap: usize,
     unloaded_ns: u64,
+    /// What `unloaded_ns` was after the last capped round.
+    judged_ns: u64,
     round: Round,
     /// An earlier capped round, to compare with.
     anchor: Option<Load>,
@@ -52,6 +54,7 @@ impl Device {
         Self {
             cap: BATCH_READS as usize,
             unloaded_ns: u64::MAX,
+            judged_ns: 0,
             round: Round::default(),
             anchor: None,
             capped_rounds: 0,
@@ -116,8 +119,11 @@ impl Device {
             return;
         }
         self.capped_rounds += 1;
+        // The device has got faster, and the queue may be hiding by how much.
+        let judged_ns = std::mem::replace(&mut self.judged_ns, self.unloaded_ns);
+        let sped_up = self.unloaded_ns < judged_ns - judged_ns / 4;
         self.cap = match self.capped_rounds % (2 * ROUNDS_BETWEEN_PROBES) {
-            0 if busy > batch => (target / 2).max(2),
+            turn if (turn == 0 || sped_up) && busy > batch => (target / 3).max(2),
             ROUNDS_BETWEEN_PROBES if target < BATCH_READS as usize => 2 * target,
             _ => target.max(self.cap - self.cap / 4 - 1),
         };

@@ -206,7 +206,8 @@ impl<A: Access> Issuer<A> {
             };
             let dry = self.plan_up_to(cursor.pool(), feed, wanted.min(most_entries));
             let planned = feed.entries.len();
-            let end = if dry || self.vigil == 0 {
+            let all_wanted = ramp.is_hinted() && planned >= ramp.entries();
+            let end = if dry || all_wanted || self.vigil == 0 {
                 planned
             } else {
                 planned - self.reach.min(planned / 2)

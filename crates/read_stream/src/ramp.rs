@@ -34,6 +34,10 @@ impl Ramp {
         self.expected = self.used.saturating_add(pages);
     }
 
+    pub(crate) fn is_hinted(&self) -> bool {
+        self.used < self.expected
+    }
+
     /// Pages still expected, or else what the scan has earned since the hint ran out.
     #[inline(always)]
     fn limit(&self, earn: impl FnOnce(u64) -> u64) -> usize {

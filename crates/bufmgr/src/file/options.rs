@@ -110,7 +110,7 @@ impl FileOptions<Writable> {
     /// covers it. On an error the page stays dirty.
     ///
     /// Under [`WritePolicy::Steal`] any pin can come to run it, so do not pin while holding a lock
-    /// that it takes.
+    /// that it takes. It may run when every frame is dirty, so pin beforehand any page that it needs.
     pub fn before_write(
         mut self,
         hook: impl Fn(u64, &[u8]) -> Result<(), HookError> + Send + Sync + 'static,

@@ -1,0 +1,84 @@
+//! A small pool on a simulated device, and files whose pages say which they are.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use bufmgr::{
+    Caching, File, FileOptions, Pool, Writable, WritePolicy,
+    pageio::{Device, Simulator},
+};
+
+pub const PAGE: usize = 512;
+
+pub fn page_of(stamp: u64) -> Vec<u8> {
+    stamp.to_le_bytes().repeat(PAGE / 8)
+}
+
+pub fn pages(blocks: std::ops::Range<u64>) -> Vec<u8> {
+    blocks.flat_map(page_of).collect()
+}
+
+pub struct Rig {
+    pub pool: Pool,
+    pub device: Arc<Simulator>,
+    dir: tempfile::TempDir,
+}
+
+impl Rig {
+    pub fn new(frames: usize) -> Self {
+        let device = Arc::new(Simulator::new(Device::NVME).with_log());
+        let pool = Self::builder(frames).engine(device.clone()).build().unwrap();
+        Self { pool, device, dir: tempfile::tempdir().unwrap() }
+    }
+
+    /// The pool is on the default engine, and `device` is unused.
+    pub fn real(frames: usize) -> Self {
+        let pool = Self::builder(frames).pin_timeout(Duration::from_secs(20)).build().unwrap();
+        Self { pool, ..Self::new(1) }
+    }
+
+    fn builder(frames: usize) -> bufmgr::PoolBuilder {
+        Pool::builder().page_size(PAGE).memory(frames * PAGE).pin_timeout(Duration::from_millis(20))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> PathBuf {
+        std::fs::write(self.path(name), bytes).unwrap();
+        self.path(name)
+    }
+
+    pub fn on_disk(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn file(&self, name: &str, count: u64) -> File {
+        self.pool.open(self.write(name, &pages(0..count)), read_only()).unwrap()
+    }
+
+    pub fn writable(&self, name: &str, count: u64, policy: WritePolicy) -> File<Writable> {
+        self.pool.open(self.write(name, &pages(0..count)), writable(policy)).unwrap()
+    }
+}
+
+pub fn read_only() -> FileOptions {
+    FileOptions::read_only().caching(Caching::Buffered)
+}
+
+pub fn writable(policy: WritePolicy) -> FileOptions<Writable> {
+    FileOptions::writable(policy).caching(Caching::Buffered)
+}
+
+/// Pins each block, checks that it holds its own number, and gives the count of hits.
+pub fn touch<A: bufmgr::Access>(file: &File<A>, blocks: impl IntoIterator<Item = u64>) -> u64 {
+    let client = file.pool().client();
+    for block in blocks {
+        assert_eq!(*client.pin(file.page(block)).unwrap().read(), page_of(block));
+    }
+    client.stats().hits
+}
+
+pub fn stamp(file: &File<Writable>, block: u64, stamp: u64) {
+    file.pool().pin(file.page(block)).unwrap().write().unwrap().copy_from_slice(&page_of(stamp));
+}

@@ -1,0 +1,80 @@
+use std::{
+    pin::pin,
+    task::{Context, Waker},
+    time::Duration,
+};
+
+use bufmgr::{Error, WritePolicy};
+
+use crate::rig::*;
+
+fn one_thread() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().build().unwrap()
+}
+
+#[test]
+fn many_tasks_read_and_write_through_a_tiny_pool() {
+    let many_threads =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(3).build().unwrap();
+    for runtime in [one_thread(), many_threads] {
+        let rig = Rig::real(8);
+        let file = rig.writable("a", 200, WritePolicy::Steal);
+        let spawn = |task: u64| {
+            let file = file.clone();
+            runtime.spawn(async move {
+                for block in (task..200).step_by(50) {
+                    let page = file.pool().pin_async(file.page(block)).await.unwrap();
+                    assert_eq!(*page.read_async().await, page_of(block));
+                    page.write_async().await.unwrap().copy_from_slice(&page_of(block + 1000));
+                }
+            })
+        };
+        for task in (0..50).map(spawn).collect::<Vec<_>>() {
+            runtime.block_on(task).unwrap();
+        }
+        file.close().unwrap();
+        assert_eq!(rig.on_disk("a"), pages(1000..1200));
+    }
+}
+
+#[test]
+fn a_task_waits_for_a_latch_without_blocking_its_holder() {
+    let rig = Rig::new(2);
+    let file = rig.writable("a", 1, WritePolicy::Steal);
+    let page = rig.pool.pin(file.page(0)).unwrap();
+    let runtime = one_thread();
+    runtime.block_on(async {
+        let mut bytes = page.write_async().await.unwrap();
+        let other = page.clone();
+        let reader = tokio::spawn(async move { other.read_async().await.to_vec() });
+        tokio::task::yield_now().await;
+        assert!(!reader.is_finished());
+        bytes.copy_from_slice(&page_of(5));
+        drop(bytes);
+        assert_eq!(reader.await.unwrap(), page_of(5));
+    });
+}
+
+#[test]
+fn a_task_in_a_fully_pinned_pool_gets_an_error() {
+    let rig = Rig::new(1);
+    let file = rig.file("a", 2);
+    let _held = rig.pool.pin(file.page(0)).unwrap();
+    let error = one_thread().block_on(rig.pool.pin_async(file.page(1))).unwrap_err();
+    assert!(
+        matches!(error, Error::Exhausted { waited, .. } if waited >= Duration::from_millis(20))
+    );
+}
+
+#[test]
+fn a_dropped_future_leaves_no_pin() {
+    let rig = Rig::real(4);
+    let file =
+        rig.pool.open(rig.write("a", &pages(0..50)), bufmgr::FileOptions::read_only()).unwrap();
+    for block in 0..50 {
+        let _ = pin!(rig.pool.pin_async(file.page(block)))
+            .poll(&mut Context::from_waker(Waker::noop()));
+        assert_eq!(rig.pool.usage().pinned, 0);
+    }
+    touch(&file, 0..50);
+}

@@ -1,0 +1,6 @@
+//! The stream, through its public API.
+
+mod delivery;
+mod policy;
+mod rig;
+mod sharing;

@@ -1,0 +1,204 @@
+//! How much is read, and when; in counts and virtual time.
+
+use std::time::Duration;
+
+use bufmgr::pageio::Device;
+use read_stream::{Depth, Options, ReadStream};
+
+use crate::rig::*;
+
+const FRAMES: usize = 1 << 16;
+const NO_WORK: Duration = Duration::ZERO;
+
+fn average_depth<T>(
+    stream: &mut ReadStream<Blocks>,
+    run: impl FnOnce(&mut ReadStream<Blocks>) -> T,
+) -> f64 {
+    let (before, start) = (stream.stats(), stream.pool().now_ns());
+    run(stream);
+    (stream.stats() - before).depth_ns as f64 / (stream.pool().now_ns() - start) as f64
+}
+
+/// The time that `device` needs for `reads` small reads.
+fn floor(device: Device, reads: u32) -> Duration {
+    Duration::from_secs(1) * reads / device.iops as u32
+}
+
+#[test]
+fn a_stream_stopped_early_has_read_little() {
+    for pages in (1..40).chain([100, 333, 1000]) {
+        let lists: [Vec<u64>; 3] = [
+            (0..9000).collect(),
+            scattered().take(9000).collect(),
+            (0..9000).map(|it| it % 8 * 5000 + it / 8).collect(),
+        ];
+        for blocks in lists {
+            let rig = Rig::new(Device::REMOTE, FRAMES);
+            let file = rig.sparse();
+            let mut stream = stream(&file, blocks);
+            rig.consume(&mut stream, pages, NO_WORK);
+            let most = if pages == 1 { 1 } else { 2 * pages as u64 + 2 };
+            assert!(stream.stats().pages_read <= most, "{}", stream.stats());
+        }
+    }
+}
+
+#[test]
+fn a_slow_consumer_keeps_the_queue_shallow_and_hardly_waits() {
+    for (_, device) in Device::PROFILES {
+        for need in [0.1, 1.0, 3.0, 10.0] {
+            let rig = Rig::new(device, FRAMES);
+            let file = rig.sparse();
+            let mut stream = stream(&file, scattered().take(3000));
+            let work = (device.latency + floor(device, 1)).div_f64(need);
+            let mut elapsed = Duration::ZERO;
+            let depth =
+                average_depth(&mut stream, |stream| elapsed = rig.consume(stream, 2000, work));
+            assert!(depth <= 2.0 * need + 2.0, "{device:?}: {depth} for {need}");
+            assert!(
+                stream.stats().pages_unused as f64 <= 2.0 * need + 2.0,
+                "{need}: {}",
+                stream.stats()
+            );
+            assert!(elapsed <= work * 2000 + device.latency * 10, "{device:?} {need}: {elapsed:?}");
+        }
+    }
+}
+
+#[test]
+fn depth_follows_a_device_that_changes_mid_scan() {
+    let disk = Device::new(Duration::from_millis(8), 150, 150);
+    let rig = Rig::new(Device::NVME, FRAMES);
+    let file = rig.sparse();
+    let mut stream = stream(&file, scattered());
+    for device in [
+        Device::NVME,
+        Device::REMOTE,
+        Device::CLOUD,
+        disk,
+        Device::REMOTE,
+        Device::NVME,
+        Device::CLOUD,
+    ] {
+        rig.device.set_device(device);
+        rig.consume(&mut stream, 4000, NO_WORK);
+        let mut elapsed = Duration::ZERO;
+        let depth =
+            average_depth(&mut stream, |stream| elapsed = rig.consume(stream, 4000, NO_WORK));
+        let knee = device.latency.as_secs_f64() * device.iops as f64 + 1.0;
+        assert!(elapsed <= floor(device, 4000).mul_f64(1.1), "{device:?}: {elapsed:?}");
+        assert!(depth <= 4.0 * knee + 2.0, "{device:?}: {depth}");
+    }
+}
+
+#[test]
+fn hits_do_not_collapse_the_depth() {
+    for hits in [1, 7, 63, 200] {
+        let rig = Rig::new(Device::CLOUD, FRAMES);
+        let file = rig.sparse();
+        let blocks =
+            scattered().take(2000).flat_map(|block| std::iter::repeat_n(1, hits).chain([block]));
+        let elapsed = rig.consume(&mut stream(&file, blocks), usize::MAX, NO_WORK);
+        assert!(
+            elapsed <= floor(Device::CLOUD, 2000) + 15 * Device::CLOUD.latency,
+            "{hits}: {elapsed:?}"
+        );
+    }
+}
+
+#[test]
+fn reads_are_combined_in_any_order() {
+    let orders: [fn(u64) -> u64; 4] = [
+        |it| it,
+        |it| 50_000 - it,
+        |it| it % 8 * 20_000 + it / 8,
+        |it| it / 3 + [2, 0, 1][it as usize % 3],
+    ];
+    for order in orders {
+        let rig = Rig::new(Device::CLOUD, FRAMES);
+        let file = rig.sparse();
+        let mut stream = stream(&file, (0..50_000).map(order));
+        rig.consume(&mut stream, usize::MAX, NO_WORK);
+        let stats = stream.stats();
+        assert!(stats.pages_read / stats.reads >= 100 && stats.pages_unused == 0, "{stats}");
+    }
+}
+
+#[test]
+fn a_fixed_depth_is_kept() {
+    for depth in [1, 2, 7, 100] {
+        let rig = Rig::new(Device::REMOTE, FRAMES);
+        let file = rig.sparse();
+        let options = Options::default().depth(Depth::Fixed(depth));
+        let mut stream =
+            ReadStream::with_options(&rig.pool, source(&file, scattered().take(4000)), options);
+        let average = average_depth(&mut stream, |stream| rig.consume(stream, 3000, NO_WORK));
+        assert!(average > 0.99 * depth as f64, "{average}");
+        assert_eq!(rig.device.counters().max_in_flight, depth as u64);
+    }
+}
+
+#[test]
+fn a_batch_or_a_hint_takes_one_round_trip() {
+    let rig = Rig::new(Device::REMOTE, FRAMES);
+    let file = rig.sparse();
+    let mut batch =
+        ReadStream::batch(&rig.pool, scattered().take(40).map(|block| (file.page(block), ())));
+    assert!(rig.consume(&mut batch, usize::MAX, NO_WORK) < 2 * Device::REMOTE.latency);
+
+    let mut hinted = stream(&file, scattered().skip(40).take(1000));
+    hinted.expect(30);
+    assert!(rig.consume(&mut hinted, 30, NO_WORK) < 2 * Device::REMOTE.latency);
+    assert_eq!(hinted.stats().pages_read, 30);
+}
+
+#[test]
+fn reset_and_drop_do_not_wait() {
+    let rig = Rig::new(Device::REMOTE, FRAMES);
+    let file = rig.sparse();
+    let mut stream = stream(&file, scattered().take(1000));
+    rig.consume(&mut stream, 100, NO_WORK);
+    let now = rig.pool.now_ns();
+    stream.reset();
+    drop(stream);
+    assert!(rig.pool.usage().under_io > 0);
+    assert_eq!((rig.pool.now_ns(), rig.pool.usage().pinned), (now, 0));
+}
+
+#[test]
+fn a_reset_remembers_how_scans_went() {
+    let rig = Rig::new(Device::CLOUD, FRAMES);
+    let file = rig.sparse();
+    let mut blocks = scattered();
+    let mut stream = stream(&file, []);
+    let mut rescan = |offered, used| {
+        stream.reset();
+        *stream.source_mut() = source(&file, blocks.by_ref().take(offered));
+        let before = stream.stats();
+        let elapsed = rig.consume(&mut stream, used, NO_WORK);
+        (elapsed, (stream.stats() - before).pages_read)
+    };
+    // Short scans that are used whole come to be read in one go.
+    let whole: Vec<_> = (0..10).map(|_| rescan(8, usize::MAX).0).collect();
+    assert!(
+        whole[0] > 3 * Device::CLOUD.latency && whole[9] < 2 * Device::CLOUD.latency,
+        "{whole:?}"
+    );
+    // After one scan that stops at once, nothing more is wasted.
+    rescan(3000, usize::MAX);
+    rescan(500, 1);
+    assert_eq!((0..10).map(|_| rescan(500, 1).1).sum::<u64>(), 10);
+}
+
+#[test]
+fn look_ahead_into_the_source_is_bounded() {
+    let rig = Rig::new(Device::NVME, 4096);
+    let file = rig.sparse();
+    let pulled = std::cell::Cell::new(0);
+    let endless = scattered().cycle().inspect(|_| pulled.update(|it| it + 1));
+    let mut stream = ReadStream::new(&rig.pool, endless.map(|block| (file.page(block), ())));
+    for used in 1..=30_000 {
+        stream.advance().unwrap();
+        assert!(pulled.get() - used <= (8 * (used - 1)).min(1 << 16));
+    }
+}
