@@ -1,1 +1,16 @@
 //! Range scans and bulk build of B-trees in PostgreSQL's format.
+#![allow(dead_code, rustdoc::broken_intra_doc_links)]
+
+mod build;
+mod format;
+mod key;
+mod level;
+mod range;
+
+pub use build::BTreeBuilder;
+pub use format::meta::Root;
+pub use format::node::Node;
+pub use format::tuple::{IndexTuple, MAX_COLUMNS, MAX_ENTRY_SIZE};
+pub use heapam::Error;
+pub use key::{Compare, CompareFn, Key, KeyColumn, Nulls, Order};
+pub use range::KeyRange;

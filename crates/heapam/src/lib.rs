@@ -4,8 +4,10 @@
 mod error;
 mod format;
 mod ids;
+mod scan;
 mod simd;
 mod visibility;
+mod write;
 
 pub use error::{Damage, Error, HookError, PageError};
 pub use format::checksum::{page_checksum, seal_page};
@@ -16,10 +18,13 @@ pub use format::tuple::{MAX_TUPLE_SIZE, Tuple};
 pub use format::value::{Compression, ToastPointer, Value};
 pub use format::{PAGE_SIZE, SEGMENT_PAGES};
 pub use ids::{MultiXactId, Tid, Xid};
+pub use scan::direction::Direction;
 pub use visibility::judge::{Chain, Judge, Loops};
 pub use visibility::rows::PageRows;
 pub use visibility::snapshot::Snapshot;
 pub use visibility::transactions::{SerializableHook, Status, Transaction, Transactions};
+pub use write::bulk_file::LoadOptions;
+pub use write::load::HeapLoader;
 
 /// What an index in PostgreSQL's format shares with a heap. Only an index's author needs it.
 pub mod layout {
@@ -29,4 +34,5 @@ pub mod layout {
         init_page, push_item,
     };
     pub use crate::format::value::{Contents, encode_nulls, encode_values};
+    pub use crate::write::bulk_file::BulkFile;
 }

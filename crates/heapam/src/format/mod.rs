@@ -3,6 +3,7 @@
 
 pub(crate) mod checksum;
 pub(crate) mod compact;
+pub(crate) mod map;
 pub(crate) mod page;
 pub(crate) mod schema;
 pub(crate) mod slotted;
@@ -19,4 +20,11 @@ pub const SEGMENT_PAGES: u64 = (1 << 30) / PAGE_SIZE as u64;
 #[inline]
 pub const fn aligned(len: usize) -> usize {
     (len + 7) & !7
+}
+
+/// The name of one of a relation's other files.
+pub(crate) fn with_suffix(path: &std::path::Path, suffix: &str) -> std::path::PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }

@@ -1,0 +1,56 @@
+//! Page 0, which says where the root is.
+
+use heapam::layout::{HEADER_SIZE, SlottedPage, init_meta_page};
+use heapam::{Damage, PAGE_SIZE};
+
+use super::node::{Links, META, SPECIAL_SIZE};
+use super::word_at;
+
+const MAGIC: u32 = 0x05_3162;
+const VERSION: u32 = 4;
+/// More than a tree of 2³² pages with two children to a page has.
+const MAX_LEVEL: u32 = 64;
+
+/// Where descents start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Root {
+    /// The page.
+    pub block: u32,
+    /// Its level; leaves are at 0.
+    pub level: u32,
+}
+
+impl Root {
+    /// Reads a meta page. An index that never had an entry has no root.
+    pub fn parse(bytes: &[u8]) -> Result<Option<Root>, Damage> {
+        let not_a_btree = Damage::page(0, "it is not a B-tree's meta page");
+        let page = SlottedPage::parse(bytes, 0, SPECIAL_SIZE).map_err(|_| not_a_btree)?;
+        let [magic, version, true_root, _, block, level] =
+            std::array::from_fn(|index| word_at(page.bytes(), HEADER_SIZE + 4 * index));
+        if magic != MAGIC || Links::of(page.bytes()).flags & META == 0 {
+            return Err(not_a_btree);
+        }
+        if version != VERSION {
+            return Err(Damage::page(0, "the B-tree is not of version 4; rebuild it with REINDEX"));
+        }
+        // The second pair skips upper levels that have shrunk to one page.
+        if level > MAX_LEVEL || (block == 0) != (true_root == 0) {
+            return Err(Damage::page(0, "the root's address is invalid"));
+        }
+        Ok((block != 0).then_some(Root { block, level }))
+    }
+}
+
+/// The meta page of a tree. `deduplicated` says that equal keys are always equal bytes.
+pub(crate) fn meta_page(root: Option<Root>, deduplicated: bool) -> [u8; PAGE_SIZE] {
+    let Root { block, level } = root.unwrap_or(Root { block: 0, level: 0 });
+    let (deleted_pages, padding, heap_rows_unknown) = (0, 0, -1.0f64);
+    let words = [MAGIC, VERSION, block, level, block, level, deleted_pages, padding];
+    let mut contents = words.map(u32::to_le_bytes).concat();
+    contents.extend(heap_rows_unknown.to_le_bytes());
+    contents.extend(u64::from(deduplicated).to_le_bytes());
+    let mut page = [0; PAGE_SIZE];
+    init_meta_page(&mut page, SPECIAL_SIZE, &contents);
+    Links { left: 0, right: 0, level: 0, flags: META }.store(&mut page);
+    page
+}

@@ -1,0 +1,186 @@
+//! Ranges of keys, and where in the index they start and end.
+
+use std::cmp::Ordering;
+use std::ops::{Bound, Range};
+
+use heapam::{Direction, Error, PageError, Schema};
+use smallvec::SmallVec;
+
+use crate::{IndexTuple, Key, KeyColumn, Node, Nulls, Order};
+
+/// The entries to scan: equalities on leading columns, then bounds on the next.
+///
+/// ```
+/// use btree::KeyRange;
+/// use std::ops::Bound::{Excluded, Included};
+///
+/// // shop = 7 AND day >= 100 AND day < 200
+/// let range = KeyRange::all().equal(7).between(Included(100.into()), Excluded(200.into()));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyRange {
+    equal: SmallVec<[Key; 2]>,
+    lower: Bound<Key>,
+    upper: Bound<Key>,
+}
+
+impl KeyRange {
+    /// Every entry, those with nulls included.
+    #[inline]
+    pub fn all() -> KeyRange {
+        KeyRange { equal: SmallVec::new(), lower: Bound::Unbounded, upper: Bound::Unbounded }
+    }
+
+    /// Requires the first column that has no equality yet to equal `key`.
+    #[must_use]
+    #[inline]
+    pub fn equal(mut self, key: impl Into<Key>) -> KeyRange {
+        self.equal.push(key.into());
+        self
+    }
+
+    /// Bounds the column after the equalities. `lower` is the smaller value, on a descending column
+    /// too. As in SQL, a null is within no bound.
+    #[must_use]
+    #[inline]
+    pub fn between(self, lower: Bound<Key>, upper: Bound<Key>) -> KeyRange {
+        KeyRange { lower, upper, ..self }
+    }
+}
+
+/// A place between two entries: just before, or just after, all that start with some keys.
+#[derive(Clone)]
+struct Cut {
+    /// The key that follows the range's equalities.
+    last: Option<Key>,
+    after_equals: bool,
+}
+
+/// One end of a [`Span`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    Left,
+    Right,
+}
+
+impl End {
+    /// Where a scan in `direction` starts.
+    pub fn behind(direction: Direction) -> End {
+        if direction == Direction::Forward { End::Left } else { End::Right }
+    }
+}
+
+/// A [`KeyRange`] as two cuts in the order of one index.
+#[derive(Clone)]
+pub(crate) struct Span {
+    equal: SmallVec<[Key; 2]>,
+    cuts: [Cut; 2],
+}
+
+impl Span {
+    pub fn all() -> Span {
+        let cut = |after_equals| Cut { last: None, after_equals };
+        Span { equal: SmallVec::new(), cuts: [cut(false), cut(true)] }
+    }
+
+    pub fn new(range: KeyRange, keys: &[KeyColumn]) -> Result<Span, Error> {
+        let KeyRange { equal, lower, upper } = range;
+        for (index, key) in equal.iter().enumerate() {
+            check(keys, index, key)?;
+        }
+        let mut bounded = None;
+        for bound in [&lower, &upper] {
+            if let Bound::Included(key) | Bound::Excluded(key) = bound {
+                if *key == Key::Null {
+                    return Err(Error::Invalid("NULL cannot be a bound".to_owned()));
+                }
+                bounded = Some(check(keys, equal.len(), key)?);
+            }
+        }
+        let Some(column) = bounded else { return Ok(Span { equal, ..Span::all() }) };
+        let (left, right) =
+            if column.order == Order::Descending { (upper, lower) } else { (lower, upper) };
+        let cut = |bound, is_right: bool| match bound {
+            Bound::Included(key) => Cut { last: Some(key), after_equals: is_right },
+            Bound::Excluded(key) => Cut { last: Some(key), after_equals: !is_right },
+            Bound::Unbounded if (column.nulls == Nulls::Last) == is_right => {
+                Cut { last: Some(Key::Null), after_equals: !is_right }
+            }
+            Bound::Unbounded => Cut { last: None, after_equals: is_right },
+        };
+        Ok(Span { equal, cuts: [cut(left, false), cut(right, true)] })
+    }
+
+    /// One end, ready to be compared with the tuples of an index that has these keys.
+    #[inline]
+    pub fn edge<'a>(&'a self, end: End, keys: &'a [KeyColumn], schema: &'a Schema) -> Edge<'a> {
+        Edge { equal: &self.equal, cut: &self.cuts[end as usize], keys, schema }
+    }
+}
+
+fn check<'a>(keys: &'a [KeyColumn], index: usize, key: &Key) -> Result<&'a KeyColumn, Error> {
+    let Some(column) = keys.get(index) else {
+        return Err(Error::Invalid(format!("the range has more keys than the index's {index}")));
+    };
+    if *key != Key::Null && matches!(key, Key::Int(_)) != column.is_integer() {
+        let compare = &column.compare;
+        return Err(Error::Invalid(format!("key {index} compares as {compare:?}, unlike {key:?}")));
+    }
+    Ok(column)
+}
+
+/// A cut, and what it takes to compare tuples with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Edge<'a> {
+    equal: &'a [Key],
+    cut: &'a Cut,
+    keys: &'a [KeyColumn],
+    schema: &'a Schema,
+}
+
+impl Edge<'_> {
+    /// Whether `tuple` is to the left of the cut.
+    #[inline]
+    pub fn is_after(&self, tuple: IndexTuple<'_>) -> Result<bool, PageError> {
+        let wanted = self.equal.iter().chain(&self.cut.last);
+        for ((key, column), stored) in wanted.zip(self.keys).zip(tuple.values(self.schema)) {
+            match column.locate(stored?, key.probe()).map_err(PageError::Hook)? {
+                Ordering::Equal => {}
+                side => return Ok(side == Ordering::Less),
+            }
+        }
+        Ok(self.cut.after_equals)
+    }
+
+    /// Whether the cut lies beyond `node`, to its right.
+    #[inline]
+    pub fn is_beyond(&self, node: Node<'_>) -> Result<bool, PageError> {
+        node.high_key()?.map_or(Ok(node.is_removed()), |high_key| self.is_after(high_key))
+    }
+
+    /// The first of `slots` that is to the right of the cut, or their end.
+    pub fn position(&self, node: Node<'_>, slots: Range<u16>) -> Result<u16, PageError> {
+        let Range { mut start, mut end } = slots;
+        if self.equal.is_empty() && self.cut.last.is_none() {
+            return Ok(if self.cut.after_equals { end } else { start });
+        }
+        while start < end {
+            let middle = start.midpoint(end);
+            if self.is_after(node.tuple(middle)?)? {
+                start = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+        Ok(start)
+    }
+
+    /// As [`position`](Self::position), but quicker if the answer is near the start.
+    pub fn position_near(&self, node: Node<'_>, slots: Range<u16>) -> Result<u16, PageError> {
+        let near = slots.start + 15;
+        if near < slots.end && !self.is_after(node.tuple(near)?)? {
+            return self.position(node, slots.start..near);
+        }
+        self.position(node, slots)
+    }
+}

@@ -1,0 +1,305 @@
+//! Writes a new relation from first page to last, and publishes it whole or not at all.
+//!
+//! The pages never enter a pool: nobody can want them before they are published, so caching them
+//! would only evict pages that somebody does want.
+//!
+//! 1. Pages gather in large buffers, several of which are being written while the next one fills.
+//! 2. Every file has a temporary name, and is removed if the writer is dropped.
+//! 3. Publishing syncs them all, names the later segments and the map, syncs the directory, and
+//!    only then names the first file, by which the relation is opened. It replaces no file.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pageio::{self, Buffer, Caching, Completion, Engine, EngineKind, File, Mode, Request, Wait};
+use tempfile::TempPath;
+
+use crate::format::map::MAP_SUFFIX;
+use crate::format::with_suffix;
+use crate::{Error, PAGE_SIZE, SEGMENT_PAGES, seal_page};
+
+const BUFFER_PAGES: usize = 128;
+const WRITES_IN_FLIGHT: usize = 8;
+
+/// How a heap is loaded or an index built.
+#[derive(Clone, Default)]
+pub struct LoadOptions {
+    fill_percent: Option<u8>,
+    caching: Caching,
+    engine: Option<Arc<dyn Engine>>,
+}
+
+impl LoadOptions {
+    /// How full to make each page, from 10 to 100. The default is 100 for a heap, where free space
+    /// is what lets updates be HOT, and 90 for a B-tree.
+    #[must_use]
+    pub fn fill_percent(self, percent: u8) -> Self {
+        LoadOptions { fill_percent: Some(percent), ..self }
+    }
+
+    /// Whether to write past the kernel's cache. By default, where the file system allows it.
+    #[must_use]
+    pub fn caching(self, caching: Caching) -> Self {
+        LoadOptions { caching, ..self }
+    }
+
+    /// The engine to write through, which nothing else may use meanwhile, a pool included. By
+    /// default the writer starts its own.
+    #[must_use]
+    pub fn engine(self, engine: Arc<dyn Engine>) -> Self {
+        LoadOptions { engine: Some(engine), ..self }
+    }
+
+    /// The bytes to leave free on each page, for a writer whose default is `default_percent`.
+    pub fn reserved_bytes(&self, default_percent: u8) -> Result<usize, Error> {
+        match self.fill_percent.unwrap_or(default_percent) {
+            percent @ 10..=100 => Ok(PAGE_SIZE * usize::from(100 - percent) / 100),
+            percent => Err(Error::invalid(format!("a fill of {percent}% is not from 10 to 100"))),
+        }
+    }
+}
+
+/// A file under its temporary name.
+struct Draft {
+    file: Arc<File>,
+    temporary: TempPath,
+    name: PathBuf,
+}
+
+/// A relation that is being written. After an error, every later call fails alike.
+pub struct BulkFile {
+    engine: Arc<dyn Engine>,
+    caching: Caching,
+    path: PathBuf,
+    segments: Vec<Draft>,
+    map: Option<Draft>,
+    filling: Buffer,
+    spare: Vec<Buffer>,
+    in_flight: usize,
+    pages: u32,
+    failure: Option<Error>,
+}
+
+impl BulkFile {
+    /// Starts the relation `path`. Neither it nor a leftover segment or map of it may exist.
+    pub fn create(path: &Path, options: &LoadOptions) -> Result<BulkFile, Error> {
+        for name in ["", ".1", MAP_SUFFIX].map(|suffix| with_suffix(path, suffix)) {
+            if name.symlink_metadata().is_ok() {
+                let cause = io::Error::new(io::ErrorKind::AlreadyExists, "the file already exists");
+                return Err(io_error(&name, cause));
+            }
+        }
+        let engine = match &options.engine {
+            Some(engine) => engine.clone(),
+            None => EngineKind::Auto.start().map_err(|cause| engine_error(path, cause))?,
+        };
+        let mut bulk = BulkFile {
+            engine,
+            caching: options.caching,
+            path: path.to_owned(),
+            segments: Vec::new(),
+            map: None,
+            filling: new_buffer(path, BUFFER_PAGES)?,
+            spare: Vec::new(),
+            in_flight: 0,
+            pages: 0,
+            failure: None,
+        };
+        bulk.segments.push(bulk.draft("")?);
+        Ok(bulk)
+    }
+
+    /// The block that [`page`](Self::page) will be.
+    #[inline]
+    pub fn block(&self) -> u32 {
+        self.pages
+    }
+
+    /// Fails if an earlier call did.
+    #[inline]
+    pub fn check(&self) -> Result<(), Error> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// The next page, to be filled in. It starts with arbitrary contents.
+    #[inline]
+    pub fn page(&mut self) -> &mut [u8; PAGE_SIZE] {
+        &mut pages_of(&mut self.filling)[self.pages as usize % BUFFER_PAGES]
+    }
+
+    /// Seals the page that [`page`](Self::page) gave, and moves on to the next.
+    pub fn advance(&mut self) -> Result<(), Error> {
+        self.check()?;
+        let block = self.pages;
+        seal_page(self.page(), block);
+        let result = match block.checked_add(1) {
+            None => Err(Error::invalid("a relation has at most 4,294,967,295 pages")),
+            Some(pages) => {
+                self.pages = pages;
+                if (pages as usize).is_multiple_of(BUFFER_PAGES) { self.rotate() } else { Ok(()) }
+            }
+        };
+        self.failure = result.clone().err();
+        result
+    }
+
+    /// Publishes the relation. `first`, if given, replaces page 0, as an index's meta page must.
+    pub fn finish(mut self, first: Option<&[u8; PAGE_SIZE]>) -> Result<(), Error> {
+        self.check()?;
+        let left = self.pages as usize % BUFFER_PAGES;
+        if left > 0 {
+            let mut buffer = new_buffer(&self.path, left)?;
+            pages_of(&mut buffer).copy_from_slice(&pages_of(&mut self.filling)[..left]);
+            self.write_last_pages(buffer)?;
+        }
+        self.settle(0)?;
+        if let Some(first) = first {
+            self.write_from_start(self.segments[0].file.clone(), &[*first])?;
+        }
+        let last_pages = u64::from(self.pages) - (self.segments.len() as u64 - 1) * SEGMENT_PAGES;
+        self.resize_last_segment(last_pages)?;
+        self.publish()
+    }
+
+    /// Writes the heap's visibility map, to be published with it.
+    pub(crate) fn write_map(&mut self, pages: &[[u8; PAGE_SIZE]]) -> Result<(), Error> {
+        let draft = self.draft(MAP_SUFFIX)?;
+        let file = self.map.insert(draft).file.clone();
+        self.write_from_start(file, pages)
+    }
+
+    fn draft(&self, suffix: &str) -> Result<Draft, Error> {
+        let name = with_suffix(&self.path, suffix);
+        let temporary = tempfile::Builder::new()
+            .prefix(".loading-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(directory_of(&name))
+            .map_err(|cause| io_error(&name, cause))?
+            .into_temp_path();
+        let options =
+            pageio::OpenOptions { mode: Mode::Write, caching: self.caching, alignment: PAGE_SIZE };
+        let file = File::open(&temporary, options).map_err(|cause| engine_error(&name, cause))?;
+        Ok(Draft { file: Arc::new(file), temporary, name })
+    }
+
+    /// Starts writing the full buffer, and takes an idle one.
+    fn rotate(&mut self) -> Result<(), Error> {
+        self.settle(WRITES_IN_FLIGHT - 1)?;
+        let idle = self.spare.pop().map_or_else(|| new_buffer(&self.path, BUFFER_PAGES), Ok)?;
+        let full = std::mem::replace(&mut self.filling, idle);
+        self.write_last_pages(full)
+    }
+
+    fn write_last_pages(&mut self, buffer: Buffer) -> Result<(), Error> {
+        let first = u64::from(self.pages) - (buffer.len() / PAGE_SIZE) as u64;
+        let (segment, offset) = ((first / SEGMENT_PAGES) as usize, first % SEGMENT_PAGES);
+        if segment == self.segments.len() {
+            self.segments.push(self.draft(&format!(".{segment}"))?);
+        }
+        // File systems run writes that lengthen a file one at a time, so lengthen it in advance.
+        if offset == 0 || offset.is_power_of_two() {
+            self.resize_last_segment((offset * 2).max(BUFFER_PAGES as u64))?;
+        }
+        let file = self.segments[segment].file.clone();
+        self.start(Request::write(file, offset * PAGE_SIZE as u64, buffer, 0));
+        Ok(())
+    }
+
+    fn write_from_start(
+        &mut self,
+        file: Arc<File>,
+        pages: &[[u8; PAGE_SIZE]],
+    ) -> Result<(), Error> {
+        let mut buffer = new_buffer(&self.path, pages.len())?;
+        for ((copy, page), block) in pages_of(&mut buffer).iter_mut().zip(pages).zip(0..) {
+            *copy = *page;
+            seal_page(copy, block);
+        }
+        self.run(Request::write(file, 0, buffer, 0))
+    }
+
+    fn resize_last_segment(&mut self, pages: u64) -> Result<(), Error> {
+        let file = self.segments[self.segments.len() - 1].file.clone();
+        self.run(Request::set_len(file, pages * PAGE_SIZE as u64, 0))
+    }
+
+    fn start(&mut self, request: Request) {
+        self.in_flight += 1;
+        self.engine.submit(&mut vec![request]);
+    }
+
+    /// Runs `request` alone: after all that was started before, and to its end.
+    fn run(&mut self, request: Request) -> Result<(), Error> {
+        self.settle(0)?;
+        self.start(request);
+        self.settle(0)
+    }
+
+    /// Waits until at most `limit` requests are in flight.
+    fn settle(&mut self, limit: usize) -> Result<(), Error> {
+        let mut completions = Vec::new();
+        while self.in_flight - completions.len() > limit {
+            self.engine.collect(&mut completions, Wait::ForOne);
+        }
+        self.in_flight -= completions.len();
+        for (result, buffer) in completions.into_iter().map(Completion::into_parts) {
+            result.map_err(|cause| engine_error(&self.path, cause))?;
+            self.spare.extend(buffer.filter(|buffer| buffer.len() == self.filling.len()));
+        }
+        Ok(())
+    }
+
+    fn publish(mut self) -> Result<(), Error> {
+        let directory = File::open_directory(directory_of(&self.path))
+            .map(Arc::new)
+            .map_err(|cause| engine_error(&self.path, cause))?;
+        let mut drafts = std::mem::take(&mut self.segments);
+        drafts.extend(self.map.take());
+        for draft in &drafts {
+            self.run(Request::sync(draft.file.clone(), 0))?;
+        }
+        // Until the end, dropping these takes the names away again.
+        let mut named = Vec::new();
+        while let Some(Draft { temporary, name, .. }) = drafts.pop() {
+            if drafts.is_empty() && !named.is_empty() {
+                self.run(Request::sync(directory.clone(), 0))?;
+            }
+            let absolute = std::path::absolute(&name).map_err(|cause| io_error(&name, cause))?;
+            temporary.persist_noclobber(&name).map_err(|cause| io_error(&name, cause.error))?;
+            named.insert(0, TempPath::try_from_path(absolute).map_err(|e| io_error(&name, e))?);
+        }
+        self.run(Request::sync(directory, 0))?;
+        named.iter_mut().for_each(|name| name.disable_cleanup(true));
+        Ok(())
+    }
+}
+
+impl Drop for BulkFile {
+    /// Leaves no completion behind in an engine that the caller may go on to use.
+    fn drop(&mut self) {
+        let _ = self.settle(0);
+    }
+}
+
+fn pages_of(buffer: &mut Buffer) -> &mut [[u8; PAGE_SIZE]] {
+    buffer.parts_mut().next().map_or(&mut [], |part| part.as_chunks_mut().0)
+}
+
+fn new_buffer(path: &Path, pages: usize) -> Result<Buffer, Error> {
+    Buffer::try_zeroed(pages * PAGE_SIZE).map_err(|cause| engine_error(path, cause))
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn io_error(path: &Path, cause: io::Error) -> Error {
+    Error::Io { path: path.to_owned(), cause: Arc::new(cause) }
+}
+
+fn engine_error(path: &Path, cause: pageio::Error) -> Error {
+    io_error(path, io::Error::new(cause.kind(), cause))
+}

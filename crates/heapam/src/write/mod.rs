@@ -1,0 +1,4 @@
+//! Making and changing heaps.
+
+pub(crate) mod bulk_file;
+pub(crate) mod load;
