@@ -1,0 +1,5 @@
+//! Gates on counts and virtual time, and checks of the benchmarks' own machinery.
+
+mod harness;
+mod models;
+mod regression;
