@@ -35,7 +35,7 @@ pub fn open(device: Device, pages: u64) -> Result<(File, Arc<Simulator>)> {
 
 /// The least time in which a device can serve a workload.
 pub fn floor(workload: &Workload, device: Device) -> Duration {
-    workload.floor(PAGE, Duration::ZERO, |bytes| channel_time(device, bytes))
+    workload.floor(device, PAGE, Duration::ZERO)
 }
 
 /// Runs one case on one device. Also returns our stream's counters.

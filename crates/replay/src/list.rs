@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-const MAX_LINE_BYTES: u64 = 64 << 10;
+const MAX_LINE_BYTES: usize = 64 << 10;
 /// How much of a bad line an error quotes.
 const QUOTED_CHARS: usize = 60;
 /// Names that are taken for a header even with no rule under them, as in CSV.
@@ -51,8 +51,8 @@ pub fn read_list(input: impl Read) -> Result<Vec<u64>, ListError> {
     // The error for a line of words, unless a rule follows and makes it a header.
     let mut unless_header = None;
     for line in 1.. {
-        bytes.clear();
-        match input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes)? as u64 {
+        read_line(&mut input, &mut bytes)?;
+        match bytes.len() {
             0 => break,
             1..=MAX_LINE_BYTES => {}
             _ => return Err(unless_header.unwrap_or(ListError::LongLine { line })),
@@ -69,6 +69,22 @@ pub fn read_list(input: impl Read) -> Result<Vec<u64>, ListError> {
         }
     }
     unless_header.map_or(Ok(blocks), Err)
+}
+
+/// Reads through the next LF, CR LF or CR, or until the line is too long.
+fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
+    line.clear();
+    let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
+    while line.len() <= MAX_LINE_BYTES && !line.last().is_some_and(is_end) {
+        let Some(part) = input.fill_buf()?.split_inclusive(is_end).next() else { break };
+        line.extend_from_slice(part);
+        let bytes = part.len();
+        input.consume(bytes);
+    }
+    if line.ends_with(b"\r") && input.fill_buf()?.starts_with(b"\n") {
+        input.consume(1);
+    }
+    Ok(())
 }
 
 enum Line {

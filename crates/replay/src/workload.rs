@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use pageio::Device;
+
 /// The longest read that a floor assumes.
 const JOINED_BYTES: usize = 128 << 10;
 
@@ -28,20 +30,14 @@ impl Workload {
 
     /// The time to read each missing page once, neighbours joined up to 128 KiB, on a channel
     /// that is never idle; or `work` for each block, if that is longer.
-    ///
-    /// `channel_time` says how long a read of so many bytes holds the device's channel.
-    pub fn floor(
-        &self,
-        page_size: usize,
-        work: Duration,
-        channel_time: impl Fn(usize) -> Duration,
-    ) -> Duration {
-        let reading: Duration = self
+    pub fn floor(&self, device: Device, page_size: usize, work: Duration) -> Duration {
+        let reading_ps: u128 = self
             .missing()
             .chunk_by(|left, right| left + 1 == *right)
             .flat_map(|run| run.chunks((JOINED_BYTES / page_size).max(1)))
-            .map(|read| channel_time(read.len() * page_size))
+            .map(|read| device.channel_ps(read.len() * page_size))
             .sum();
-        reading.max(Duration::from_nanos_u128(work.as_nanos() * self.blocks.len() as u128))
+        let working_ns = work.as_nanos() * self.blocks.len() as u128;
+        Duration::from_nanos_u128(working_ns.max(reading_ps / 1000))
     }
 }

@@ -7,6 +7,7 @@ fn every_way_of_saving_a_list_gives_the_same_blocks() {
     for text in [
         "12\n7\n12\n",
         "12\n7\n12",
+        "12\r7\r12\r",
         "\u{feff}12\r\n7\r\n\r\n12\r\n",
         "# a comment\n  12\t\n\n\u{a0}7\n012\n",
         "(12,3)\n(7,1)\n( 12, 4 )\n",
@@ -45,7 +46,8 @@ fn a_bad_line_is_named() {
         "block 5",
         "18446744073709551616",
     ] {
-        for (before, after, number) in [("", "\n2\n", 1), ("1\n\n", "\n2\n", 3), ("1\n", "", 2)] {
+        for (before, after, number) in [("", "\n2\n", 1), ("1\r\n\r\n", "\n2\n", 3), ("1\n", "", 2)]
+        {
             match read_list(format!("{before}{bad}{after}").as_bytes()) {
                 Err(ListError::BadLine { line, text }) => assert_eq!((line, &*text), (number, bad)),
                 other => panic!("{bad:?} gave {other:?}"),

@@ -120,9 +120,12 @@ fn phases_come_in_turn() {
 fn the_floor_joins_missing_neighbours_or_is_the_work() {
     let blocks = (0..40).rev().chain([100, 100, 7]).collect();
     let workload = Workload { blocks, warm: vec![20] };
-    let channel = |bytes: usize| Duration::from_micros(1000 + bytes as u64 / 8192);
+    // A page takes 16 us, and no read less than 100.
+    let device = "1ms,10000,512".parse().unwrap();
     // 0..16, 16..20, 21..37, 37..40 and 100.
-    assert_eq!(workload.floor(8192, Duration::ZERO, channel), Duration::from_micros(5040));
-    let work = Duration::from_millis(1);
-    assert_eq!(workload.floor(8192, work, channel), Duration::from_millis(43));
+    assert_eq!(
+        workload.floor(device, 8192, Duration::ZERO),
+        Duration::from_micros(2 * 256 + 3 * 100)
+    );
+    assert_eq!(workload.floor(device, 8192, Duration::from_millis(1)), Duration::from_millis(43));
 }
