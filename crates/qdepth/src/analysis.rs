@@ -74,6 +74,7 @@ struct Run {
     consumers: HashMap<(u64, bool), Consumer, foldhash::fast::RandomState>,
     elapsed_ns: u64,
     consumer_ns: u64,
+    submit_ns: u64,
     counters: Counters,
     clients: u64,
     resets: u64,
@@ -193,7 +194,8 @@ impl Run {
                 let at_ns = self.elapsed_ns;
                 self.timeline.read(Sample { at_ns, block, pages, file: client.file });
             }
-            Event::Submitted { reads } => {
+            Event::Submitted { reads, submit_ns } => {
+                self.submit_ns.grow(submit_ns);
                 client.seen.submits += 1;
                 self.submit_sizes.add(reads.into(), 1);
             }
@@ -284,11 +286,14 @@ impl Run {
             .collect();
         let engines: Vec<EngineUse> = self.engines.into_iter().collect();
         let wait_share = ratio(self.counters.wait_ns, self.consumer_ns).min(1.0);
+        let submit_share = ratio(self.submit_ns, self.consumer_ns).min(1.0);
         let avg_depth = ratio(self.counters.depth_ns, self.elapsed_ns);
         let verdict = Verdict::new(&Evidence {
             wait_share,
+            submit_share,
             avg_depth,
             max_cap: self.max_cap,
+            buffered: self.files.iter().any(|file| !file.direct),
             queueing: self.latencies.queueing(),
             counters: &self.counters,
             stops: &stops,
@@ -305,6 +310,7 @@ impl Run {
         Report {
             verdict,
             wait_share,
+            submit_share,
             avg_depth,
             max_depth: self.max_depth,
             elapsed_ns: self.elapsed_ns,

@@ -17,7 +17,7 @@ pub(crate) enum Event<'a> {
     Opened { thread: u64, engine: &'a str, simulated: bool, page_size: u32, frames: u64 },
     File { path: &'a str, direct: bool },
     Issued { read: u64, block: u64, pages: u32, depth: u32, distance: u32 },
-    Submitted { reads: u32 },
+    Submitted { reads: u32, submit_ns: u64 },
     Completed { read: u64, pages: u32, latency_ns: u64, depth: u32, ok: bool },
     Waited { wait_ns: u64, block: u64 },
     Depth { window: u32, cap: u32 },
@@ -78,7 +78,7 @@ impl Stop {
         match self {
             Self::Consumer => "far enough ahead",
             Self::Ramp => "scan still young",
-            Self::Device => "device is full",
+            Self::Device => "more would queue",
             Self::Depth => "at the cap",
             Self::Pins => "no more frames",
             Self::Source => "no more page ids",

@@ -60,7 +60,7 @@ pub fn write_sweep_html(name: &str, sweep: &Sweep, out: impl Write) -> io::Resul
         "depths": Vec::from_iter(sweep.fixed.iter().map(|point| point.depth)),
         "speeds": Vec::from_iter(sweep.fixed.iter().map(SweepPoint::pages_per_second)),
         "auto": { "depth": sweep.auto.avg_depth, "speed": sweep.auto.pages_per_second() },
-        "table": sweep.to_string(),
+        "table": sweep.table(),
     });
     write_page("Throughput against depth", include_str!("../assets/sweep.js"), &page, out)
 }

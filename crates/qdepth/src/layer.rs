@@ -67,6 +67,7 @@ struct Fields {
     depth: u64,
     distance: u64,
     latency_ns: u64,
+    submit_ns: u64,
     window: u64,
     cap: u64,
     page_size: u64,
@@ -87,7 +88,9 @@ impl Fields {
             "issued" => {
                 Event::Issued { read, block, pages, depth, distance: narrow(self.distance) }
             }
-            "submitted" => Event::Submitted { reads: narrow(counters.reads) },
+            "submitted" => {
+                Event::Submitted { reads: narrow(counters.reads), submit_ns: self.submit_ns }
+            }
             "completed" => Event::Completed { read, pages, latency_ns, depth, ok: flag },
             "waited" => Event::Waited { wait_ns: counters.wait_ns, block },
             "depth" => Event::Depth { window: narrow(self.window), cap: narrow(self.cap) },
@@ -117,6 +120,7 @@ impl Visit for Fields {
             "depth" => &mut self.depth,
             "distance" => &mut self.distance,
             "latency_ns" => &mut self.latency_ns,
+            "submit_ns" => &mut self.submit_ns,
             "window" => &mut self.window,
             "cap" => &mut self.cap,
             "page_size" => &mut self.page_size,

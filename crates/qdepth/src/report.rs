@@ -21,6 +21,8 @@ pub struct Report {
     pub verdict: Verdict,
     /// The share of the consumers' time that they waited for pages, from 0 to 1.
     pub wait_share: f64,
+    /// The share that they spent finding frames for reads and handing them to the engine.
+    pub submit_share: f64,
     /// Reads in flight, over all clients, weighted by time.
     pub avg_depth: f64,
     /// The most reads in flight at once.
@@ -143,7 +145,7 @@ impl Report {
         Ok(analysis.finish())
     }
 
-    /// What the trace lacks, a sentence each.
+    /// What went wrong in the run or its trace, a sentence each.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.cut_short {
@@ -159,6 +161,9 @@ impl Report {
             warnings.push(format!(
                 "Clients still open at the end ({open}) are left out of pages, hits and unused pages."
             ));
+        }
+        if self.reads_failed > 0 {
+            warnings.push(format!("{} of the reads failed.", count(self.reads_failed)));
         }
         if self.clients == 0 {
             warnings.push("The trace holds no events of any client.".into());
@@ -203,13 +208,13 @@ impl Report {
             ("Clients", format!("{}, with {} resets", count(self.clients), count(self.resets))),
             ("Elapsed", duration(self.elapsed_ns)),
             ("Waits", format!("{}, for {}", count(waits), duration(wait_ns))),
+            ("Time in submits", percent(self.submit_share)),
             ("Depth", format!("{:.1} on average, {} at most", self.avg_depth, self.max_depth)),
             ("Pages delivered", count(pages)),
             ("Hits", of(hits, pages)),
             ("Pages read", format!("{}, at {} MB/s", count(pages_read), count(speed))),
             ("Read but never used", of(pages_unused, pages_read)),
             ("Reads", format!("{}, of {:.1} pages each", count(reads), ratio(pages_read, reads))),
-            ("Reads failed", count(self.reads_failed)),
             ("Reads per system call", self.reads_per_system_call(ratio(reads, submits))),
             ("Latency p50, p90", format!("{}, {}", duration(p50_ns), duration(p90_ns))),
             ("Latency p99, max", format!("{}, {}", duration(p99_ns), duration(max_ns))),

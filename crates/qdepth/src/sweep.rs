@@ -74,23 +74,28 @@ impl Sweep {
 
     /// Where the knee is and where `auto` landed.
     pub(crate) fn summary(&self) -> String {
-        let knee = match self.fixed.last().and_then(|deepest| deepest.depth) {
-            Some(1) => "This engine does one read at a time.".into(),
-            Some(deepest) if deepest == self.knee => {
-                format!("More depth still paid at {deepest}, the most that the engine takes.")
+        let deepest = self.fixed.last().unwrap_or(&self.auto);
+        let knee = match deepest.depth.unwrap_or(1) {
+            1 => "This engine does one read at a time.".into(),
+            depth if depth == self.knee => {
+                format!("More depth still paid at {depth}, the most that the engine takes.")
             }
+            _ if deepest.avg_depth <= self.knee as f64 => format!(
+                "More depth stops paying at {}, but no run went deeper: the pool, the blocks or \
+                 the kernel's cache set this knee, not the device.",
+                self.knee
+            ),
             _ => format!("More depth stops paying at {}.", self.knee),
         };
         let (depth, share) = (self.auto.avg_depth, percent(self.auto_share));
         format!("{knee} auto kept {depth:.1} reads in flight and ran at {share} of the best speed.")
     }
-}
 
-impl fmt::Display for Sweep {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// A line, with a bar for its speed, for each run.
+    pub(crate) fn table(&self) -> String {
         let points = || self.fixed.iter().chain([&self.auto]);
         let best = points().min_by_key(|point| point.elapsed_ns).unwrap_or(&self.auto);
-        writeln!(out, "depth  in flight    elapsed     MB/s      pages/s")?;
+        let mut table = "depth  in flight    elapsed     MB/s      pages/s\n".to_owned();
         for point in points() {
             let line = format!(
                 "{:>5} {:>10.1} {:>10} {:>8.1} {:>12}  {}{}",
@@ -102,8 +107,14 @@ impl fmt::Display for Sweep {
                 bar(point.against(best), BAR_WIDTH),
                 if point.depth == Some(self.knee) { " <- knee" } else { "" },
             );
-            writeln!(out, "{}", line.trim_end())?;
+            table.extend([line.trim_end(), "\n"]);
         }
-        writeln!(out, "\n{}", self.summary())
+        table
+    }
+}
+
+impl fmt::Display for Sweep {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{}\n{}", self.table(), self.summary())
     }
 }

@@ -10,6 +10,8 @@ use crate::units::{bytes, percent, ratio};
 
 /// A consumer that waits for less than this share of its time hardly waits.
 const HARDLY: f64 = 0.1;
+/// Submits that take this share of its time are worth a word.
+const MUCH: f64 = 0.3;
 /// Reads that take this many times their least latency are queueing in the device. A real one
 /// needs the wider margin, because its latency varies when it is idle too.
 const QUEUEING_SIMULATED: f64 = 1.25;
@@ -46,6 +48,8 @@ pub struct Verdict {
 
 pub(crate) struct Evidence<'a> {
     pub(crate) wait_share: f64,
+    pub(crate) submit_share: f64,
+    pub(crate) buffered: bool,
     pub(crate) avg_depth: f64,
     pub(crate) max_cap: u64,
     pub(crate) queueing: f64,
@@ -95,6 +99,19 @@ impl Evidence<'_> {
                 "Nothing was read from the device.".into(),
                 "Nothing about I/O; to go faster, spend less on each page.",
             ),
+            (Limit::Consumer, _) if self.submit_share >= MUCH => (
+                format!(
+                    "Pages were ready, but the consumer's thread spent {} of its time starting reads.",
+                    percent(self.submit_share)
+                ),
+                if self.buffered {
+                    "The kernel copies its cached pages inside the submit: use more threads, a pool \
+                     that holds the data, or direct I/O (--direct)."
+                } else {
+                    "That is CPU time, page faults of a fresh pool among it: reuse the pool, or use \
+                     more threads."
+                },
+            ),
             (Limit::Consumer, _) => (
                 format!("Pages were ready when they were wanted, with {depth}."),
                 "Nothing about depth; to go faster, spend less on each page or use more threads.",
@@ -135,7 +152,7 @@ impl Evidence<'_> {
             ),
             (Limit::Depth, Stop::Depth) => (
                 format!(
-                    "Reads in flight were capped at {max_cap}, and the device had room for more."
+                    "Reads in flight were capped at {max_cap}, with no sign that the device was full."
                 ),
                 "Let the stream choose (--depth auto), or raise the cap; `foreread sweep` shows how far.",
             ),

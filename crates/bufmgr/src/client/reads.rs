@@ -83,7 +83,15 @@ impl ReadLog {
         self.requests = requests;
         if reads > 0 {
             self.stats.submits += 1;
-            event!(name: "submitted", target: "foreread", Level::DEBUG, client = self.id, now_ns, reads);
+            event!(
+                name: "submitted",
+                target: "foreread",
+                Level::DEBUG,
+                client = self.id,
+                now_ns,
+                reads,
+                submit_ns = core.engine.now_ns() - now_ns,
+            );
             if core.info.max_depth == 1 {
                 // This engine has just done the reads, on this thread's time.
                 self.waiting_since_ns.get_or_insert(now_ns);

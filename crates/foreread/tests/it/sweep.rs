@@ -15,4 +15,7 @@ fn the_knee_is_where_latency_times_iops_puts_it() {
     let table = folder.output(&format!("sweep {options} --limit 1000 --html page"));
     assert!(table.contains("simulated") && table.contains("stops paying at 8."), "{table}");
     assert!(folder.read("page").starts_with(b"<!doctype html>"));
+
+    let cramped = folder.output(&format!("sweep {options} --limit 1000 --pool 64KiB"));
+    assert!(cramped.contains("no run went deeper"), "{cramped}");
 }

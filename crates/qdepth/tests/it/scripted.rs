@@ -43,7 +43,7 @@ impl Client {
     pub fn read(self, read: u64, start_ns: u64, end_ns: u64) {
         let (block, pages, length) = (read.wrapping_mul(7919) % 1_000_000, 2u64, end_ns - start_ns);
         emit!("issued", self, start_ns, read, block, pages, depth = 1u64, distance = pages);
-        emit!("submitted", self, start_ns, reads = 1u64);
+        emit!("submitted", self, start_ns, reads = 1u64, submit_ns = length / 9);
         emit!("completed", self, end_ns, read, pages, latency_ns = length, depth = 0u64, ok = true);
         emit!("waited", self, end_ns, wait_ns = length, block);
     }

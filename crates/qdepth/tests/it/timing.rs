@@ -12,7 +12,7 @@ fn one_client_adds_up() {
     assert_eq!((report.bytes_read, report.latency.p99_ns), (100 * 4096, 900));
     let depths: Vec<_> = report.depth_time_ns.iter().map(|bin| (bin.to, bin.weight)).collect();
     assert_eq!(depths, [(0, 5_000), (1, 45_000)]);
-    assert_eq!(report.verdict.limited_by, Limit::Source);
+    assert_eq!((report.submit_share, report.verdict.limited_by), (0.1, Limit::Source));
     assert_eq!(report.warnings(), [""; 0]);
 }
 
