@@ -8,6 +8,7 @@ pub mod ledger;
 pub mod matrix;
 pub mod memory;
 pub mod patterns;
+pub mod traces;
 pub mod writes;
 
 use anyhow::Result;
@@ -40,6 +41,7 @@ pub const ALL: &[Section] = &[
     Section { name: "scattered-patterns", run: patterns::scattered },
     Section { name: "cached-patterns", run: patterns::cached },
     Section { name: "writes", run: writes::run },
+    Section { name: "tracing", run: traces::run },
     Section { name: "engines", run: matrix::engines },
     Section { name: "kernel-cached", run: matrix::kernel_cached },
     Section { name: "page-sizes", run: matrix::page_sizes },
