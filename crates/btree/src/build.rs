@@ -142,7 +142,7 @@ impl BTreeBuilder {
         let mut done = 0;
         while let Some(first) = order.get(done) {
             if let Some(later) = order.get(done + PREFETCH_DISTANCE) {
-                let _ = later.at;
+                bufmgr::prefetch(&entries.bytes[later.at]);
             }
             let entry = entries.tuple(first).bytes();
             let room = MAX_POSTING_LIST_SIZE.saturating_sub(entry.len()) / Tid::STORED_SIZE;

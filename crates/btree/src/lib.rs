@@ -2,10 +2,14 @@
 #![allow(dead_code, rustdoc::broken_intra_doc_links)]
 
 mod build;
+mod dead;
 mod format;
 mod key;
+mod leaves;
 mod level;
 mod range;
+mod scan;
+mod tree;
 
 pub use build::BTreeBuilder;
 pub use format::meta::Root;
@@ -14,3 +18,5 @@ pub use format::tuple::{IndexTuple, MAX_COLUMNS, MAX_ENTRY_SIZE};
 pub use heapam::Error;
 pub use key::{Compare, CompareFn, Key, KeyColumn, Nulls, Order};
 pub use range::KeyRange;
+pub use scan::{LeafBatch, RangeScan};
+pub use tree::BTree;

@@ -58,7 +58,9 @@ impl std::error::Error for Damage {}
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    //POOL
+    /// The pool could not open a file, or read, verify or write a page.
+    #[error(transparent)]
+    Pool(#[from] bufmgr::Error),
     /// A page breaks the format.
     #[error("{}: {damage}", path.display())]
     Damaged {
@@ -130,6 +132,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn io(path: &Path, cause: std::io::Error) -> Error {
+        Error::Io { path: path.to_owned(), cause: Arc::new(cause) }
+    }
+
     #[cold]
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
         Error::Invalid(message.into())

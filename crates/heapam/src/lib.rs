@@ -3,6 +3,7 @@
 
 mod error;
 mod format;
+mod heap;
 mod ids;
 mod scan;
 mod simd;
@@ -17,8 +18,15 @@ pub use format::schema::{Align, Column, Field, Fixed, Schema, Values, Width};
 pub use format::tuple::{MAX_TUPLE_SIZE, Tuple};
 pub use format::value::{Compression, ToastPointer, Value};
 pub use format::{PAGE_SIZE, SEGMENT_PAGES};
+pub use heap::{Checksums, Heap, OpenOptions};
 pub use ids::{MultiXactId, Tid, Xid};
+pub use read_stream::{Depth, Urgency};
+pub use scan::bitmap::{SortedBitmap, TidBitmap};
 pub use scan::direction::Direction;
+pub use scan::index::{IndexOnlyScan, IndexScan};
+pub use scan::options::{CpuPrefetch, ReadAhead, ScanOptions};
+pub use scan::sequential::{Rows, SeqScan};
+pub use scan::source::{BatchRequest, ListBatch, Supply, TidBatch, TidList, TidSource};
 pub use visibility::judge::{Chain, Judge, Loops};
 pub use visibility::rows::PageRows;
 pub use visibility::snapshot::Snapshot;
@@ -34,5 +42,6 @@ pub mod layout {
         init_page, push_item,
     };
     pub use crate::format::value::{Contents, encode_nulls, encode_values};
+    pub use crate::heap::open_relation;
     pub use crate::write::bulk_file::BulkFile;
 }

@@ -1,6 +1,8 @@
 //! Page checksums: 32 interleaved FNV-like sums, which run side by side in vector registers.
 
 use super::PAGE_SIZE;
+use super::slotted::{Header, is_new, require_zeros};
+use crate::HookError;
 use crate::simd::vectorised;
 
 const LANES: usize = 32;
@@ -8,7 +10,7 @@ const ROW_BYTES: usize = LANES * 4;
 const PRIME: u32 = 16_777_619;
 
 /// Where the checksum is in the page header.
-pub(super) const STORED_AT: std::ops::Range<usize> = 8..10;
+const STORED_AT: std::ops::Range<usize> = 8..10;
 
 /// Each lane's first value, fixed by the format.
 const SEEDS: [u32; LANES] = [
@@ -48,8 +50,20 @@ fn mix(sums: &mut [u32; LANES], rows: &[[u8; ROW_BYTES]]) {
 
 /// Stores a page's checksum in its header. A page that was never initialised stays all zeros.
 pub fn seal_page(bytes: &mut [u8; PAGE_SIZE], block: u32) {
-    if !super::slotted::is_new(bytes) {
+    if !is_new(bytes) {
         let checksum = page_checksum(bytes, block);
         bytes[STORED_AT].copy_from_slice(&checksum.to_le_bytes());
     }
+}
+
+/// Checks that a page carries its checksum, or is all zeros.
+pub(crate) fn verify_page(bytes: &[u8; PAGE_SIZE], block: u32) -> Result<(), HookError> {
+    if is_new(bytes) {
+        return Ok(require_zeros(bytes, block).map_err(|damage| damage.problem)?);
+    }
+    let (stored, computed) = (Header::of(bytes).checksum.get(), page_checksum(bytes, block));
+    if stored != computed {
+        return Err(format!("its checksum is {stored}, but its bytes give {computed}").into());
+    }
+    Ok(())
 }

@@ -1,1 +1,22 @@
+//! Sequential, index, index-only and bitmap scans.
+
+pub(crate) mod bitmap;
 pub(crate) mod direction;
+pub(crate) mod index;
+pub(crate) mod options;
+mod prefetch;
+mod runs;
+pub(crate) mod sequential;
+pub(crate) mod source;
+mod walk;
+mod window;
+
+use std::any::Any;
+
+use bufmgr::{Access, Pinned, ReadOnly};
+
+/// A page's bytes, if they may be lent without a latch. Decided at compile time.
+#[inline(always)]
+fn unlatched<A: Access>(page: &Pinned<A>) -> Option<&[u8]> {
+    (page as &dyn Any).downcast_ref::<Pinned<ReadOnly>>().map(|page| &**page)
+}

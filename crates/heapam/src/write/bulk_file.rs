@@ -14,7 +14,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pageio::{self, Buffer, Caching, Completion, Engine, EngineKind, File, Mode, Request, Wait};
+use bufmgr::pageio::{
+    self, Buffer, Caching, Completion, Engine, EngineKind, File, Mode, Request, Wait,
+};
 use tempfile::TempPath;
 
 use crate::format::map::MAP_SUFFIX;
@@ -89,7 +91,7 @@ impl BulkFile {
         for name in ["", ".1", MAP_SUFFIX].map(|suffix| with_suffix(path, suffix)) {
             if name.symlink_metadata().is_ok() {
                 let cause = io::Error::new(io::ErrorKind::AlreadyExists, "the file already exists");
-                return Err(io_error(&name, cause));
+                return Err(Error::io(&name, cause));
             }
         }
         let engine = match &options.engine {
@@ -177,7 +179,7 @@ impl BulkFile {
             .prefix(".loading-")
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(directory_of(&name))
-            .map_err(|cause| io_error(&name, cause))?
+            .map_err(|cause| Error::io(&name, cause))?
             .into_temp_path();
         let options =
             pageio::OpenOptions { mode: Mode::Write, caching: self.caching, alignment: PAGE_SIZE };
@@ -267,9 +269,9 @@ impl BulkFile {
             if drafts.is_empty() && !named.is_empty() {
                 self.run(Request::sync(directory.clone(), 0))?;
             }
-            let absolute = std::path::absolute(&name).map_err(|cause| io_error(&name, cause))?;
-            temporary.persist_noclobber(&name).map_err(|cause| io_error(&name, cause.error))?;
-            named.insert(0, TempPath::try_from_path(absolute).map_err(|e| io_error(&name, e))?);
+            let absolute = std::path::absolute(&name).map_err(|cause| Error::io(&name, cause))?;
+            temporary.persist_noclobber(&name).map_err(|cause| Error::io(&name, cause.error))?;
+            named.insert(0, TempPath::try_from_path(absolute).map_err(|e| Error::io(&name, e))?);
         }
         self.run(Request::sync(directory, 0))?;
         named.iter_mut().for_each(|name| name.disable_cleanup(true));
@@ -296,10 +298,6 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn io_error(path: &Path, cause: io::Error) -> Error {
-    Error::Io { path: path.to_owned(), cause: Arc::new(cause) }
-}
-
 fn engine_error(path: &Path, cause: pageio::Error) -> Error {
-    io_error(path, io::Error::new(cause.kind(), cause))
+    Error::io(path, io::Error::new(cause.kind(), cause))
 }

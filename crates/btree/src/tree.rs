@@ -1,0 +1,85 @@
+//! An open B-tree.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bufmgr::{File, FileOptions, Pool};
+use heapam::layout::open_relation;
+use heapam::{Column, Damage, Error, OpenOptions, ScanOptions, Schema};
+
+use crate::dead::DeadEntries;
+use crate::key::key_schema;
+use crate::{KeyColumn, KeyRange, RangeScan, Root};
+
+/// A B-tree in PostgreSQL's format. It is only read, even if its table changes. Cheap to clone.
+#[derive(Clone)]
+pub struct BTree(pub(crate) Arc<Tree>);
+
+#[derive(Clone)]
+pub(crate) struct Tree {
+    pub file: File,
+    pub root: Option<Root>,
+    pub keys: Vec<KeyColumn>,
+    pub schema: Schema,
+    pub dead: Arc<DeadEntries>,
+}
+
+impl BTree {
+    /// Opens the index whose first segment is `path`. The file does not say what its `keys` are,
+    /// so the caller must.
+    pub fn open(
+        pool: &Pool,
+        path: impl AsRef<Path>,
+        keys: Vec<KeyColumn>,
+        options: OpenOptions,
+    ) -> Result<BTree, Error> {
+        let schema = key_schema(&keys)?;
+        let file = open_relation(pool, path.as_ref(), FileOptions::read_only(), options)?;
+        let meta_page = pool.pin(file.page(0))?;
+        let root = Root::parse(&meta_page).map_err(|damage| damage.in_file(file.path()))?;
+        Ok(BTree(Arc::new(Tree { file, root, keys, schema, dead: Arc::default() })))
+    }
+
+    /// This index, with `columns` stored after its keys, as by `INCLUDE`.
+    #[must_use]
+    pub fn including(mut self, columns: impl IntoIterator<Item = Column>) -> BTree {
+        let tree = Arc::make_mut(&mut self.0);
+        tree.schema = Schema::new(tree.keys.iter().map(|key| key.column).chain(columns));
+        self
+    }
+
+    /// The entries in `range`, as a source for a heap's scans. Forward is the index's order. Of
+    /// `options` it heeds the read-ahead.
+    pub fn range(&self, range: KeyRange, options: &ScanOptions) -> Result<RangeScan, Error> {
+        let mut scan = RangeScan::new(self.0.clone(), options.read_ahead_setting());
+        scan.set_range(range)?;
+        Ok(scan)
+    }
+
+    /// The key columns.
+    pub fn keys(&self) -> &[KeyColumn] {
+        &self.0.keys
+    }
+
+    /// The columns that an entry stores: the keys, then any that are included.
+    #[inline]
+    pub fn schema(&self) -> &Schema {
+        &self.0.schema
+    }
+
+    /// The first segment's path.
+    pub fn path(&self) -> &Path {
+        self.0.file.path()
+    }
+
+    /// The pool's file that holds the index.
+    pub fn file(&self) -> &File {
+        &self.0.file
+    }
+
+    /// The error for damage that was found in one of this index's tuples.
+    #[cold]
+    pub fn damaged(&self, damage: Damage) -> Error {
+        damage.in_file(self.path())
+    }
+}

@@ -1,0 +1,105 @@
+//! A scan's switches. The defaults need no tuning; the rest is for hints and for measuring.
+
+use std::sync::Arc;
+
+use bufmgr::Pool;
+use read_stream::{Depth, ReadStream, Source};
+
+use crate::{Judge, Loops, SerializableHook, Snapshot};
+
+/// Whether pages are read before they are needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadAhead {
+    /// Through a read stream of this depth.
+    On(Depth),
+    /// Each page is read when the scan reaches it.
+    Off,
+}
+
+impl Default for ReadAhead {
+    fn default() -> Self {
+        ReadAhead::On(Depth::Auto)
+    }
+}
+
+impl ReadAhead {
+    /// A stream of this depth that leaves CPU prefetch to its scan. With read-ahead off, the scan
+    /// uses it only to [`hold`](ReadStream::hold) pages.
+    pub fn stream<S: Source>(self, pool: &Pool, source: S) -> ReadStream<S> {
+        let options = read_stream::Options::default().cpu_prefetch(read_stream::CpuPrefetch::Off);
+        let options = match self {
+            ReadAhead::On(depth) => options.depth(depth),
+            ReadAhead::Off => options,
+        };
+        ReadStream::with_options(pool, source, options)
+    }
+}
+
+/// What a scan asks the CPU to fetch before it is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CpuPrefetch {
+    /// Tuples a few places further on in the same page.
+    pub next_tuple: bool,
+    /// Tuples in the pages that come next.
+    pub across_pages: bool,
+}
+
+impl CpuPrefetch {
+    /// Neither.
+    pub const OFF: CpuPrefetch = CpuPrefetch { next_tuple: false, across_pages: false };
+    /// Both.
+    pub const ALL: CpuPrefetch = CpuPrefetch { next_tuple: true, across_pages: true };
+}
+
+/// Options of every kind of scan.
+#[derive(Clone, Default)]
+pub struct ScanOptions {
+    read_ahead: ReadAhead,
+    /// `None` leaves it to each kind of scan.
+    pub(crate) cpu_prefetch: Option<CpuPrefetch>,
+    loops: Loops,
+    pub(crate) limit_hint: Option<u64>,
+    serializable: Option<Arc<dyn SerializableHook>>,
+}
+
+impl ScanOptions {
+    /// Whether, and how deep, to read ahead.
+    #[must_use]
+    pub fn read_ahead(self, read_ahead: ReadAhead) -> Self {
+        ScanOptions { read_ahead, ..self }
+    }
+
+    /// Which CPU prefetches to make. By default each kind of scan makes those that speed it up.
+    #[must_use]
+    pub fn cpu_prefetch(self, cpu_prefetch: CpuPrefetch) -> Self {
+        ScanOptions { cpu_prefetch: Some(cpu_prefetch), ..self }
+    }
+
+    /// Which build of the visibility loops to run.
+    #[must_use]
+    pub fn loops(self, loops: Loops) -> Self {
+        ScanOptions { loops, ..self }
+    }
+
+    /// The caller expects to stop after this many rows, so an index scan looks no further ahead
+    /// than that. It is no limit: a scan that is asked for more goes on.
+    #[must_use]
+    pub fn limit_hint(self, rows: u64) -> Self {
+        ScanOptions { limit_hint: Some(rows), ..self }
+    }
+
+    /// Shows `hook` every row version that the scan examines.
+    #[must_use]
+    pub fn serializable(self, hook: Arc<dyn SerializableHook>) -> Self {
+        ScanOptions { serializable: Some(hook), ..self }
+    }
+
+    /// What [`read_ahead`](Self::read_ahead) set, for an index to apply to its own pages.
+    pub fn read_ahead_setting(&self) -> ReadAhead {
+        self.read_ahead
+    }
+
+    pub(crate) fn judge(&self, snapshot: &Snapshot) -> Judge {
+        Judge::new(snapshot, self.serializable.clone(), self.loops)
+    }
+}

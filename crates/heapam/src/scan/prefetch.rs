@@ -1,0 +1,101 @@
+//! CPU prefetch for index scans.
+//!
+//! Reaching a tuple takes three loads that each depend on the last, and in a random order each
+//! misses the CPU's cache. So each is prefetched some runs before the next needs its result:
+//!
+//! | Runs ahead | Reads | Prefetches |
+//! |---|---|---|
+//! | 3 × `STAGE` | | the pool's translation entry |
+//! | 2 × `STAGE` | that entry | the frame's descriptor, the page header and the line pointer |
+//! | `STAGE` | the line pointer | the tuple |
+
+use bufmgr::{Access, PageId, Pool};
+
+use super::runs::Runs;
+use crate::format::slotted::LinePointer;
+use crate::{Direction, HeapPage, Tid};
+
+const STAGE: isize = 6;
+
+/// How many entries ahead tuples of the current page are prefetched.
+pub(super) const TUPLE_DISTANCE: isize = 6;
+
+/// The bytes from a tuple's start that are prefetched: its header and first columns.
+const TUPLE_REACH: usize = 40;
+
+pub(super) struct Stages<'a, A: Access> {
+    pub pool: &'a Pool,
+    pub file_start: PageId<A>,
+    pub runs: &'a Runs,
+    pub tids: &'a [Tid],
+    pub direction: Direction,
+}
+
+impl<A: Access> Stages<'_, A> {
+    /// Moves each stage on, as the consumer enters run `index`.
+    #[inline(always)]
+    pub fn advance(&self, index: isize) {
+        let stage = STAGE * self.direction.step();
+        self.translation(index + 3 * stage);
+        self.pointer(index + 2 * stage);
+        self.tuple(index + stage);
+    }
+
+    /// Fills the stages for a batch that the consumer is about to enter.
+    pub fn warm_up(&self) {
+        let (first, step) = (self.runs.first(self.direction), self.direction.step());
+        let runs = |count| {
+            (0..count)
+                .map(|ahead| first + ahead * step)
+                .take_while(|&run| self.runs.get(run).is_some())
+        };
+        runs(3 * STAGE).for_each(|index| self.translation(index));
+        runs(2 * STAGE).for_each(|index| self.pointer(index));
+        runs(STAGE).for_each(|index| self.tuple(index));
+    }
+
+    #[inline(always)]
+    fn page(&self, index: isize) -> Option<PageId<A>> {
+        let run = self.runs.get(index).filter(|run| !run.skipped)?;
+        Some(self.file_start.with_block(run.block.into()))
+    }
+
+    #[inline(always)]
+    fn pointer_position(&self, index: isize) -> usize {
+        LinePointer::position(self.tids[self.runs.entrance(index, self.direction) as usize].slot)
+    }
+
+    #[inline(always)]
+    fn translation(&self, index: isize) {
+        if let Some(page) = self.page(index) {
+            self.pool.prefetch_slot(page);
+        }
+    }
+
+    #[inline(always)]
+    fn pointer(&self, index: isize) {
+        if let Some(frame) = self.page(index).and_then(|page| self.pool.preview(page)) {
+            frame.prefetch(0);
+            frame.prefetch(self.pointer_position(index));
+        }
+    }
+
+    #[inline(always)]
+    fn tuple(&self, index: isize) {
+        if let Some(frame) = self.page(index).and_then(|page| self.pool.preview(page)) {
+            let offset = LinePointer(frame.peek_u32(self.pointer_position(index))).offset();
+            frame.prefetch(offset);
+            frame.prefetch(offset + TUPLE_REACH - 1);
+        }
+    }
+}
+
+/// Prefetches the tuple in `slot` of a page that is already pinned.
+#[inline(always)]
+pub(crate) fn prefetch_tuple(page: HeapPage<'_>, slot: u16) {
+    if let Some(byte) =
+        page.0.pointer(slot).and_then(|pointer| page.0.bytes().get(pointer.offset()))
+    {
+        bufmgr::prefetch(byte);
+    }
+}

@@ -1,0 +1,294 @@
+//! Sequential scans, a page at a time.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
+use bufmgr::{Access, File, PageId, Pinned, Preview, ReadOnly, ReadStats};
+use read_stream::{Next, ReadStream, Source, Urgency};
+
+use super::unlatched;
+use crate::format::slotted::LinePointer;
+use crate::visibility::rows::Found;
+use crate::{
+    CpuPrefetch, Direction, Error, Heap, HeapPage, Judge, PAGE_SIZE, PageRows, ReadAhead,
+    ScanOptions, Snapshot, Tuple,
+};
+
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// How many tuples ahead [`CpuPrefetch::next_tuple`] reaches.
+const TUPLE_DISTANCE: usize = 4;
+
+/// What wins in `cargo bench --bench heap`.
+const DEFAULT_PREFETCH: CpuPrefetch = CpuPrefetch { next_tuple: false, across_pages: true };
+
+/// A range of a file's pages, from one end.
+#[derive(Clone)]
+struct Blocks<A: Access> {
+    file_start: PageId<A>,
+    range: Range<u32>,
+    direction: Direction,
+}
+
+impl<A: Access> Iterator for Blocks<A> {
+    type Item = PageId<A>;
+
+    #[inline]
+    fn next(&mut self) -> Option<PageId<A>> {
+        let block = match self.direction {
+            Direction::Forward => self.range.next(),
+            Direction::Backward => self.range.next_back(),
+        };
+        block.map(|block| self.file_start.with_block(block.into()))
+    }
+}
+
+impl<A: Access> Source for Blocks<A> {
+    type Access = A;
+    type Payload = ();
+    type Error = bufmgr::Error;
+
+    #[inline]
+    fn next(&mut self, _: Urgency) -> Result<Next<A, ()>, bufmgr::Error> {
+        Ok(Iterator::next(self).map_or(Next::Finished, |page| Next::Page(page, ())))
+    }
+}
+
+/// Pins each page of a range in turn, with or without read-ahead.
+pub(crate) struct PageWalk<A: Access> {
+    stream: ReadStream<Blocks<A>>,
+    /// The pages not yet reached; the stream's own copy runs ahead of it.
+    left: Blocks<A>,
+    read_ahead: ReadAhead,
+    file: File<A>,
+}
+
+impl<A: Access> PageWalk<A> {
+    pub fn new(
+        file: &File<A>,
+        range: Range<u32>,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> Self {
+        let read_ahead = options.read_ahead_setting();
+        let left = Blocks { file_start: file.page(0), range, direction };
+        let stream = read_ahead.stream(file.pool(), left.clone());
+        PageWalk { stream, left, read_ahead, file: file.clone() }
+    }
+
+    /// Pins the next page, and gives its block.
+    #[inline]
+    pub fn advance(&mut self) -> Result<Option<u32>, Error> {
+        let Some(page) = Iterator::next(&mut self.left) else {
+            self.stream.release();
+            return Ok(None);
+        };
+        match self.read_ahead {
+            ReadAhead::On(_) => self.stream.advance()?.expect("the stream has the same pages"),
+            ReadAhead::Off => self.stream.hold(page)?,
+        }
+        Ok(Some(page.block() as u32))
+    }
+
+    #[inline(always)]
+    pub fn page(&self) -> &Pinned<A> {
+        self.stream.page().expect("a page is pinned after each advance")
+    }
+
+    /// The frame of the page `distance` after the next, if it is cached.
+    #[inline]
+    pub fn preview(&self, distance: usize) -> Option<Preview<'_>> {
+        self.file.pool().preview(self.left.clone().nth(distance)?)
+    }
+}
+
+/// Visits every row that a snapshot sees, in the order of the heap or its reverse.
+///
+/// Rows of a read-only heap are lent from the pool. A writable heap's page is copied under its
+/// latch, so no latch is held between calls. After an error, every later call fails alike.
+pub struct SeqScan<A: Access = ReadOnly> {
+    pages: PageWalk<A>,
+    judge: Judge,
+    prefetch: CpuPrefetch,
+    block: u32,
+    rows: Box<PageRows>,
+    /// How many of `rows` have been handed out.
+    taken: usize,
+    /// The current page of a writable heap.
+    copy: Vec<u8>,
+    failure: Option<Error>,
+}
+
+impl<A: Access> Heap<A> {
+    /// A scan of the whole heap.
+    pub fn scan(
+        &self,
+        snapshot: &Snapshot,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> SeqScan<A> {
+        self.scan_blocks(0..u32::MAX, snapshot, direction, options)
+    }
+
+    /// A scan of those of `blocks` that the heap has.
+    pub fn scan_blocks(
+        &self,
+        blocks: Range<u32>,
+        snapshot: &Snapshot,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> SeqScan<A> {
+        let blocks = blocks.start..blocks.end.min(self.page_count());
+        SeqScan {
+            pages: PageWalk::new(&self.file, blocks, direction, options),
+            judge: options.judge(snapshot),
+            prefetch: options.cpu_prefetch.unwrap_or(DEFAULT_PREFETCH),
+            block: 0,
+            rows: Box::default(),
+            taken: 0,
+            copy: vec![0; if A::WRITABLE { PAGE_SIZE } else { 0 }],
+            failure: None,
+        }
+    }
+
+    /// One scan for each of `parts` threads. Their rows, taken one scan after another, are those
+    /// of [`scan`](Self::scan).
+    pub fn split_scan(
+        &self,
+        parts: NonZeroUsize,
+        snapshot: &Snapshot,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> Vec<SeqScan<A>> {
+        let (pages, parts) = (u128::from(self.page_count()), parts.get() as u128);
+        let start = |part: u128| (pages * part / parts) as u32;
+        (0..parts)
+            .map(|part| if direction == Direction::Forward { part } else { parts - 1 - part })
+            .map(|part| {
+                self.scan_blocks(start(part)..start(part + 1), snapshot, direction, options)
+            })
+            .collect()
+    }
+}
+
+impl<A: Access> SeqScan<A> {
+    /// The next row.
+    #[inline]
+    pub fn next_row(&mut self) -> Result<Option<Tuple<'_>>, Error> {
+        if self.taken == self.rows.count && !self.next_page()? {
+            return Ok(None);
+        }
+        self.taken += 1;
+        Ok(self.rows_from(self.taken - 1).next())
+    }
+
+    /// The rows of the current page that [`next_row`](Self::next_row) has not given, or else those
+    /// of the next page that has any. This is the faster way.
+    #[inline]
+    pub fn next_batch(&mut self) -> Result<Option<Rows<'_>>, Error> {
+        if self.taken == self.rows.count && !self.next_page()? {
+            return Ok(None);
+        }
+        let first = std::mem::replace(&mut self.taken, self.rows.count);
+        Ok(Some(self.rows_from(first)))
+    }
+
+    /// What the scan has read so far.
+    pub fn stats(&self) -> ReadStats {
+        self.pages.stream.stats()
+    }
+
+    #[inline(always)]
+    fn rows_from(&self, first: usize) -> Rows<'_> {
+        let page = unlatched(self.pages.page()).unwrap_or(&self.copy);
+        Rows {
+            found: &self.rows.as_slice()[first..],
+            page: page.try_into().expect("the page size was checked"),
+            block: self.block,
+            next_page: if self.prefetch.across_pages { self.pages.preview(0) } else { None },
+            next_tuple: self.prefetch.next_tuple,
+        }
+    }
+
+    /// Moves to the next page that has a visible row.
+    #[inline(never)]
+    fn next_page(&mut self) -> Result<bool, Error> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        self.taken = 0;
+        self.rows.clear();
+        while self.rows.count == 0 {
+            match self.read_page() {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(error) => return Err(self.failure.insert(error).clone()),
+            }
+        }
+        if self.pages.left.direction == Direction::Backward {
+            self.rows.reverse();
+        }
+        Ok(true)
+    }
+
+    fn read_page(&mut self) -> Result<bool, Error> {
+        let Some(block) = self.pages.advance()? else { return Ok(false) };
+        self.block = block;
+        let pinned = self.pages.page();
+        if A::WRITABLE {
+            self.copy.copy_from_slice(&pinned.read());
+        }
+        let bytes = unlatched(pinned).unwrap_or(&self.copy);
+        let path = || self.pages.file.path();
+        let page = HeapPage::parse(bytes, block).map_err(|damage| damage.in_file(path()))?;
+
+        // Neighbouring pages are alike, so this page says which lines of the next will be wanted.
+        let next = if self.prefetch.across_pages { self.pages.preview(0) } else { None };
+        if let Some(next) = next {
+            let pointers_end = LinePointer::position(page.slots() + 1);
+            (0..pointers_end).step_by(CACHE_LINE).for_each(|offset| next.prefetch(offset));
+        }
+        let collected = match next {
+            Some(next) => self.judge.collect_with(page, &mut self.rows, |at| next.prefetch(at)),
+            None => self.judge.collect(page, &mut self.rows),
+        };
+        collected.map_err(|error| error.in_file(path(), block))?;
+        Ok(true)
+    }
+}
+
+/// Visible rows of one page, in the order of their scan.
+///
+/// For each row that it gives, it prefetches the same place in the next page. That spreads the
+/// memory traffic over the consumer's work, where a burst would stall.
+#[derive(Clone)]
+pub struct Rows<'a> {
+    found: &'a [Found],
+    page: &'a [u8; PAGE_SIZE],
+    block: u32,
+    next_page: Option<Preview<'a>>,
+    next_tuple: bool,
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Tuple<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Tuple<'a>> {
+        let found = *self.found.split_off_first()?;
+        if let Some(next_page) = self.next_page {
+            next_page.prefetch(found.offset());
+        }
+        if self.next_tuple
+            && let Some(later) = self.found.get(TUPLE_DISTANCE - 1)
+        {
+            bufmgr::prefetch(&self.page[later.offset() % PAGE_SIZE]);
+        }
+        Some(found.tuple(self.page, self.block))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.found.len(), Some(self.found.len()))
+    }
+}
+
+impl ExactSizeIterator for Rows<'_> {}

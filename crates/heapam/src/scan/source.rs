@@ -1,0 +1,128 @@
+//! Where an index scan's tuple ids come from.
+
+use std::ops::Range;
+
+use bufmgr::ReadStats;
+use read_stream::Urgency;
+
+use crate::{Direction, Error, Tid};
+
+/// Consecutive entries of an index, and whatever its source needs to find their neighbours.
+pub trait TidBatch: Default {
+    /// Where the entries point, in the index's own order whichever way the scan moves.
+    fn tids(&self) -> &[Tid];
+}
+
+/// What a scan wants of its source.
+pub struct BatchRequest<'a, B> {
+    /// The batch next to the one wanted. `None` asks for the first in `direction`.
+    pub after: Option<&'a B>,
+    /// On which side of `after`.
+    pub direction: Direction,
+    /// Whether the consumer is waiting, or the scan is only looking ahead.
+    pub urgency: Urgency,
+    /// About how many entries would do; at least 1.
+    pub entries: usize,
+}
+
+/// What a source did about a [`BatchRequest`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    /// It filled in a batch, which may be empty.
+    Batch,
+    /// It would have had to wait. Allowed only as the answer to [`Urgency::Ahead`].
+    NotYet,
+    /// There are no entries on that side.
+    End,
+}
+
+/// An ordered sequence of tuple ids, such as a range of an index.
+///
+/// A source has no position. The scan keeps the batches, and names a neighbour when it wants
+/// another, so reading ahead, turning round and going back to a mark need nothing more of it.
+pub trait TidSource {
+    /// What it delivers.
+    type Batch: TidBatch;
+
+    /// Replaces `batch`, whose allocations are there to be reused.
+    fn read_batch(
+        &mut self,
+        request: BatchRequest<'_, Self::Batch>,
+        batch: &mut Self::Batch,
+    ) -> Result<Supply, Error>;
+
+    /// No snapshot will ever see a row through these entries of `batch`, so they may be left out
+    /// from now on. Later batches may have been read already, and an entry may be reported again.
+    fn report_dead(&mut self, batch: &Self::Batch, dead: &[Tid]) {
+        let _ = (batch, dead);
+    }
+
+    /// What the source has read.
+    fn stats(&self) -> ReadStats {
+        ReadStats::default()
+    }
+}
+
+/// Tuple ids that are in memory, as a [`TidSource`].
+#[derive(Clone, Debug, Default)]
+pub struct TidList(Vec<Tid>);
+
+/// A stretch of a [`TidList`] or of a [`TidBitmap`](crate::TidBitmap).
+#[derive(Clone, Debug, Default)]
+pub struct ListBatch {
+    pub(super) tids: Vec<Tid>,
+    span: Range<usize>,
+}
+
+impl TidBatch for ListBatch {
+    #[inline]
+    fn tids(&self) -> &[Tid] {
+        &self.tids
+    }
+}
+
+impl ListBatch {
+    /// Becomes the empty batch for up to `wanted` of a list's `len` items, and says for which.
+    pub(super) fn start(
+        &mut self,
+        request: &BatchRequest<'_, ListBatch>,
+        wanted: usize,
+        len: usize,
+    ) -> Option<Range<usize>> {
+        self.tids.clear();
+        self.span = match request.direction {
+            Direction::Forward => {
+                let start = request.after.map_or(0, |after| after.span.end);
+                start..len.min(start.saturating_add(wanted))
+            }
+            Direction::Backward => {
+                let end = request.after.map_or(len, |after| after.span.start);
+                end.saturating_sub(wanted)..end
+            }
+        };
+        (!self.span.is_empty()).then(|| self.span.clone())
+    }
+}
+
+impl TidList {
+    /// The source that gives `tids`, in this order.
+    pub fn new(tids: Vec<Tid>) -> TidList {
+        TidList(tids)
+    }
+}
+
+impl TidSource for TidList {
+    type Batch = ListBatch;
+
+    fn read_batch(
+        &mut self,
+        request: BatchRequest<'_, ListBatch>,
+        batch: &mut ListBatch,
+    ) -> Result<Supply, Error> {
+        let Some(span) = batch.start(&request, request.entries, self.0.len()) else {
+            return Ok(Supply::End);
+        };
+        batch.tids.extend_from_slice(&self.0[span]);
+        Ok(Supply::Batch)
+    }
+}

@@ -1,0 +1,332 @@
+//! The cursor under index, index-only and bitmap scans: from entry to entry, and to their rows.
+//!
+//! Looking ahead costs a little for each page, and gains nothing while pages are cached. So:
+//!
+//! 1. The walk pins pages itself, with the same instructions whether read-ahead is on or off.
+//! 2. It reads the first missing page itself too, since a scan that stops there, as under
+//!    `LIMIT 1`, has no use for more.
+//! 3. At the next missing page it starts the read stream, and takes pages from that.
+//! 4. When the stream has long had nothing to read, the walk goes back to the first rule.
+//! 5. Pages that the stream has already delivered, met again after a turn or a restored mark, are
+//!    pinned directly and leave the stream's look-ahead intact.
+
+use std::ops::Range;
+
+use bufmgr::ahead::Residency;
+use bufmgr::{Access, File, ReadStats};
+use read_stream::ReadStream;
+
+use super::prefetch::{Stages, TUPLE_DISTANCE, prefetch_tuple};
+use super::unlatched;
+use super::window::Window;
+use crate::{
+    Chain, CpuPrefetch, Direction, Error, HeapPage, Judge, PageError, ReadAhead, ScanOptions,
+    Snapshot, Tid, TidBatch, TidSource, Tuple,
+};
+
+/// Looking ahead over this many cached pages costs about as much as the one wait that starting
+/// again would.
+const CALM_PAGES: u32 = 8192;
+
+/// What wins in `cargo bench --bench heap`.
+const DEFAULT_PREFETCH: CpuPrefetch = CpuPrefetch::ALL;
+
+/// Where pages come from.
+#[derive(Clone, Copy)]
+enum Mode {
+    /// Direct pins, always.
+    Off,
+    /// Direct pins; none has missed.
+    Calm,
+    /// Direct pins, until the next miss.
+    Alert,
+    Streaming(Streaming),
+}
+
+#[derive(Clone, Copy)]
+struct Streaming {
+    direction: Direction,
+    /// The entry for which the stream last delivered a page.
+    frontier: i64,
+    /// Pages until the next look at whether the stream still reads, and its reads at the last.
+    countdown: u32,
+    reads: u64,
+}
+
+/// The row that the walk has reached. An index-only scan may have reached only an entry.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reached {
+    offset: usize,
+    size: usize,
+    tid: Tid,
+}
+
+pub(super) struct Walk<A: Access, S: TidSource> {
+    /// The entry of the current batch that was last visited; one outside it at either end.
+    position: isize,
+    /// The entries whose page is pinned or skipped, and their run. Empty if there are none.
+    entered: Range<isize>,
+    run: isize,
+    skipped: bool,
+    prefetch: CpuPrefetch,
+    mode: Mode,
+    judge: Judge,
+    mark: isize,
+    /// Whether the walk has run off an end since it was last restarted.
+    exhausted: bool,
+    /// The current row of a writable heap.
+    copy: Vec<u8>,
+    stream: ReadStream<Window<A, S>>,
+    file: File<A>,
+}
+
+impl<A: Access, S: TidSource> Walk<A, S> {
+    pub fn new(
+        source: S,
+        file: &File<A>,
+        map: Option<&File<A>>,
+        snapshot: &Snapshot,
+        options: &ScanOptions,
+    ) -> Self {
+        let read_ahead = options.read_ahead_setting();
+        Walk {
+            position: 0,
+            entered: 0..0,
+            run: 0,
+            skipped: false,
+            prefetch: options.cpu_prefetch.unwrap_or(DEFAULT_PREFETCH),
+            mode: if read_ahead == ReadAhead::Off { Mode::Off } else { Mode::Calm },
+            judge: options.judge(snapshot),
+            mark: 0,
+            exhausted: false,
+            copy: Vec::new(),
+            stream: read_ahead
+                .stream(file.pool(), Window::new(source, file, map, options.limit_hint)),
+            file: file.clone(),
+        }
+    }
+
+    /// Moves to the next entry that has a visible row. After an error it has not passed the entry
+    /// that failed, so no row is lost by calling it again.
+    #[inline(always)]
+    pub fn advance(&mut self, direction: Direction) -> Result<Option<Reached>, Error> {
+        loop {
+            if !self.entered.contains(&(self.position + direction.step()))
+                && !self.enter(direction)?
+            {
+                return Ok(None);
+            }
+            let entry = self.position + direction.step();
+            let reached =
+                if self.skipped { Some(Reached::default()) } else { self.visit(entry, direction)? };
+            self.position = entry;
+            if reached.is_some() {
+                return Ok(reached);
+            }
+        }
+    }
+
+    /// The row that [`advance`](Self::advance) has just reached.
+    #[inline(always)]
+    pub fn tuple(&self, reached: Reached) -> Tuple<'_> {
+        let bytes = match self.stream.page().and_then(unlatched) {
+            Some(page) => &page[reached.offset..reached.offset + reached.size],
+            None => &self.copy,
+        };
+        Tuple::new(bytes, reached.tid)
+    }
+
+    /// The entry that [`advance`](Self::advance) has just reached.
+    #[inline(always)]
+    pub fn entry(&self) -> (&S::Batch, usize) {
+        (&self.stream.source().current.batch, self.position as usize)
+    }
+
+    pub fn mark(&mut self) {
+        self.mark = self.position;
+        self.stream.source_mut().mark();
+    }
+
+    pub fn restore(&mut self) {
+        let window = self.stream.source_mut();
+        let left = window.current.base + self.position as i64;
+        let intact = window.restore();
+        let marked = window.current.base + self.mark as i64;
+        (self.position, self.entered) = (self.mark, 0..0);
+        // The stream cannot skip pages, so it is of no use if the mark lies ahead.
+        if let Mode::Streaming(Streaming { direction, .. }) = self.mode
+            && (!intact || (marked - left) * direction.step() as i64 > 0)
+        {
+            self.stop_stream(Mode::Alert);
+        }
+    }
+
+    pub fn rescan<R>(&mut self, change: impl FnOnce(&mut S) -> R) -> R {
+        // A consumer that took every row last time will likely want all that look-ahead reads.
+        let exhausted = std::mem::take(&mut self.exhausted);
+        self.stop_stream(if exhausted { Mode::Alert } else { Mode::Calm });
+        (self.position, self.entered, self.mark) = (0, 0..0, 0);
+        let window = self.stream.source_mut();
+        window.restart();
+        change(&mut window.source)
+    }
+
+    pub fn stats(&self) -> ReadStats {
+        self.stream.stats() + self.stream.source().stats()
+    }
+
+    /// Searches the HOT chain that `entry` points at, under the page's latch if it has one.
+    #[inline(always)]
+    fn visit(&mut self, entry: isize, direction: Direction) -> Result<Option<Reached>, Error> {
+        let tids = self.stream.source().current.batch.tids();
+        let tid = tids[entry as usize];
+        let bytes = self.stream.page().expect("an entered run's page is pinned").read();
+        let page = HeapPage::parse(&bytes, tid.block)
+            .map_err(|damage| damage.in_file(self.file.path()))?;
+        let later = entry + TUPLE_DISTANCE * direction.step();
+        if self.prefetch.next_tuple && self.entered.contains(&later) {
+            prefetch_tuple(page, tids[later as usize].slot);
+        }
+        match self.judge.search(page, tid.slot) {
+            Ok(Chain::Visible(tuple)) => {
+                if A::WRITABLE {
+                    tuple.bytes().clone_into(&mut self.copy);
+                }
+                let offset = tuple.bytes().as_ptr().addr() - bytes.as_ptr().addr();
+                Ok(Some(Reached { offset, size: tuple.bytes().len(), tid: tuple.tid() }))
+            }
+            Ok(Chain::Invisible) => Ok(None),
+            Ok(Chain::Dead) => {
+                drop(bytes);
+                self.stream.source_mut().note_dead(tid);
+                Ok(None)
+            }
+            Err(error) => Err(error.in_file(self.file.path(), tid.block)),
+        }
+    }
+
+    /// Enters the run that holds the next entry, if there is one.
+    #[inline(never)]
+    fn enter(&mut self, direction: Direction) -> Result<bool, Error> {
+        let entry = self.position + direction.step();
+        let was_entered = !std::mem::take(&mut self.entered).is_empty();
+        let window = self.stream.source();
+        if entry as usize >= window.tids().len() {
+            if !self.next_batch(direction)? {
+                return Ok(false);
+            }
+        } else if was_entered {
+            self.run += direction.step();
+        } else {
+            self.run = window.current.runs.find(entry);
+        }
+        if self.prefetch.across_pages {
+            self.stages(direction).advance(self.run);
+        }
+        let window = self.stream.source();
+        let run = window.current.runs.get(self.run).expect("every entry is in a run");
+        let entries = window.current.runs.entries(self.run);
+        let page = window.file_start.with_block(run.block.into());
+        if run.skipped {
+            if let Some(hook) = self.judge.hook() {
+                let failed = |cause| PageError::Hook(cause).in_file(self.file.path(), run.block);
+                hook.skipped_page(run.block).map_err(failed)?;
+            }
+        } else {
+            let cached = self.file.pool().residency(page) == Residency::Cached;
+            let direct = cached && !matches!(self.mode, Mode::Streaming(_));
+            if direct || !self.take_from_stream(direction, cached)? {
+                self.stream.hold(page)?;
+            }
+        }
+        (self.entered, self.skipped) = (entries, run.skipped);
+        Ok(true)
+    }
+
+    /// Moves to just before the next batch that has an entry, or to just past the end.
+    #[inline(never)]
+    fn next_batch(&mut self, direction: Direction) -> Result<bool, Error> {
+        // The step drops batches behind it, which may be the ones that the stream is planning.
+        if matches!(self.mode, Mode::Streaming(streaming) if streaming.direction != direction) {
+            self.stop_stream(Mode::Alert);
+        }
+        let outside = |window: &Window<A, S>, side| match side {
+            Direction::Forward => window.tids().len() as isize,
+            Direction::Backward => -1,
+        };
+        loop {
+            let window = self.stream.source_mut();
+            if !window.step(direction)? {
+                self.position = outside(window, direction);
+                self.exhausted = true;
+                self.stream.release();
+                return Ok(false);
+            }
+            self.position = outside(window, direction.reversed());
+            if !window.tids().is_empty() {
+                self.run = window.current.runs.first(direction);
+                break;
+            }
+        }
+        if self.prefetch.across_pages {
+            self.stages(direction).warm_up();
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn stages(&self, direction: Direction) -> Stages<'_, A> {
+        let window = self.stream.source();
+        let (runs, tids) = (&window.current.runs, window.current.batch.tids());
+        Stages { pool: self.file.pool(), file_start: window.file_start, runs, tids, direction }
+    }
+
+    /// Has the stream deliver the current run's page, unless the rules say to pin it directly.
+    #[inline(never)]
+    fn take_from_stream(&mut self, direction: Direction, cached: bool) -> Result<bool, Error> {
+        let current = &self.stream.source().current;
+        let entry = current.base + current.runs.entrance(self.run, direction) as i64;
+        let mut streaming = match self.mode {
+            Mode::Off => return Ok(false),
+            Mode::Calm => {
+                self.mode = Mode::Alert;
+                return Ok(false);
+            }
+            Mode::Streaming(streaming) if streaming.direction == direction => {
+                if (entry - streaming.frontier) * direction.step() as i64 <= 0 {
+                    return Ok(false);
+                }
+                streaming
+            }
+            Mode::Streaming(_) if cached => return Ok(false),
+            Mode::Streaming(_) | Mode::Alert => {
+                self.stop_stream(Mode::Alert);
+                self.stream.source_mut().plan_from(self.run, direction);
+                Streaming { direction, frontier: entry, countdown: CALM_PAGES, reads: u64::MAX }
+            }
+        };
+        (streaming.frontier, streaming.countdown) = (entry, streaming.countdown - 1);
+        if streaming.countdown == 0 {
+            let reads = self.stream.stats().reads;
+            if reads == streaming.reads {
+                self.stop_stream(Mode::Alert);
+                return Ok(false);
+            }
+            (streaming.countdown, streaming.reads) = (CALM_PAGES, reads);
+        }
+        self.mode = Mode::Streaming(streaming);
+        self.stream.source_mut().consumer = entry;
+        let delivered = self.stream.advance().inspect_err(|_| self.stop_stream(Mode::Alert))?;
+        assert_eq!(delivered, Some(entry), "the plan and the walk visit the same runs");
+        Ok(true)
+    }
+
+    fn stop_stream(&mut self, then: Mode) {
+        match self.mode {
+            Mode::Off | Mode::Calm => return,
+            Mode::Alert => {}
+            Mode::Streaming(_) => self.stream.reset(),
+        }
+        self.mode = then;
+    }
+}
