@@ -1,5 +1,4 @@
 //! Range scans and bulk build of B-trees in PostgreSQL's format.
-#![allow(dead_code, rustdoc::broken_intra_doc_links)]
 
 mod build;
 mod dead;
@@ -9,6 +8,7 @@ mod leaves;
 mod level;
 mod range;
 mod scan;
+mod table_index;
 mod tree;
 
 pub use build::BTreeBuilder;

@@ -132,6 +132,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn too_many_pages() -> Error {
+        Error::invalid("a relation has at most 4,294,967,295 pages")
+    }
+
     pub(crate) fn io(path: &Path, cause: std::io::Error) -> Error {
         Error::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }

@@ -1,5 +1,4 @@
 //! Heap pages and scans in PostgreSQL's format, with I/O and CPU prefetch.
-#![allow(dead_code, rustdoc::broken_intra_doc_links)]
 
 mod error;
 mod format;
@@ -32,7 +31,11 @@ pub use visibility::rows::PageRows;
 pub use visibility::snapshot::Snapshot;
 pub use visibility::transactions::{SerializableHook, Status, Transaction, Transactions};
 pub use write::bulk_file::LoadOptions;
+pub use write::change::{Change, Edit, Fate, TUPLE_HEADER_SIZE};
+pub use write::hooks::{Index, Log, Lsn, PageImage, Record, Unlogged};
 pub use write::load::HeapLoader;
+pub use write::prune::PruneStats;
+pub use write::table::{Table, TableOptions};
 
 /// What an index in PostgreSQL's format shares with a heap. Only an index's author needs it.
 pub mod layout {

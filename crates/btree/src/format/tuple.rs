@@ -75,8 +75,9 @@ impl<'a> IndexTuple<'a> {
         self.bytes
     }
 
+    /// Where in the index the tuple is.
     #[inline(always)]
-    pub(crate) fn place(&self) -> Tid {
+    pub fn place(&self) -> Tid {
         self.place
     }
 

@@ -9,7 +9,7 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{PAGE_SIZE, aligned};
-use crate::Damage;
+use crate::{Damage, Lsn};
 
 /// The size of the page header in bytes.
 pub const HEADER_SIZE: usize = size_of::<Header>();
@@ -45,6 +45,15 @@ impl Header {
     #[inline]
     pub fn of_mut(page: &mut [u8; PAGE_SIZE]) -> &mut Header {
         Header::mut_from_prefix(page).expect("a page is longer than its header").0
+    }
+
+    pub fn lsn(&self) -> Lsn {
+        Lsn(u64::from(self.lsn_high.get()) << 32 | u64::from(self.lsn_low.get()))
+    }
+
+    pub fn set_lsn(&mut self, Lsn(lsn): Lsn) {
+        self.lsn_high.set((lsn >> 32) as u32);
+        self.lsn_low.set(lsn as u32);
     }
 
     #[inline]

@@ -9,16 +9,18 @@
 //! | 2 × `STAGE` | that entry | the frame's descriptor, the page header and the line pointer |
 //! | `STAGE` | the line pointer | the tuple |
 
-use bufmgr::{Access, PageId, Pool};
+use bufmgr::{Access, PageId, Pool, Preview};
 
 use super::runs::Runs;
 use crate::format::slotted::LinePointer;
 use crate::{Direction, HeapPage, Tid};
 
+const CACHE_LINE: usize = 64;
+
 const STAGE: isize = 6;
 
 /// How many entries ahead tuples of the current page are prefetched.
-pub(super) const TUPLE_DISTANCE: isize = 6;
+pub(crate) const TUPLE_DISTANCE: isize = 6;
 
 /// The bytes from a tuple's start that are prefetched: its header and first columns.
 const TUPLE_REACH: usize = 40;
@@ -88,6 +90,14 @@ impl<A: Access> Stages<'_, A> {
             frame.prefetch(offset + TUPLE_REACH - 1);
         }
     }
+}
+
+/// Prefetches the header and the first `slots` line pointers of a page that is not pinned yet.
+#[inline]
+pub(crate) fn prefetch_pointers(frame: Preview<'_>, slots: u16) {
+    (0..LinePointer::position(slots + 1))
+        .step_by(CACHE_LINE)
+        .for_each(|offset| frame.prefetch(offset));
 }
 
 /// Prefetches the tuple in `slot` of a page that is already pinned.

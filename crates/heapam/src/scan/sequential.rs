@@ -6,15 +6,13 @@ use std::ops::Range;
 use bufmgr::{Access, File, PageId, Pinned, Preview, ReadOnly, ReadStats};
 use read_stream::{Next, ReadStream, Source, Urgency};
 
+use super::prefetch::prefetch_pointers;
 use super::unlatched;
-use crate::format::slotted::LinePointer;
 use crate::visibility::rows::Found;
 use crate::{
     CpuPrefetch, Direction, Error, Heap, HeapPage, Judge, PAGE_SIZE, PageRows, ReadAhead,
     ScanOptions, Snapshot, Tuple,
 };
-
-pub(crate) const CACHE_LINE: usize = 64;
 
 /// How many tuples ahead [`CpuPrefetch::next_tuple`] reaches.
 const TUPLE_DISTANCE: usize = 4;
@@ -95,10 +93,10 @@ impl<A: Access> PageWalk<A> {
         self.stream.page().expect("a page is pinned after each advance")
     }
 
-    /// The frame of the page `distance` after the next, if it is cached.
+    /// The frame of the next page, if it is cached.
     #[inline]
-    pub fn preview(&self, distance: usize) -> Option<Preview<'_>> {
-        self.file.pool().preview(self.left.clone().nth(distance)?)
+    pub fn next_frame(&self) -> Option<Preview<'_>> {
+        self.file.pool().preview(Iterator::next(&mut self.left.clone())?)
     }
 }
 
@@ -205,7 +203,7 @@ impl<A: Access> SeqScan<A> {
             found: &self.rows.as_slice()[first..],
             page: page.try_into().expect("the page size was checked"),
             block: self.block,
-            next_page: if self.prefetch.across_pages { self.pages.preview(0) } else { None },
+            next_page: if self.prefetch.across_pages { self.pages.next_frame() } else { None },
             next_tuple: self.prefetch.next_tuple,
         }
     }
@@ -241,11 +239,8 @@ impl<A: Access> SeqScan<A> {
         let page = HeapPage::parse(bytes, block).map_err(|damage| damage.in_file(path()))?;
 
         // Neighbouring pages are alike, so this page says which lines of the next will be wanted.
-        let next = if self.prefetch.across_pages { self.pages.preview(0) } else { None };
-        if let Some(next) = next {
-            let pointers_end = LinePointer::position(page.slots() + 1);
-            (0..pointers_end).step_by(CACHE_LINE).for_each(|offset| next.prefetch(offset));
-        }
+        let next = if self.prefetch.across_pages { self.pages.next_frame() } else { None };
+        next.inspect(|&next| prefetch_pointers(next, page.slots()));
         let collected = match next {
             Some(next) => self.judge.collect_with(page, &mut self.rows, |at| next.prefetch(at)),
             None => self.judge.collect(page, &mut self.rows),

@@ -273,5 +273,5 @@ pub(crate) fn next_version<'a>(
 }
 
 pub(crate) fn endless_chain(page: HeapPage<'_>, root: u16) -> Damage {
-    Damage::at(Tid::new(page.block(), root), "the HOT chain is a loop")
+    Damage::at(Tid::new(page.block(), root), "the HOT chain runs into itself or another")
 }

@@ -133,7 +133,7 @@ impl Snapshot {
 
     /// Whether every snapshot agrees that `xid` has ended.
     pub(crate) fn is_settled(&self, xid: Xid) -> bool {
-        self.0.horizon.is_some_and(|horizon| xid.precedes(horizon))
+        !xid.is_normal() || self.0.horizon.is_some_and(|horizon| xid.precedes(horizon))
     }
 
     pub(crate) fn inserter(&self, header: &TupleHeader) -> Result<Outcome, HookError> {
@@ -170,7 +170,19 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn outcome(&self, xid: Xid) -> Result<Outcome, HookError> {
+    /// Whether another transaction still holds a lock on the tuple.
+    pub(crate) fn is_locked(&self, header: &TupleHeader) -> Result<bool, HookError> {
+        let xmax = header.xmax.get();
+        if header.has(info::XMAX_VOID) || xmax == 0 {
+            Ok(false)
+        } else if header.has(info::XMAX_MULTI) {
+            self.0.transactions.is_held(MultiXactId(xmax))
+        } else {
+            Ok(header.is_only_locked() && self.outcome(Xid(xmax))? == Outcome::Unseen)
+        }
+    }
+
+    fn outcome(&self, xid: Xid) -> Result<Outcome, HookError> {
         if !xid.is_normal() {
             return Ok(if xid == Xid::INVALID { Outcome::Aborted } else { Outcome::Seen });
         }

@@ -30,6 +30,13 @@ pub trait Transactions: Send + Sync {
         Err(format!("the members of multixact {} are not known", multi.0).into())
     }
 
+    /// Whether some member of `multi` may still be running. Asked only before a row that it has
+    /// locked is changed or pruned.
+    fn is_held(&self, multi: MultiXactId) -> Result<bool, HookError> {
+        let _ = multi;
+        Ok(true)
+    }
+
     /// The top-level transaction that `xid` is part of.
     fn top_level(&self, xid: Xid) -> Result<Xid, HookError> {
         Ok(xid)

@@ -138,7 +138,7 @@ impl BulkFile {
         let block = self.pages;
         seal_page(self.page(), block);
         let result = match block.checked_add(1) {
-            None => Err(Error::invalid("a relation has at most 4,294,967,295 pages")),
+            None => Err(Error::too_many_pages()),
             Some(pages) => {
                 self.pages = pages;
                 if (pages as usize).is_multiple_of(BUFFER_PAGES) { self.rotate() } else { Ok(()) }
