@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod demo;
 mod options;
 mod output;
 mod progress;
@@ -26,6 +27,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Demo),
     Replay(replay::Replay),
     Sweep(sweep::Sweep),
     Report(report::Report),
@@ -45,6 +47,7 @@ impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
+        Command::Demo(demo) => demo.run(),
         Command::Replay(replay) => replay.run(),
         Command::Sweep(sweep) => sweep.run(),
         Command::Report(report) => report.run(),

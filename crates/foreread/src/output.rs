@@ -49,6 +49,9 @@ pub fn create<'a, const N: usize>(
     paths: [Option<&'a Path>; N],
     inputs: &[&Path],
 ) -> Result<[Option<Output<'a>>; N]> {
+    if paths.into_iter().flatten().filter(|path| is_standard_output(path)).count() > 1 {
+        bail!(Usage("only one output can be standard output".into()));
+    }
     let identity = |file: fs::Metadata| file.is_file().then(|| (file.dev(), file.ino()));
     let input_identity = |&path: &&Path| {
         identity(fs::metadata(if path == "-" { Path::new("/dev/stdin") } else { path }).ok()?)

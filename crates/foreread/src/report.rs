@@ -64,9 +64,9 @@ impl Report {
         }
 
         match &reports[..] {
+            _ if outputs.into_iter().flatten().any(is_standard_output) => Ok(()),
             [(_, report)] if self.json => print(serde_json::to_string(report)? + "\n"),
             [(_, a), (_, b)] if self.json => print(serde_json::to_string(&[a, b])? + "\n"),
-            _ if outputs.into_iter().flatten().any(is_standard_output) => Ok(()),
             _ => print(Text(&reports)),
         }
     }

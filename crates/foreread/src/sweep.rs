@@ -69,7 +69,9 @@ impl Sweep {
         if let Some(mut html) = html {
             html.write(|file| qdepth::write_sweep_html(&name, &sweep, BufWriter::new(file)))?;
         }
-        if self.json {
+        if self.html.as_deref().is_some_and(output::is_standard_output) {
+            Ok(())
+        } else if self.json {
             print(serde_json::to_string(&sweep)? + "\n")
         } else {
             print(format_args!("{name}\n\n{sweep}"))

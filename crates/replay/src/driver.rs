@@ -9,6 +9,8 @@ use read_stream::{Options, ReadStream};
 
 /// Progress is reported between batches of this many pages, so that it costs nothing for each.
 const BATCH_PAGES: u64 = 256;
+/// Or between single pages, if each takes this much work.
+const SLOW_WORK: Duration = Duration::from_millis(1);
 
 /// How to replay blocks. The default reads one byte of each page through a default stream.
 #[derive(Clone)]
@@ -83,8 +85,9 @@ impl Replay<'_> {
         mut next_page: impl FnMut() -> Result<Option<()>, Error>,
     ) -> Result<(), Error> {
         let (mut pages, limit) = (0, self.limit.unwrap_or(u64::MAX));
+        let batch_pages = if self.work < SLOW_WORK { BATCH_PAGES } else { 1 };
         while pages < limit {
-            let batch = BATCH_PAGES.min(limit - pages);
+            let batch = batch_pages.min(limit - pages);
             for _ in 0..batch {
                 if next_page()?.is_none() {
                     return Ok(());

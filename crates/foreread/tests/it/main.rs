@@ -1,6 +1,7 @@
 //! The command, run as a user runs it.
 
 mod command;
+mod demo;
 mod refusals;
 mod replay;
 mod report;

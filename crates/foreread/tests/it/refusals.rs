@@ -31,7 +31,9 @@ fn wrong_arguments_exit_with_2() {
         ("replay data --device 2ms,0,500", "IOPS"),
         ("replay data --blocks - --warm -", "standard input"),
         ("sweep data --depth 4", "--depth"),
+        ("replay data --stats - --trace /dev/stdout", "standard output"),
         ("report a b c", "'c'"),
+        ("demo --rows 0", "--rows"),
     ];
     assert_refused(&Folder::with_data(4).0, 2, &cases);
 }

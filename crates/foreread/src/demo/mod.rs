@@ -1,0 +1,171 @@
+//! `foreread demo`.
+
+mod table;
+
+use std::fs;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, value_parser};
+use heapam::{OpenOptions, PAGE_SIZE, ReadAhead, SEGMENT_PAGES, ScanOptions};
+use pageio::Device;
+use qdepth::units::{bytes, count, duration, ratio};
+
+use crate::options::Setup;
+use crate::output::{self, cannot_write, note, print};
+use crate::runs::Trace;
+use crate::sweep::uncache;
+use table::{Answer, Scan, Table};
+
+/// Marks a folder's table as the demo's own, which a later demo may replace.
+const MARKER: &str = "foreread-demo.txt";
+const MARKER_TEXT: &str = "`foreread demo` wrote heap, index, the traces and report.html in this \
+    folder, and replaces them when it runs here again.\n";
+const REPORT: &str = "report.html";
+const TRACES: [&str; 2] = ["without-read-ahead.trace", "with-read-ahead.trace"];
+
+/// Build a table and an index, and compare cold scans with and without read-ahead
+///
+/// It needs no set-up, takes seconds, and ends with an HTML report of the index scan.
+#[derive(Args)]
+pub struct Demo {
+    /// Work in this folder, on the disk to be measured, and leave the table (heap) and its B-tree
+    /// (index) there. Otherwise a temporary folder is used, and only the report and traces stay
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Rows of (id int4, key int4, value int4, pad char(84))
+    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+    #[arg(value_parser = value_parser!(u32).range(1..=100_000_000))]
+    rows: u32,
+}
+
+/// One cold scan.
+struct Timing {
+    answer: Answer,
+    elapsed_ns: u64,
+    avg_depth: f64,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        if let Some(dir) = &self.dir {
+            claim(dir)?;
+            return self.run_in(dir);
+        }
+        let dir = tempfile::TempDir::with_prefix("foreread-demo-")
+            .context("cannot make a temporary folder; name one with --dir")?;
+        self.run_in(dir.path())?;
+        table_files(&dir.keep()).try_for_each(remove)
+    }
+
+    fn run_in(&self, dir: &Path) -> Result<()> {
+        note(format_args!(
+            "Building {} rows and their index in {}",
+            count(self.rows.into()),
+            dir.display()
+        ));
+        table::build(dir, self.rows)?;
+        print(self.introduction(dir)?)?;
+
+        let traces = TRACES.map(|name| dir.join(name));
+        for (device, place) in [(None, "this disk"), (Some(Device::CLOUD), "simulated cloud")] {
+            for (scan, name) in [(Scan::Sequential, "sequential"), (Scan::Index, "index")] {
+                let setup = Setup { device, ..Setup::default() };
+                let trace =
+                    |run: usize| (device.is_none() && scan == Scan::Index).then(|| &*traces[run]);
+                let off = ScanOptions::default().read_ahead(ReadAhead::Off);
+                let without = self.time(dir, &setup, scan, &off, trace(0))?;
+                let with = self.time(dir, &setup, scan, &ScanOptions::default(), trace(1))?;
+                ensure!(with.answer == without.answer, "the two {name} scans found different rows");
+                print(format_args!(
+                    "{name:<11} {place:<16} {:>11} {:>10} {:>10} {:>8.1}x {:>6.1}\n",
+                    count(with.answer.rows),
+                    duration(without.elapsed_ns),
+                    duration(with.elapsed_ns),
+                    ratio(without.elapsed_ns, with.elapsed_ns),
+                    with.avg_depth,
+                ))?;
+            }
+        }
+
+        let mut reports = Vec::new();
+        for (name, path) in TRACES.into_iter().zip(&traces) {
+            reports.push((name.to_owned(), qdepth::Report::read(fs::File::open(path)?)?));
+        }
+        let report = dir.join(REPORT);
+        let write = |file| qdepth::write_html(&reports, BufWriter::new(file));
+        fs::File::create(&report).and_then(write).with_context(|| cannot_write(&report))?;
+        print(format_args!(
+            "\nThe simulated device ({} a read) is timed in virtual time, without CPU time.\n\
+             The two index scans on this disk are charted in {}\n",
+            duration(Device::CLOUD.latency.as_nanos() as u64),
+            report.display()
+        ))
+    }
+
+    fn introduction(&self, dir: &Path) -> Result<String> {
+        let setup = Setup::default();
+        let pool = setup.rig(PAGE_SIZE)?.pool;
+        let heap = Table::open(&pool, dir, self.rows, OpenOptions::default())?.heap;
+        setup.explain(&pool, heap.file().why_buffered());
+        Ok(format!(
+            "Cold scans of a {} table via {}, {}, without and with read-ahead:\n\n\
+             scan        device                  rows    without       with  speed-up  depth\n",
+            bytes(heap.file().page_count() * PAGE_SIZE as u64),
+            pool.engine().name,
+            if heap.file().is_direct() { "direct" } else { "buffered" },
+        ))
+    }
+
+    fn time(
+        &self,
+        dir: &Path,
+        setup: &Setup,
+        scan: Scan,
+        options: &ScanOptions,
+        trace: Option<&Path>,
+    ) -> Result<Timing> {
+        let pool = setup.rig(PAGE_SIZE)?.pool;
+        let open = OpenOptions { caching: setup.caching(), ..OpenOptions::default() };
+        let table = Table::open(&pool, dir, self.rows, open)?;
+        if setup.device.is_none() {
+            table_files(dir).try_for_each(|path| uncache(&path))?;
+        }
+        let [trace] = output::create([trace], &[])?;
+        let trace = trace.map(Trace::start).transpose()?;
+        let start_ns = pool.now_ns();
+        let (answer, stats) = table.scan(scan, options)?;
+        let elapsed_ns = pool.now_ns() - start_ns;
+        trace.map(Trace::finish).transpose()?;
+        Ok(Timing { answer, elapsed_ns, avg_depth: ratio(stats.depth_ns, elapsed_ns) })
+    }
+}
+
+/// The files of the table and its index that exist, segments and visibility map included.
+fn table_files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let names = [table::HEAP, table::INDEX].into_iter().flat_map(|name| {
+        let segments = (1..u64::from(u32::MAX) / SEGMENT_PAGES).map(move |n| format!("{name}.{n}"));
+        let existing = segments.take_while(|segment| dir.join(segment).exists());
+        [name.to_owned(), format!("{name}_vm")].into_iter().chain(existing)
+    });
+    Vec::from_iter(names.map(|name| dir.join(name)).filter(|path| path.exists())).into_iter()
+}
+
+/// Makes `dir` ready: an earlier demo's table goes, and anyone else's files are left alone.
+fn claim(dir: &Path) -> Result<()> {
+    fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let marker = dir.join(MARKER);
+    if marker.exists() {
+        return table_files(dir).try_for_each(remove);
+    }
+    let results = TRACES.into_iter().chain([REPORT]).map(|name| dir.join(name));
+    if let Some(path) = table_files(dir).chain(results).find(|path| path.exists()) {
+        bail!("{} exists and is not from an earlier demo; choose another --dir", path.display());
+    }
+    fs::write(&marker, MARKER_TEXT).with_context(|| cannot_write(&marker))
+}
+
+fn remove(path: PathBuf) -> Result<()> {
+    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
+}
