@@ -1,13 +1,13 @@
 //! Taking pages and files out of the pool.
 
-use std::ops::Range;
+use std::{cell::Cell, ops::Range, thread};
 
 use super::{FileState, WritePolicy, segment_path};
 use crate::{
     Error, Result,
     frames::{Directory, FrameId, state::*},
     pool::Core,
-    sync::{Acquire, Arc, Release, lock},
+    sync::{Acquire, Arc, MutexGuard, Release, lock},
     write::Latched,
 };
 
@@ -80,8 +80,9 @@ impl Core {
         lost
     }
 
-    /// Forgets a file that has just been marked closed.
-    fn forget(&self, file: &FileState) {
+    /// Forgets a file that this thread has marked closed, so that it can be opened again. A change
+    /// of length that began earlier must not reach the next opener, hence the lock.
+    fn forget(&self, file: &FileState, _resizing: MutexGuard<'_, ()>) {
         self.files.remove(file);
         let segments = lock(&file.segments).len() as u64;
         self.descriptors.close(file, 0..segments);
@@ -100,17 +101,32 @@ impl Core {
                 }
                 self.sync(file)?;
             }
-            // Another thread may have changed a page since, and eviction may have written it.
-            let settle = || file.closed.store(file.is_synced(), Release);
-            match self.drop_pages(file, EVERY_BLOCK, DirtyPages::Refuse, settle) {
-                Ok(()) if file.closed.load(Acquire) => break,
-                Ok(()) => {}
+            match self.block_until(|| self.try_close(file)) {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
                 Err(Error::Dirty { .. }) if steal => {}
                 Err(error) => return Err(error),
             }
         }
-        self.forget(file);
-        Ok(())
+    }
+
+    /// Closes the file if the disk has all of it for good, and says whether it did; `None` if a
+    /// write is in flight. Since it was synced, other threads may have changed, written or resized
+    /// it, or begun a sync that has yet to succeed.
+    fn try_close(&self, file: &FileState) -> Option<Result<bool>> {
+        let resizing = lock(&file.resizing);
+        let syncing = lock(&file.syncing);
+        let closed = Cell::new(false);
+        let settle = || {
+            closed.set(file.is_durable());
+            file.closed.store(closed.get(), Release);
+        };
+        let dropped = self.try_drop_pages(file, EVERY_BLOCK, DirtyPages::Refuse, settle)?;
+        drop(syncing);
+        if closed.get() {
+            self.forget(file, resizing);
+        }
+        Some(dropped.map(|()| closed.get()))
     }
 
     fn refuse_pins(&self, file: &FileState) -> Result<()> {
@@ -128,32 +144,43 @@ impl Core {
         let close = || file.closed.store(true, Release);
         self.drop_pages(file, EVERY_BLOCK, DirtyPages::Discard, close)?;
         // A truncation that began before the file was closed may still be at work.
-        let _resizing = lock(&file.resizing);
-        self.forget(file);
+        let resizing = lock(&file.resizing);
         // From the last, so that a crash leaves a shorter file and never one with a gap.
         let segments = lock(&file.segments).len() as u64;
-        for segment in (0..segments).rev() {
+        let removed = (0..segments).rev().try_for_each(|segment| {
             std::fs::remove_file(segment_path(&file.absolute_path, segment)).map_err(|cause| {
                 Error::Resize { path: file.segment_name(segment), cause: cause.into() }
             })?;
-            self.sync_directory(file)?;
-        }
-        Ok(())
+            self.sync_directory(file)
+        });
+        // Only now, or whoever opened it next would write to a file that is about to go.
+        self.forget(file, resizing);
+        removed
     }
 
     /// Closes a file whose last handle was dropped, whatever stands in the way.
-    pub(super) fn abandon(&self, file: &Arc<FileState>) {
+    pub(crate) fn abandon(&self, file: &Arc<FileState>) {
         if file.closed.load(Acquire) {
             return;
         }
+        let mut rounds = lock(&file.rounds);
+        if rounds.threads.contains(&thread::current().id()) {
+            // This is a hook, and saving the file would wait for the write that called it.
+            rounds.abandoned = true;
+            return;
+        }
+        drop(rounds);
         let save = || {
+            if file.policy != Some(WritePolicy::Steal) {
+                return self.sync(file);
+            }
             let blocks = lock(&file.dirty).iter().copied().collect();
             let flushed = self.flush(file, blocks, Latched::Skip);
             flushed.and(self.grow(file, file.page_count())).and(self.sync(file))
         };
         // A hook's panic must not leave the file open, nor abort a thread that is unwinding.
-        let saved = (file.policy == Some(WritePolicy::Steal))
-            .then(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(save)));
+        let saved =
+            file.policy.map(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(save)));
         self.force_close(file, saved.and_then(|saved| saved.ok()?.err()));
     }
 
@@ -166,7 +193,7 @@ impl Core {
             Some(self.unmap_all(&mut directory, file, &frames))
         });
         self.notify_progress();
-        self.forget(file);
+        self.forget(file, lock(&file.resizing));
         self.counters.note_discarded(discarded);
         if discarded > 0 || error.is_some() {
             tracing::warn!(

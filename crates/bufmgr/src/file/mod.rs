@@ -34,7 +34,7 @@ use lifecycle::DirtyPages;
 /// A file that is open in a pool. Clones share it, and the last one's drop closes it.
 ///
 /// That drop cannot return an error, so [`close`](File::close) a file whose changes matter. It
-/// writes and syncs a steal file's dirty pages, through its hooks, and never a no-steal file's.
+/// writes a steal file's dirty pages, through its hooks, and never a no-steal file's; then it syncs.
 /// What it discards is reported by a `tracing` warning and in
 /// [`PoolStats::pages_discarded`](crate::PoolStats::pages_discarded). Pages that are still pinned
 /// stay readable.

@@ -119,6 +119,7 @@ impl Core {
             syncing: Mutex::default(),
             // Whoever made the file may have died before syncing its name.
             directory_unsynced: AtomicBool::new(A::WRITABLE),
+            rounds: Mutex::default(),
         };
         let first = self.open_first(&file, options.mode)?;
         (file.direct, file.why_buffered) = (first.is_direct(), first.why_buffered());

@@ -25,8 +25,13 @@ impl FileState {
         })
     }
 
-    pub(super) fn is_synced(&self) -> bool {
-        lock(&self.segments).iter().all(|segment| !segment.unsynced.load(Acquire))
+    /// Whether the length and all finished writes are durable. The caller holds `resizing` and
+    /// `syncing`.
+    pub(super) fn is_durable(&self) -> bool {
+        self.failure.get().is_none()
+            && self.stored_pages() == self.page_count()
+            && !self.directory_unsynced.load(Acquire)
+            && lock(&self.segments).iter().all(|segment| !segment.unsynced.load(Acquire))
     }
 }
 

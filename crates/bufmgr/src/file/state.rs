@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::OnceLock,
+    thread::ThreadId,
 };
 
 use pageio::{Caching, FileIdentity, Mode, OpenOptions};
@@ -12,7 +13,7 @@ use super::{Hooks, Layout, PageKey, WritePolicy, segment_path};
 use crate::{
     Error, Result,
     frames::state::STEALABLE,
-    sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex},
+    sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, lock},
 };
 
 pub(crate) struct FileState {
@@ -44,6 +45,15 @@ pub(crate) struct FileState {
     pub(crate) syncing: Mutex<()>,
     /// A segment was made or removed since the directory was last synced.
     pub(crate) directory_unsynced: AtomicBool,
+    pub(crate) rounds: Mutex<Rounds>,
+}
+
+/// The rounds of write-back that are being prepared.
+#[derive(Default)]
+pub(crate) struct Rounds {
+    pub(crate) threads: Vec<ThreadId>,
+    /// A hook has dropped the file's last handle, so a round must close the file as it ends.
+    pub(crate) abandoned: bool,
 }
 
 /// One of the files on disk that make up a file.
@@ -76,6 +86,14 @@ impl FileState {
     /// The flags that all frames of this file have.
     pub(crate) fn flags(&self) -> u64 {
         if self.policy == Some(WritePolicy::Steal) { STEALABLE } else { 0 }
+    }
+
+    /// Whether `segment` is still the file's: truncation removes later segments, and growth makes
+    /// new ones under the same numbers.
+    pub(crate) fn has_segment(&self, number: u64, segment: &Arc<Segment>) -> bool {
+        number == 0
+            || self.policy.is_none()
+            || lock(&self.segments).get(number as usize).is_some_and(|it| Arc::ptr_eq(it, segment))
     }
 
     pub(crate) fn check_usable(&self) -> Result<()> {

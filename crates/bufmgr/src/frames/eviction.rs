@@ -154,7 +154,12 @@ impl Directory<'_> {
                 hand = frame.0 + 1;
                 if last_lap {
                     self.cool(frame);
-                    let wanted = |state| (state & PINS != 0).then_some(state | WANTED);
+                }
+                if lap > 0 {
+                    // The caller may go on to wait, and a pin can still come and take the frame from
+                    // this sweep or from cleaning. Only a flush frees a dirty no-steal page.
+                    let may_come_free = |state| state & (PINS | DIRTY | STEALABLE) != DIRTY;
+                    let wanted = |state| may_come_free(state).then_some(state | WANTED);
                     let _ = self.frames.get(frame).update(wanted);
                 }
                 let state = self.frames.get(frame).state();

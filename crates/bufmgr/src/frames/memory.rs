@@ -40,7 +40,8 @@ impl Mapping {
         // SAFETY: the ranges lie in the new mapping, and neither advice changes its contents.
         unsafe {
             // A fork during direct I/O could leave the data in the child's copy of a page.
-            mm::madvise(mapped, mapped_len, mm::Advice::LinuxDontFork).map_err(refused)?;
+            // Sandboxes that refuse the advice still get their memory.
+            let _ = mm::madvise(mapped, mapped_len, mm::Advice::LinuxDontFork);
             // Refused where huge pages are compiled out, which costs only speed.
             let _ = mm::madvise(start.cast(), bytes, mm::Advice::LinuxHugepage);
         }

@@ -70,7 +70,7 @@ impl Obstacle {
         let moved = match self.cause {
             Cause::Frame(frame, flags) => {
                 let state = core.frames.get(frame).state();
-                state & flags == 0 || state & WAITERS == 0
+                without_forgotten_latches(state) & flags == 0 || state & WAITERS == 0
             }
             Cause::Progress(seen) => core.parking.progress() != seen,
         };
@@ -92,6 +92,7 @@ pub(super) struct Lot {
     pub(super) outstanding: isize,
     /// A task needs pages cleaned, and must not run the hooks itself.
     pub(super) cleaning_wanted: bool,
+    pub(super) cleaner_started: bool,
     pub(super) helper_started: bool,
     pub(super) pool_dropped: bool,
 }
@@ -110,6 +111,7 @@ impl Lot {
 pub(crate) struct Parking {
     pub(super) lot: Mutex<Lot>,
     pub(super) helper: Condvar,
+    pub(super) cleaner: Condvar,
     progress: AtomicU64,
 }
 
@@ -197,8 +199,9 @@ impl Core {
 
     /// The obstacle that `flags` of the frame are, unless it no longer has any.
     pub(crate) fn obstacle(&self, frame: FrameId, flags: u64) -> Option<Obstacle> {
-        let mark =
-            |state| (without_forgotten_latches(state) & flags != 0).then_some(state | WAITERS);
+        // A forgotten latch ends with the last pin, which a flush does not hold.
+        let marks = if flags & LATCHES == 0 { WAITERS } else { WAITERS | WANTED };
+        let mark = |state| (without_forgotten_latches(state) & flags != 0).then_some(state | marks);
         self.frames.get(frame).update(mark).ok().map(|_| Cause::Frame(frame, flags).into())
     }
 }

@@ -1,7 +1,7 @@
 //! A read, from the frames that it is given to the news that it has finished.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
+use std::{ops::Range, path::Path};
 
 use pageio::Request;
 
@@ -56,8 +56,12 @@ impl Mailbox {
     }
 }
 
+/// It does not hold its file's state, whose hooks may hold the pool: a read that nobody collects
+/// would then keep both for ever.
 pub(crate) struct Read {
-    file: Arc<FileState>,
+    path: Arc<Path>,
+    /// The flag that its frames get when they arrive.
+    ready: u64,
     block: u64,
     frames: Run,
     mailbox: Arc<Mailbox>,
@@ -93,6 +97,7 @@ impl Core {
         (mailbox, news): (&Arc<Mailbox>, FinishedRead),
     ) -> Result<(Staged, Option<FrameId>)> {
         // The descriptor comes first: once frames are mapped, nothing may fail.
+        let number = file.layout.segment_of(anchor);
         let mut handle: Option<Arc<Handle>> = None;
         let mut directory = loop {
             let directory = self.frames.directory();
@@ -100,11 +105,12 @@ impl Core {
             if directory.find(file.key(anchor)).is_some() {
                 return Ok((Staged::Present, None));
             }
-            if handle.is_some() || anchor >= file.stored_pages() {
+            let is_current = |handle: &Arc<Handle>| file.has_segment(number, &handle.segment);
+            if handle.as_ref().is_some_and(is_current) || anchor >= file.stored_pages() {
                 break directory;
             }
             drop(directory);
-            handle = self.descriptor(&file, file.layout.segment_of(anchor), need)?;
+            handle = self.descriptor(&file, number, need)?;
             if handle.is_none() {
                 return Ok((Staged::Short(Shortage::Held), None));
             }
@@ -113,7 +119,7 @@ impl Core {
         let handle = handle.filter(|_| anchor < file.stored_pages());
         let mut run = anchor..anchor + 1;
         if handle.is_some() {
-            let segment = file.layout.blocks_of(file.layout.segment_of(anchor));
+            let segment = file.layout.blocks_of(number);
             let missing = |&block: &u64| directory.find(file.key(block)).is_none();
             let before = (blocks.start.max(segment.start)..anchor).rev();
             let after = run.end..blocks.end.min(segment.end).min(file.stored_pages());
@@ -131,6 +137,7 @@ impl Core {
         }
         drop(directory);
         let pinned = (pin == 1).then(|| frames[0]);
+        let ready = if file.hooks.verify.is_some() { UNVERIFIED } else { VALID };
 
         // SAFETY: these distinct frames are `READING`, which keeps everyone else off them until
         // `finish_read` or `loaded` below, by when the buffer is gone.
@@ -138,21 +145,21 @@ impl Core {
         let Some(handle) = handle else {
             buffer.parts_mut().for_each(|part| part.fill(0));
             drop(buffer);
-            self.loaded(&file, frames[0]);
-            self.notify_progress();
+            self.loaded(frames[0], ready);
+            batch.notify_afterwards();
             return Ok((Staged::Present, pinned));
         };
         let offset = file.layout.offset_of(run.start);
         let news = FinishedRead { pages: frames.len() as u32, ..news };
-        let read = Read { file, block: run.start, frames, mailbox: mailbox.clone(), news };
+        let (path, mailbox) = (file.path.clone(), mailbox.clone());
+        let read = Read { path, ready, block: run.start, frames, mailbox, news };
         batch.push(Operation::Read(read), Some(buffer.address()), |tag| {
             Request::read(handle.file.clone(), offset, buffer, tag)
         });
         Ok((Staged::Reading(run), pinned))
     }
 
-    fn loaded(&self, file: &FileState, frame: FrameId) {
-        let ready = if file.hooks.verify.is_some() { UNVERIFIED } else { VALID };
+    fn loaded(&self, frame: FrameId, ready: u64) {
         let finish = |state| (state & MAPPED != 0).then_some(state & !(READING | WAITERS) | ready);
         if self.frames.get(frame).update(finish).is_err() {
             self.frames.directory().unmap(frame, READING, None);
@@ -160,17 +167,16 @@ impl Core {
     }
 
     pub(super) fn finish_read(&self, read: Read, outcome: &Outcome, now_ns: u64) {
-        let Read { file, block, frames, mailbox, news } = read;
+        let Read { path, ready, block, frames, mailbox, news } = read;
         let page_size = self.frames.memory.page_size();
         let bytes = *outcome.as_ref().unwrap_or(&0);
         let (arrived, lost) = frames.split_at((bytes / page_size).min(frames.len()));
         for &frame in arrived {
-            self.loaded(&file, frame);
+            self.loaded(frame, ready);
         }
         if !lost.is_empty() {
             // Which page failed a combined read is unknown. Each is read alone when it is wanted,
             // so the error lands on the bad page only, and only if it is reached.
-            let path = file.path.clone();
             let failure = (frames.len() == 1).then(|| match outcome {
                 Ok(_) => Error::PartialPage { path, block, bytes },
                 Err(cause) => Error::Read { path, block, cause: cause.clone() },

@@ -6,6 +6,7 @@ use pageio::{Completion, Request, Wait};
 
 use super::{Cause, read::Read};
 use crate::{
+    file::FileState,
     pool::Core,
     sync::{Arc, Mutex, lock},
     write::Write,
@@ -38,12 +39,22 @@ pub(crate) struct Requests {
 pub(crate) struct Batch<'a> {
     core: &'a Core,
     requests: &'a mut Vec<Request>,
+    notifies: bool,
+}
+
+/// What a collector has done.
+#[derive(Default)]
+pub(super) struct Collected {
+    pub(super) requests: usize,
+    /// Closed files that only their writes still held. Dropping their hooks runs the user's code,
+    /// which may wait for I/O, so it comes after the collector has stood down.
+    files: Vec<FileState>,
 }
 
 impl<'a> Batch<'a> {
     /// `requests` is an empty list, lent for its capacity.
     pub(crate) fn new(core: &'a Core, requests: &'a mut Vec<Request>) -> Self {
-        Self { core, requests }
+        Self { core, requests, notifies: false }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -66,6 +77,11 @@ impl<'a> Batch<'a> {
         self.requests.push(make(tag as u64));
     }
 
+    /// Notifies progress once the requests are submitted: a waker might wait for one of them.
+    pub(crate) fn notify_afterwards(&mut self) {
+        self.notifies = true;
+    }
+
     pub(crate) fn submit(&mut self) {
         let count = self.requests.len();
         if count > 0 {
@@ -78,12 +94,15 @@ impl<'a> Batch<'a> {
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
         self.submit();
+        if self.notifies {
+            self.core.notify_progress();
+        }
     }
 }
 
 impl Core {
-    /// Collects from the engine, counting in `finished`. Only the collector calls this.
-    pub(super) fn finish_requests(&self, wait: Wait, finished: &mut usize) {
+    /// Collects from the engine. Only the collector calls this.
+    pub(super) fn finish_requests(&self, wait: Wait, collected: &mut Collected) {
         let mut completions = lock(&self.requests.completions);
         self.engine.collect(&mut completions, wait);
         if completions.is_empty() {
@@ -91,7 +110,7 @@ impl Core {
         }
         let now_ns = self.engine.now_ns();
         for completion in completions.drain(..) {
-            *finished += 1;
+            collected.requests += 1;
             let tag = completion.tag() as usize;
             let (outcome, buffer) = completion.into_parts();
             let mut table = lock(&self.requests.table);
@@ -106,7 +125,10 @@ impl Core {
             drop(table);
             match operation {
                 Operation::Read(read) => self.finish_read(read, &outcome, now_ns),
-                Operation::Write(write) => self.finish_write(write, outcome.err()),
+                Operation::Write(write) => {
+                    let file = self.finish_write(write, outcome.err());
+                    collected.files.extend(Arc::into_inner(file));
+                }
                 Operation::Awaited(result) => drop(result.set(outcome)),
             }
         }

@@ -15,11 +15,15 @@ use pageio::Wait;
 use super::{
     Obstacle,
     parking::{Lot, Parking},
+    requests::Collected,
 };
 use crate::{
     pool::Core,
-    sync::{Arc, Condvar, MutexGuard, lock},
+    sync::{Arc, Condvar, MutexGuard, lock, thread},
 };
+
+/// Hooks and wakers run on the pool's threads, so these have the stack of any other.
+const STACK_BYTES: usize = 2 << 20;
 
 /// Who is asking, and so how to wait.
 #[derive(Clone, Copy, Debug)]
@@ -117,10 +121,10 @@ impl Core {
 
     fn collect(&self, mut lot: MutexGuard<'_, Lot>, wait: Wait) {
         /// Hands the role on, even if the user's engine panics.
-        struct Collector<'a>(&'a Core, usize);
+        struct Collector<'a>(&'a Core, Collected);
         impl Drop for Collector<'_> {
             fn drop(&mut self) {
-                let Self(core, finished) = *self;
+                let (core, finished) = (self.0, self.1.requests);
                 let mut lot = lock(&core.parking.lot);
                 lot.collecting = false;
                 if finished == 0 {
@@ -133,7 +137,7 @@ impl Core {
         }
         lot.collecting = true;
         drop(lot);
-        let mut collector = Collector(self, 0);
+        let mut collector = Collector(self, Collected::default());
         self.finish_requests(wait, &mut collector.1);
     }
 
@@ -144,7 +148,7 @@ impl Core {
         self.parking.call_collector(&lot);
     }
 
-    /// Waits out all I/O and ends the helper thread. Nobody else has the pool any more.
+    /// Waits out all I/O and ends the pool's threads. Nobody else has the pool any more.
     pub(crate) fn shut_down(&self) {
         loop {
             let mut lot = lock(&self.parking.lot);
@@ -153,55 +157,73 @@ impl Core {
                 let abandoned = std::mem::take(&mut lot.tasks);
                 drop(lot);
                 drop(abandoned);
+                self.parking.cleaner.notify_one();
                 return self.parking.helper.notify_one();
             }
             self.collect(lot, Wait::ForOne);
         }
     }
 
-    /// Has the helper thread clean pages, and says whether it will.
+    /// Has the cleaner thread clean pages, and says whether it will.
     pub(crate) fn clean_in_background(&self) -> bool {
         let mut lot = lock(&self.parking.lot);
-        lot.cleaning_wanted = self.start_helper(&mut lot);
-        self.parking.helper.notify_one();
+        lot.cleaner_started = lot.cleaner_started || self.spawn("foreread-clean", clean);
+        lot.cleaning_wanted = lot.cleaner_started;
+        self.parking.cleaner.notify_one();
         lot.cleaning_wanted
     }
 
     fn start_helper(&self, lot: &mut Lot) -> bool {
-        if !lot.helper_started {
-            let (core, parking) = (self.weak.clone(), self.parking.clone());
-            let thread = std::thread::Builder::new().name("foreread-wake".into());
-            lot.helper_started = thread.spawn(move || help(&core, &parking)).is_ok();
-        }
+        lot.helper_started = lot.helper_started || self.spawn("foreread-wake", help);
         lot.helper_started
+    }
+
+    /// Starts a thread that holds the pool only while it works. It is never joined, since the
+    /// pool's last owner may be a waker or a hook that it drops.
+    fn spawn(&self, name: &str, work: fn(&Weak<Self>, &Parking)) -> bool {
+        let (core, parking) = (self.weak.clone(), self.parking.clone());
+        let thread = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
+        thread.spawn(move || work(&core, &parking)).is_ok()
     }
 }
 
-/// The helper thread: collects, cleans and keeps time for sleeping tasks. It holds the pool only
-/// while it works, and is never joined, since the pool's last owner may be a waker that it drops.
+/// The helper thread: collects and keeps time for sleeping tasks.
 fn help(core: &Weak<Core>, parking: &Parking) {
     let mut lot = lock(&parking.lot);
     while !lot.pool_dropped {
         let deadline = lot.tasks.iter().filter_map(|(obstacle, _)| obstacle.deadline()).min();
         let overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let collect = lot.lacks_collector() && lot.tasks_need_io();
-        if !(overdue || collect || lot.cleaning_wanted) {
+        if !(overdue || collect) {
             lot = sleep(&parking.helper, lot, deadline);
             continue;
         }
         let Some(core) = core.upgrade() else { return };
-        // A hook's panic leaves its pages dirty; the thread must live on for the other tasks.
+        // Should the user's engine panic, the thread must live on for the other tasks.
         let _ = panic::catch_unwind(AssertUnwindSafe(|| {
-            if std::mem::take(&mut lot.cleaning_wanted) {
-                drop(lot);
-                core.clean();
-            } else if overdue {
+            if overdue {
                 core.wake(lot);
             } else {
                 core.collect(lot, Wait::ForOne);
             }
         }));
         drop(core);
+        lot = lock(&parking.lot);
+    }
+}
+
+/// The cleaner thread: starts write-back for tasks. It is apart from the helper because a log hook
+/// may wait for a task, which may wait for a read.
+fn clean(core: &Weak<Core>, parking: &Parking) {
+    let mut lot = lock(&parking.lot);
+    while !lot.pool_dropped {
+        if !std::mem::take(&mut lot.cleaning_wanted) {
+            lot = sleep(&parking.cleaner, lot, None);
+            continue;
+        }
+        drop(lot);
+        // A hook's panic leaves its pages dirty, and the thread lives on.
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| core.upgrade().map(|core| core.clean())));
         lot = lock(&parking.lot);
     }
 }

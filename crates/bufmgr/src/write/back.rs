@@ -1,7 +1,7 @@
 //! One round of write-back: claim and copy pages, run the hooks, submit.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
+use std::{ops::Range, thread};
 
 use pageio::{Buffer, Request};
 
@@ -65,6 +65,7 @@ impl<'a> Round<'a> {
         file: &'a Arc<FileState>,
         tally: Option<&'a Arc<Mutex<Tally>>>,
     ) -> Self {
+        lock(&file.rounds).threads.push(thread::current().id());
         Self { core, file, tally, writes: std::collections::VecDeque::new(), pages: 0 }
     }
 
@@ -128,8 +129,9 @@ impl<'a> Round<'a> {
             // which keeps its page in it.
             copy.copy_from_slice(unsafe { core.frames.memory.bytes(frame).as_ref() });
         }
-        for &frame in &frames {
-            core.release(frame, BUSY, 0);
+        let release = |&frame| core.frames.get(frame).change(BUSY | WAITERS, 0);
+        if frames.iter().map(release).fold(0, |all, state| all | state) & WAITERS != 0 {
+            core.notify();
         }
         let pages = frames.len();
         self.pages += pages;
@@ -151,7 +153,7 @@ impl<'a> Round<'a> {
                 Err(error) => {
                     let (image, write) = self.writes.remove(next).expect("just seen");
                     drop(image);
-                    core.end_write(write, Some(error));
+                    core.end_write(&write, Some(error));
                     core.notify_progress();
                 }
             }
@@ -192,14 +194,20 @@ impl<'a> Round<'a> {
 
 impl Drop for Round<'_> {
     fn drop(&mut self) {
-        if self.writes.is_empty() {
-            return;
+        if !self.writes.is_empty() {
+            for (image, write) in self.writes.drain(..) {
+                drop(image);
+                self.core.settle_write(&write, DIRTY);
+            }
+            self.core.notify_progress();
         }
-        for (image, write) in self.writes.drain(..) {
-            drop(image);
-            self.core.settle_write(&write, DIRTY);
+        let mut rounds = lock(&self.file.rounds);
+        let own = rounds.threads.iter().position(|&it| it == thread::current().id());
+        rounds.threads.swap_remove(own.expect("listed by `new`"));
+        if std::mem::take(&mut rounds.abandoned) {
+            drop(rounds);
+            self.core.abandon(self.file);
         }
-        self.core.notify_progress();
     }
 }
 
@@ -223,7 +231,12 @@ fn prepare(file: &FileState, first: u64, image: &mut Buffer, page_size: usize) -
 }
 
 impl Core {
-    pub(crate) fn finish_write(&self, write: Write, failure: Option<pageio::Error>) {
+    /// Gives back the write's hold on its file.
+    pub(crate) fn finish_write(
+        &self,
+        write: Write,
+        failure: Option<pageio::Error>,
+    ) -> Arc<FileState> {
         if let Some(handle) = &write.handle {
             // Also after a failure: part of it may have been written.
             handle.segment.unsynced.store(true, Release);
@@ -236,17 +249,18 @@ impl Core {
             block: write.block,
             cause,
         });
-        self.end_write(write, failure);
+        self.end_write(&write, failure);
+        write.file
     }
 
-    fn end_write(&self, write: Write, failure: Option<Error>) {
+    fn end_write(&self, write: &Write, failure: Option<Error>) {
         let dirty = if failure.is_some() { DIRTY } else { 0 };
         match (failure, &write.tally) {
             (Some(error), Some(tally)) => drop(lock(tally).failure.get_or_insert(error)),
             (Some(error), None) => self.writer.note_failure(error),
             (None, _) => {}
         }
-        self.settle_write(&write, dirty);
+        self.settle_write(write, dirty);
     }
 
     /// Ends the frames' `WRITING`, setting `flags`. The image is gone. The caller notifies.

@@ -1,5 +1,7 @@
 //! The pool, through its public API.
 
+mod callbacks;
+mod closing;
 mod eviction;
 mod files;
 mod pins;

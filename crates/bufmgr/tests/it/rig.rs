@@ -1,10 +1,15 @@
 //! A small pool on a simulated device, and files whose pages say which they are.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
 use bufmgr::{
     Caching, File, FileOptions, Pool, Writable, WritePolicy,
-    pageio::{Device, Simulator},
+    pageio::{Completion, Device, Engine, EngineInfo, EngineKind, Request, Simulator, Wait},
 };
 
 pub const PAGE: usize = 512;
@@ -36,6 +41,14 @@ impl Rig {
         Self { pool, ..Self::new(1) }
     }
 
+    /// As `real`, on an engine that shows each request to `watch` first. A request finishes only
+    /// for a thread that blocks for it.
+    pub fn watched(frames: usize, watch: impl Fn(&Request) + Send + Sync + 'static) -> Self {
+        let engine = Arc::new(Watched(EngineKind::Sync.start().unwrap(), watch));
+        let pool = Self::builder(frames).pin_timeout(Duration::from_secs(20)).engine(engine);
+        Self { pool: pool.build().unwrap(), ..Self::new(1) }
+    }
+
     fn builder(frames: usize) -> bufmgr::PoolBuilder {
         Pool::builder().page_size(PAGE).memory(frames * PAGE).pin_timeout(Duration::from_millis(20))
     }
@@ -60,6 +73,37 @@ impl Rig {
     pub fn writable(&self, name: &str, count: u64, policy: WritePolicy) -> File<Writable> {
         self.pool.open(self.write(name, &pages(0..count)), writable(policy)).unwrap()
     }
+}
+
+struct Watched<F>(Arc<dyn Engine>, F);
+
+impl<F: Fn(&Request) + Send + Sync + 'static> Engine for Watched<F> {
+    fn info(&self) -> EngineInfo {
+        self.0.info()
+    }
+
+    fn submit(&self, requests: &mut Vec<Request>) {
+        requests.iter().for_each(&self.1);
+        self.0.submit(requests);
+    }
+
+    fn collect(&self, completions: &mut Vec<Completion>, wait: Wait) {
+        if wait == Wait::ForOne {
+            self.0.collect(completions, wait);
+        }
+    }
+}
+
+/// Turns a deadlock into a failure.
+pub fn without_hanging(test: impl FnOnce() + Send + 'static) {
+    let (running, ended) = mpsc::channel::<()>();
+    let thread = thread::spawn(move || {
+        let _running = running;
+        test();
+    });
+    let outcome = ended.recv_timeout(Duration::from_secs(15));
+    assert_eq!(outcome, Err(mpsc::RecvTimeoutError::Disconnected), "the test hangs");
+    thread.join().unwrap();
 }
 
 pub fn read_only() -> FileOptions {

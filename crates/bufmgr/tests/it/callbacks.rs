@@ -1,0 +1,93 @@
+//! Hooks that own, drop or wait for parts of the pool.
+
+use std::sync::{Arc, Mutex, mpsc};
+
+use bufmgr::{
+    Error, File, Pool, Writable,
+    WritePolicy::Steal,
+    pageio::{Device, Simulator},
+};
+
+use crate::rig::*;
+
+#[test]
+fn a_hook_may_own_the_last_handle_of_another_file() {
+    without_hanging(|| {
+        let rig = Rig::new(8);
+        let log = rig.writable("log", 1, Steal);
+        stamp(&log, 0, 7);
+        let options = read_only().verify(move |_, _| Ok(log.checkpoint()?));
+        let file = rig.pool.open(rig.write("a", &pages(0..4)), options).unwrap();
+        rig.pool.client().prefetch(file.page(0), 4);
+        drop(file);
+        touch(&rig.file("b", 8), 0..8);
+        assert_eq!(rig.on_disk("log"), page_of(7));
+    });
+}
+
+#[test]
+fn a_hook_that_holds_the_pool_goes_with_its_file_though_reads_are_in_flight() {
+    let rig = Rig::new(1);
+    let device = Arc::new(Simulator::new(Device::NVME));
+    let pool = Pool::builder().page_size(PAGE).memory(8 * PAGE).engine(device.clone());
+    let pool = pool.build().unwrap();
+    let held = pool.clone();
+    let options = read_only().verify(move |_, _| Ok(held.checkpoint()?));
+    let file = pool.open(rig.write("a", &pages(0..4)), options).unwrap();
+    pool.client().prefetch(file.page(0), 4);
+    drop((file, pool));
+    assert_eq!(Arc::strong_count(&device), 1);
+}
+
+/// As when a hook upgrades a `Weak` to the database, and finds itself the last owner.
+#[test]
+fn a_hook_may_drop_the_last_handle_of_its_own_file() {
+    let evict = |rig: &Rig| _ = touch(&rig.file("b", 20), 0..20);
+    let checkpoint = |rig: &Rig| rig.pool.checkpoint().unwrap();
+    for write_back in [evict, checkpoint] {
+        without_hanging(move || {
+            let rig = Rig::new(4);
+            let owner = Arc::new(Mutex::new(None::<File<Writable>>));
+            let hook = {
+                let owner = owner.clone();
+                move |_, _: &[u8]| {
+                    let file = owner.lock().unwrap().take();
+                    drop(file);
+                    Ok(())
+                }
+            };
+            let path = rig.write("a", &pages(0..4));
+            let file = rig.pool.open(&path, writable(Steal).before_write(hook)).unwrap();
+            (0..4).for_each(|block| stamp(&file, block, block + 10));
+            *owner.lock().unwrap() = Some(file);
+            write_back(&rig);
+            assert_eq!(rig.on_disk("a"), pages(10..14));
+            assert!(!matches!(rig.pool.open(path, read_only()), Err(Error::AlreadyOpen { .. })));
+        });
+    }
+}
+
+/// The log's writer may be a task that reads through the same pool.
+#[test]
+fn tasks_get_their_reads_while_a_log_hook_waits() {
+    without_hanging(|| {
+        let rig = Rig::watched(4, |_| ());
+        let (entered, hook_runs) = mpsc::channel();
+        let (go_on, gate) = mpsc::channel::<()>();
+        let gate = Mutex::new(gate);
+        let options = writable(Steal).before_write(move |_, _| {
+            let _ = (entered.send(()), gate.lock().unwrap().recv());
+            Ok(())
+        });
+        let file = rig.pool.open(rig.write("a", &pages(0..1)), options).unwrap();
+        let other = rig.file("b", 20);
+        stamp(&file, 0, 9);
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            for block in 0..20 {
+                assert_eq!(**rig.pool.pin_async(other.page(block)).await.unwrap(), page_of(block));
+            }
+        });
+        hook_runs.recv().unwrap();
+        drop(go_on);
+    });
+}
