@@ -68,10 +68,9 @@ impl<A: Access> Cursor<A> {
     /// Lets go of the page that it holds.
     #[inline(always)]
     pub fn release(&mut self) {
-        if let Some((page, slot)) = self.held.take()
-            && self.client.ledger.get_mut().forget(slot)
+        if let Some((_, slot)) = self.held.take() && let Some(frame) = self.client.ledger.get_mut().forget(slot)
         {
-            self.client.pool.core.unpin(page.frame());
+            self.client.pool.core.unpin(frame);
         }
     }
 

@@ -72,12 +72,12 @@ impl Ledger {
         slot
     }
 
-    /// Forgets a pin, and says whether the caller must now drop the shared one.
+    /// Forgets a pin, and gives its frame if the caller must now drop the shared one.
     #[inline(always)]
     #[must_use]
-    pub(crate) fn forget(&mut self, slot: Slot) -> bool {
+    pub(crate) fn forget(&mut self, slot: Slot) -> Option<FrameId> {
         let (frame, place) = self.owner.forget(slot);
-        self.release(frame, place)
+        self.release(frame, place).then_some(frame)
     }
 
     #[inline(always)]

@@ -73,15 +73,25 @@ impl Client {
     #[inline(always)]
     fn pin_from<A: Access>(&self, page: PageId<A>, origin: Origin) -> Result<Page<'_, A>> {
         let core = &*self.pool.core;
-        let hit = core.frames.hint(page.key).and_then(|frame| {
-            Some((frame, self.ledger.borrow_mut().hit(core, page.key, frame, origin)?))
-        });
-        let (frame, slot) = match hit {
-            Some(hit) => hit,
-            None => self.miss(page.key, Fill::Read, origin)?,
+        let (frame, slot) = if let Some(frame) = core.frames.hint(page.key)
+            && let Some(slot) = self.ledger.borrow_mut().hit(core, page.key, frame, origin)
+        {
+            (frame, slot)
+        } else {
+            self.miss(page.key, Fill::Read, origin)?
         };
         // SAFETY: the slot stands for a pin on this frame, which holds a `VALID` page of `A`.
         Ok(unsafe { Page::new(self, frame, slot) })
+    }
+
+    /// Out of line, so that dropping a page is one call with its arguments in registers.
+    #[inline(never)]
+    pub(crate) fn release(&self, slot: Slot) {
+        // The ledger is let go first, since unpinning can call a waker.
+        let last = self.ledger.borrow_mut().forget(slot);
+        if let Some(frame) = last {
+            self.pool.core.unpin(frame);
+        }
     }
 
     #[cold]

@@ -50,25 +50,27 @@ impl<T: Copy> Owner<T> {
     /// Remembers a pin.
     #[inline(always)]
     pub fn remember(&mut self, pin: T, scope: u64, taken_at: &'static Location<'static>) -> Slot {
-        let entry = Remembered { pin, taken_at, serial: self.serial, scope };
+        if self.first_vacant as usize >= self.slots.len() {
+            self.add_slot(pin);
+        }
+        let slot = self.first_vacant;
+        let entry = &mut self.slots[slot as usize];
+        self.first_vacant = entry.scope as u32;
+        *entry = Remembered { pin, taken_at, serial: self.serial, scope };
         self.serial += 1;
         if scope != 0 {
             self.scopes[scope as usize] += 1;
         }
-        let Some(vacant) = self.slots.get_mut(self.first_vacant as usize) else {
-            return self.append(entry);
-        };
-        let slot = Slot(std::mem::replace(&mut self.first_vacant, vacant.scope as u32));
-        *vacant = entry;
-        slot
+        Slot(slot)
     }
 
     #[cold]
-    fn append(&mut self, entry: Remembered<T>) -> Slot {
+    fn add_slot(&mut self, filler: T) {
         // This also keeps the private counts from wrapping.
         assert!(self.slots.len() < 1 << 31, "a client holds 2^31 pins");
-        self.slots.push(entry);
-        Slot(self.slots.len() as u32 - 1)
+        self.first_vacant = self.slots.len() as u32;
+        let scope = VACANT | u64::from(NO_SLOT);
+        self.slots.push(Remembered { pin: filler, taken_at: Location::caller(), serial: 0, scope });
     }
 
     /// Forgets the pin in `slot`, and gives it.

@@ -1,159 +1,174 @@
 //! How often one client has each frame pinned, so that only the first pin and the last release
 //! touch shared memory.
 //!
-//! A frame hashes to one group of eight ids, which is searched in one step. Groups double as more
-//! pins are held, so a search costs the same for one pin as for thousands. The rare frame whose
-//! group is full goes to a hash table.
+//! A frame hashes to one group of ids, a cache line that is searched in one step. Groups double as
+//! more pins are held, so a search costs the same for one pin as for thousands. The rare frame
+//! whose group is full goes to a hash table.
 
 use rustc_hash::FxHashMap;
 
 use super::simd::{LANES, matches};
 
-const VACANT: u32 = u32::MAX;
-/// Groups double when they average this many ids.
+/// The last lane's room holds `Group::state`.
+const WAYS: usize = LANES - 1;
+const FULL: u32 = (1 << WAYS) - 1;
+const ONE_SPILLED: u32 = 1 << LANES;
+/// A wide load stalls on a narrow store that is still under way, so successive pins should seldom
+/// meet in one group.
+const FEWEST_GROUPS: usize = 16;
+/// Groups double when they average more ids than this.
 const LOAD: usize = 2;
+const SPREAD: u32 = 0x9e37_79b9;
 
-#[derive(Clone)]
-#[repr(align(64))]
+#[derive(Clone, Default)]
+#[repr(C, align(64))]
 struct Group {
     ids: [u32; LANES],
-    counts: [u32; LANES],
+    counts: [u32; WAYS],
+    /// A bit for each lane in use, plus `ONE_SPILLED` for each frame in the overflow table.
+    state: u32,
 }
 
-const EMPTY: Group = Group { ids: [VACANT; LANES], counts: [0; LANES] };
+impl Group {
+    #[inline(always)]
+    fn lanes_of(&self, frame: u32) -> u32 {
+        matches(&self.ids, frame) & self.state
+    }
 
-/// Where a count was when it was last seen. It spares a search, and is checked before use.
+    /// Says whether that was the lane's last pin.
+    #[inline(always)]
+    fn release(&mut self, lane: usize) -> bool {
+        self.counts[lane] -= 1;
+        let last = self.counts[lane] == 0;
+        self.state ^= u32::from(last) << lane;
+        last
+    }
+}
+
+/// Where a count was put. It spares the release a search, unless the groups have doubled since.
 #[derive(Clone, Copy, Debug)]
-pub struct Place(u32);
+pub struct Place {
+    lane: u8,
+    /// The `shift` at the time.
+    shift: u8,
+}
 
-/// Counts by frame number, which must be below `u32::MAX`.
+const ELSEWHERE: Place = Place { lane: 0, shift: 0 };
+
+/// Counts by frame number.
 pub struct RefCounts {
     groups: Box<[Group]>,
-    frames: usize,
+    /// Takes a hash down to a group's index.
+    shift: u8,
     overflow: FxHashMap<u32, u32>,
-    /// For each group, how many of its frames are in `overflow`. Empty until one is.
-    spilled: Vec<u32>,
+    /// Pins that found their group crowded, since the load was last measured.
+    crowded: usize,
 }
 
 impl Default for RefCounts {
     fn default() -> Self {
-        Self::with_groups(2)
+        Self::with_groups(FEWEST_GROUPS)
     }
 }
 
 impl RefCounts {
     fn with_groups(groups: usize) -> Self {
         Self {
-            groups: vec![EMPTY; groups].into(),
-            frames: 0,
+            groups: vec![Group::default(); groups].into(),
+            shift: (32 - groups.trailing_zeros()) as u8,
             overflow: FxHashMap::default(),
-            spilled: Vec::new(),
+            crowded: 0,
         }
     }
 
     #[inline(always)]
-    fn group_of(&self, frame: u32) -> usize {
-        ((u64::from(frame.wrapping_mul(0x9e37_79b9)) * self.groups.len() as u64) >> 32) as usize
+    fn index_of(&self, frame: u32) -> usize {
+        (frame.wrapping_mul(SPREAD) >> self.shift) as usize
+    }
+
+    fn frames(&self) -> usize {
+        let in_groups = self.groups.iter().map(|group| (group.state & FULL).count_ones() as usize);
+        in_groups.sum::<usize>() + self.overflow.len()
     }
 
     /// Counts one more pin of `frame`, and says whether it is the first.
     #[inline(always)]
     pub fn acquire(&mut self, frame: u32) -> (Place, bool) {
-        let index = self.group_of(frame);
-        let group = &mut self.groups[index];
-        let (held, vacant) = (matches(&group.ids, frame), matches(&group.ids, VACANT));
-        // The frame's own lane if it has one, else the first vacant lane, whose count is zero.
-        let lane = ((held | vacant << LANES).trailing_zeros() as usize) % LANES;
-        let spilled = self.spilled.get(index).is_some_and(|&frames| frames > 0);
-        if (held | vacant == 0) | spilled | (self.frames > LOAD * self.groups.len()) {
-            return self.acquire_slowly(frame);
+        let group = &mut self.groups[self.index_of(frame)];
+        let state = group.state;
+        if state >= FULL {
+            return self.acquire_crowded(frame);
         }
-        let group = &mut self.groups[index];
+        let held = group.lanes_of(frame);
+        // The frame's own lane if it has one, else the first free lane, whose count is zero.
+        let lane = (held | !state << LANES).trailing_zeros() as usize % LANES;
         group.ids[lane] = frame;
         group.counts[lane] += 1;
-        self.frames += usize::from(held == 0);
-        (Place((index * LANES + lane) as u32), held == 0)
+        group.state = state | 1 << lane;
+        (Place { lane: lane as u8, shift: self.shift }, held == 0)
     }
 
     #[cold]
-    fn acquire_slowly(&mut self, frame: u32) -> (Place, bool) {
-        if self.frames > LOAD * self.groups.len() {
-            let old = std::mem::replace(self, Self::with_groups(2 * self.groups.len()));
-            let lanes = old.groups.iter().flat_map(|group| group.ids.into_iter().zip(group.counts));
-            for (frame, count) in lanes.filter(|&(frame, _)| frame != VACANT).chain(old.overflow) {
-                self.insert(frame, count);
+    fn acquire_crowded(&mut self, frame: u32) -> (Place, bool) {
+        self.crowded += 1;
+        if self.crowded >= self.groups.len() / 64 {
+            self.crowded = 0;
+            if self.frames() > LOAD * self.groups.len() {
+                self.double();
             }
         }
-        let first = match self.count_mut(frame) {
-            Some(count) => {
-                *count += 1;
-                false
-            }
-            None => {
-                self.insert(frame, 1);
-                true
-            }
-        };
-        (Place(u32::MAX), first)
+        let group = &mut self.groups[self.index_of(frame)];
+        let lane = group.lanes_of(frame).trailing_zeros() as usize;
+        let count = group.counts.get_mut(lane).or_else(|| self.overflow.get_mut(&frame));
+        let first = count.map(|count| *count += 1).is_none();
+        if first {
+            self.insert(frame, 1);
+        }
+        (ELSEWHERE, first)
+    }
+
+    fn double(&mut self) {
+        let old = std::mem::replace(self, Self::with_groups(2 * self.groups.len()));
+        let lanes = old.groups.iter().flat_map(|group| group.ids.into_iter().zip(group.counts));
+        for (frame, count) in lanes.filter(|&(_, count)| count > 0).chain(old.overflow) {
+            self.insert(frame, count);
+        }
     }
 
     fn insert(&mut self, frame: u32, count: u32) {
-        self.frames += 1;
-        let index = self.group_of(frame);
-        let group = &mut self.groups[index];
-        let lane = matches(&group.ids, VACANT).trailing_zeros() as usize;
-        if lane < LANES {
+        let group = &mut self.groups[self.index_of(frame)];
+        let lane = group.state.trailing_ones() as usize;
+        if lane < WAYS {
             (group.ids[lane], group.counts[lane]) = (frame, count);
+            group.state |= 1 << lane;
         } else {
-            self.spilled.resize(self.groups.len(), 0);
-            self.spilled[index] += 1;
+            group.state += ONE_SPILLED;
             self.overflow.insert(frame, count);
         }
     }
 
-    fn count_mut(&mut self, frame: u32) -> Option<&mut u32> {
-        let group = &mut self.groups[self.group_of(frame)];
-        let lane = matches(&group.ids, frame).trailing_zeros() as usize;
-        group.counts.get_mut(lane).or_else(|| self.overflow.get_mut(&frame))
-    }
-
-    /// Counts one pin of `frame` less, and says whether it was the last.
-    ///
-    /// # Panics
-    /// If it has none.
+    /// Counts one pin of `frame` less, and says whether it was the last. `place` is that pin's.
     #[inline(always)]
     pub fn release(&mut self, frame: u32, place: Place) -> bool {
-        let (index, lane) = (place.0 as usize / LANES, place.0 as usize % LANES);
-        match self.groups.get(index) {
-            Some(group) if group.ids[lane] == frame => self.release_lane(index, lane),
-            _ => self.release_slowly(frame),
+        if place.shift != self.shift {
+            return self.release_elsewhere(frame);
         }
+        self.groups[self.index_of(frame)].release(usize::from(place.lane))
     }
 
-    #[inline(always)]
-    fn release_lane(&mut self, index: usize, lane: usize) -> bool {
-        let group = &mut self.groups[index];
-        group.counts[lane] -= 1;
-        let last = group.counts[lane] == 0;
-        group.ids[lane] |= u32::from(last).wrapping_neg();
-        self.frames -= usize::from(last);
-        last
-    }
-
-    #[cold]
-    fn release_slowly(&mut self, frame: u32) -> bool {
-        let index = self.group_of(frame);
-        let lane = matches(&self.groups[index].ids, frame).trailing_zeros() as usize;
-        if lane < LANES {
-            return self.release_lane(index, lane);
+    #[inline(never)]
+    fn release_elsewhere(&mut self, frame: u32) -> bool {
+        let group = &mut self.groups[self.index_of(frame)];
+        let lane = group.lanes_of(frame).trailing_zeros() as usize;
+        if lane < WAYS {
+            return group.release(lane);
         }
         let count = self.overflow.get_mut(&frame).expect("released more often than pinned");
         *count -= 1;
         let last = *count == 0;
         if last {
             self.overflow.remove(&frame);
-            self.spilled[index] -= 1;
-            self.frames -= 1;
+            group.state -= ONE_SPILLED;
         }
         last
     }
@@ -171,7 +186,7 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut counts = RefCounts::default();
             // Half of the frames fall in the first group at every size reached here.
-            let colliding = (0..).filter(|frame: &u32| frame.wrapping_mul(0x9e37_79b9) < 1 << 20);
+            let colliding = (0..).filter(|frame: &u32| frame.wrapping_mul(SPREAD) < 1 << 18);
             let frames: Vec<u32> = colliding.take(40).chain(1..=40 * seed as u32).collect();
             let (mut model, mut held, mut overflowed) = (HashMap::new(), Vec::new(), false);
             for step in 0..6000 {
@@ -191,7 +206,7 @@ mod tests {
                 overflowed |= !counts.overflow.is_empty();
             }
             assert!(overflowed, "seed {seed}");
-            assert_eq!(counts.frames, model.values().filter(|&&count| count > 0).count());
+            assert_eq!(counts.frames(), model.values().filter(|&&count| count > 0).count());
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::{
 pub(crate) struct FrameId(pub(crate) u32);
 
 impl FrameId {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
@@ -36,7 +36,7 @@ impl FrameId {
         self.0 + 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_link(link: u32) -> Self {
         Self(link.wrapping_sub(1))
     }
@@ -67,12 +67,12 @@ impl Frames {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         self.descriptors.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, frame: FrameId) -> &Descriptor {
         &self.descriptors[frame.index()]
     }
@@ -82,18 +82,18 @@ impl Frames {
     }
 
     /// The frame that probably holds `key`. Takes no lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hint(&self, key: PageKey) -> Option<FrameId> {
         self.translation.hint(&self.descriptors, key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch_slot(&self, key: PageKey) {
         cpu::prefetch(self.translation.slot(key));
     }
 
     /// The frame first in line for `key`, with its descriptor prefetched rather than read.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn guess(&self, key: PageKey) -> Option<FrameId> {
         let frame = FrameId::from_link(self.translation.slot(key).load(Relaxed));
         cpu::prefetch(self.descriptors.get(frame.index())?);
@@ -115,7 +115,7 @@ impl Frames {
     }
 
     /// Counts a use of a pinned page that was in `state`, and says whether it was its first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note_use(&self, frame: FrameId, state: u64) -> bool {
         state & REFERENCED == 0 && self.note_early_use(self.get(frame), state)
     }

@@ -87,7 +87,7 @@ pub(crate) struct Descriptor {
 
 impl Descriptor {
     /// Acquire: whoever sees `VALID` also sees the bytes and the key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn state(&self) -> u64 {
         self.state.load(Acquire)
     }
@@ -95,20 +95,20 @@ impl Descriptor {
     /// Applies `change` atomically, and gives the state that it was applied to or declined.
     ///
     /// AcqRel: every change hands the frame's bytes from one holder to the next.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update(&self, change: impl FnMut(u64) -> Option<u64>) -> Result<u64, u64> {
         self.state.fetch_update(AcqRel, Acquire, change)
     }
 
     /// Clears and sets flags atomically, and gives the state before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn change(&self, clear: u64, set: u64) -> u64 {
         let (Ok(before) | Err(before)) = self.update(|state| Some(state & !clear | set));
         before
     }
 
     /// Exact under a pin or the directory lock; otherwise a hint. Relaxed: `state` orders it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key(&self) -> PageKey {
         PageKey { file: self.file.load(Relaxed), block: self.block.load(Relaxed) }
     }
@@ -121,7 +121,7 @@ impl Descriptor {
     }
 
     /// Pins the frame if it has all of `flags`, and gives its state before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pin_if(&self, flags: u64) -> Option<u64> {
         self.update(|state| {
             (state & (flags | FROZEN | PINS_FULL) == flags)
@@ -142,7 +142,7 @@ impl Descriptor {
     /// Drops a pin, and says whether someone is waiting for the frame to come free.
     ///
     /// Release: the holder's reads come before the frame's reuse.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unpin(&self) -> bool {
         self.state.fetch_sub(1, Release) & (PINS | WANTED) == 1 | WANTED
     }
@@ -150,7 +150,7 @@ impl Descriptor {
     /// Gives up a latch (`ONE_SHARER` or `EXCLUSIVE`), and says whether to notify.
     ///
     /// Release: the holder's accesses come before the next holder's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unlatch(&self, latch: u64) -> bool {
         (self.state.fetch_sub(latch, Release) - latch) & (LATCHES | WAITERS) == WAITERS
     }

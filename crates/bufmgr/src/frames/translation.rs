@@ -31,7 +31,7 @@ impl Translation {
         Ok(Self { slots: LazyArray::new(slots)?, bits: slots.trailing_zeros() })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(&self, key: PageKey) -> &AtomicU32 {
         // Each fold lands somewhere else, so that a stride of the array's length does not pile up.
         let fold = (key.block >> self.bits).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
@@ -39,7 +39,7 @@ impl Translation {
         &self.slots[index & (self.slots.len() - 1)]
     }
 
-    #[inline]
+    #[inline(never)]
     fn search(&self, frames: &[Descriptor], key: PageKey, steps: usize) -> Option<FrameId> {
         let mut link = self.slot(key);
         for _ in 0..steps {
@@ -53,9 +53,10 @@ impl Translation {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn hint(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {
-        self.search(frames, key, HINT_STEPS)
+        let frame = FrameId::from_link(self.slot(key).load(Relaxed));
+        if frames.get(frame.index())?.key() == key { Some(frame) } else { self.search(frames, key, HINT_STEPS) }
     }
 
     pub(super) fn find(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {

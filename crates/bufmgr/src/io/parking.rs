@@ -175,7 +175,7 @@ impl Core {
     }
 
     /// Drops one of the frame's pins.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unpin(&self, frame: FrameId) {
         if self.frames.get(frame).unpin() {
             self.unpinned_wanted(frame);

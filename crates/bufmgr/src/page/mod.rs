@@ -44,11 +44,7 @@ impl<A: Access> Deref for Page<'_, A> {
 impl<A: Access> Drop for Page<'_, A> {
     #[inline(always)]
     fn drop(&mut self) {
-        // The ledger is let go first, since unpinning can call a waker.
-        let last = self.client.ledger.borrow_mut().forget(self.slot);
-        if last {
-            self.pinned.core().unpin(self.pinned.frame());
-        }
+        self.client.release(self.slot);
     }
 }
 
