@@ -40,26 +40,25 @@ impl Group {
     fn release(&mut self, lane: usize) -> bool {
         self.counts[lane] -= 1;
         let last = self.counts[lane] == 0;
-        self.state ^= u32::from(last) << lane;
+        if last {
+            self.state &= !(1 << lane);
+        }
         last
     }
 }
 
-/// Where a count was put. It spares the release a search, unless the groups have doubled since.
+/// A count's lane, and the `shift` when it was put there. It spares the release a search, unless
+/// the groups have doubled since.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
-    lane: u8,
-    /// The `shift` at the time.
-    shift: u8,
-}
+pub struct Place(u32);
 
-const ELSEWHERE: Place = Place { lane: 0, shift: 0 };
+const ELSEWHERE: Place = Place(0);
 
 /// Counts by frame number.
 pub struct RefCounts {
     groups: Box<[Group]>,
     /// Takes a hash down to a group's index.
-    shift: u8,
+    shift: u32,
     overflow: FxHashMap<u32, u32>,
     /// Pins that found their group crowded, since the load was last measured.
     crowded: usize,
@@ -75,7 +74,7 @@ impl RefCounts {
     fn with_groups(groups: usize) -> Self {
         Self {
             groups: vec![Group::default(); groups].into(),
-            shift: (32 - groups.trailing_zeros()) as u8,
+            shift: 32 - groups.trailing_zeros(),
             overflow: FxHashMap::default(),
             crowded: 0,
         }
@@ -100,12 +99,18 @@ impl RefCounts {
             return self.acquire_crowded(frame);
         }
         let held = group.lanes_of(frame);
-        // The frame's own lane if it has one, else the first free lane, whose count is zero.
-        let lane = (held | !state << LANES).trailing_zeros() as usize % LANES;
-        group.ids[lane] = frame;
-        group.counts[lane] += 1;
-        group.state = state | 1 << lane;
-        (Place { lane: lane as u8, shift: self.shift }, held == 0)
+        // The caller branches on this anyway, and the stores need not wait for the search.
+        let lane = if held == 0 {
+            let lane = state.trailing_ones() as usize % LANES;
+            (group.ids[lane], group.counts[lane]) = (frame, 1);
+            group.state = state | (state + 1);
+            lane
+        } else {
+            let lane = held.trailing_zeros() as usize;
+            group.counts[lane] += 1;
+            lane
+        };
+        (Place(self.shift << 8 | lane as u32), held == 0)
     }
 
     #[cold]
@@ -150,10 +155,11 @@ impl RefCounts {
     /// Counts one pin of `frame` less, and says whether it was the last. `place` is that pin's.
     #[inline(always)]
     pub fn release(&mut self, frame: u32, place: Place) -> bool {
-        if place.shift != self.shift {
+        let lane = (place.0 ^ self.shift << 8) as usize;
+        if lane >= WAYS {
             return self.release_elsewhere(frame);
         }
-        self.groups[self.index_of(frame)].release(usize::from(place.lane))
+        self.groups[self.index_of(frame)].release(lane)
     }
 
     #[inline(never)]
