@@ -138,7 +138,8 @@ impl Pool {
         };
         // SAFETY: either way there is a new pin on the frame, which holds this page, `VALID`.
         let pinned = unsafe { OwnedPage::new(self.clone(), frame) };
-        let first_use = core.frames.note_use(frame, core.frames.get(frame).state());
+        let first_use =
+            core.frames.note_use(core.frames.get(frame), core.frames.get(frame).state());
         if let Some((_, log)) = miss.as_deref_mut() {
             log.finish(core, 1, u64::from(first_use));
         }

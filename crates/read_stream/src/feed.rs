@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use bufmgr::PageId;
+use bufmgr::{PageId, ahead::Guess};
 
 use crate::{Next, Source, Urgency};
 
 pub(crate) struct Entry<A, T> {
     pub(crate) page: PageId<A>,
     pub(crate) payload: T,
+    pub(crate) frame: Guess,
     /// The plan has it as pending.
     pub(crate) pending: bool,
     /// A read was issued on its account, and counts against the window until it is reached.
@@ -44,7 +45,13 @@ impl<S: Source> Feed<S> {
         let urgency = if self.entries.is_empty() { Urgency::Now } else { Urgency::Ahead };
         match self.source.next(urgency) {
             Ok(Next::Page(page, payload)) => {
-                self.entries.push_back(Entry { page, payload, pending: false, leads: false });
+                self.entries.push_back(Entry {
+                    page,
+                    payload,
+                    frame: Guess::default(),
+                    pending: false,
+                    leads: false,
+                });
                 return Some(page);
             }
             Ok(Next::NotYet) => {}

@@ -115,7 +115,7 @@ impl<A: Access> Issuer<A> {
     }
 
     /// Whether there is nothing left to look after, in which case it forgets its place.
-    pub(crate) fn try_rest(&mut self, cursor: &mut Cursor<A>) -> bool {
+    pub(crate) fn try_rest(&mut self, cursor: &Cursor<A>) -> bool {
         let idle =
             self.vigil == 0 && self.leading == 0 && self.plan.is_empty() && cursor.in_flight() == 0;
         if idle {
@@ -342,7 +342,7 @@ impl<A: Access> Issuer<A> {
     }
 
     /// A consumer that is not waiting can afford to let a system call's worth of room gather.
-    fn has_room_for_a_batch(&self, cursor: &mut Cursor<A>) -> bool {
+    fn has_room_for_a_batch(&self, cursor: &Cursor<A>) -> bool {
         let (window, cap) = self.window_and_cap();
         let room = window.saturating_sub(self.leading).min(cap.saturating_sub(cursor.in_flight()));
         room > if self.depth == Depth::Auto { window.min(cap) / 4 } else { 0 }

@@ -27,6 +27,7 @@
 
 mod device;
 mod feed;
+mod future;
 mod issue;
 mod options;
 mod plan;
@@ -39,6 +40,7 @@ mod window;
 pub use bufmgr::{LentPage, Preview, ReadStats};
 
 pub use self::{
+    future::NextPage,
     options::{CpuPrefetch, Depth, Options, Order},
     source::{Next, Pages, Queue, Source, Urgency},
     stream::ReadStream,

@@ -5,17 +5,16 @@
 
 use std::{
     fmt,
-    future::poll_fn,
     task::{Context, Poll, ready},
 };
 
 use bufmgr::{
     Access, LentPage, PageId, Pinned, Pool, Preview, ReadStats,
-    ahead::{Cursor, Fetched, Residency, Waiter},
+    ahead::{Cursor, Fetched, Guess, Residency, Waiter},
 };
 
 use crate::{
-    CpuPrefetch, Options, Order, Pages, Queue, Source,
+    CpuPrefetch, NextPage, Options, Order, Pages, Queue, Source,
     feed::Feed,
     issue::{Head, Issuer},
     ramp::{Ending, Ramp},
@@ -28,7 +27,7 @@ pub(crate) const NEAR: usize = 16;
 const NEAREST: usize = 8;
 
 /// A page with its payload; nothing; or an error.
-type Delivery<'s, S> = Result<
+pub(crate) type Delivery<'s, S> = Result<
     Option<(LentPage<'s, <S as Source>::Access>, <S as Source>::Payload)>,
     <S as Source>::Error,
 >;
@@ -48,14 +47,12 @@ pub struct ReadStream<S: Source> {
 
 impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> ReadStream<Pages<I>> {
     /// A stream over an iterator of page ids, each with a payload.
-    #[track_caller]
     pub fn new(pool: &Pool, pages: impl IntoIterator<IntoIter = I>) -> Self {
         Self::with_options(pool, Pages::new(pages), Options::default())
     }
 
     /// A stream over pages that will all be used, as in a multi-get: their reads start together,
     /// with no ramp-up.
-    #[track_caller]
     pub fn batch(pool: &Pool, pages: impl IntoIterator<IntoIter = I>) -> Self {
         let mut stream = Self::new(pool, pages);
         stream.expect(u64::MAX);
@@ -72,7 +69,6 @@ impl<T, A: Access> ReadStream<Queue<T, A>> {
 
 impl<S: Source> ReadStream<S> {
     /// A stream over any source.
-    #[track_caller]
     pub fn with_options(pool: &Pool, source: S, options: Options) -> Self {
         Self {
             cursor: Cursor::new(pool),
@@ -100,30 +96,21 @@ impl<S: Source> ReadStream<S> {
     ///
     /// # Errors
     /// As for `next_page`.
-    pub async fn next_page_async(&mut self) -> Delivery<'_, S> {
-        /// A future that is given up must not keep a frame pinned.
-        struct Pending<'s, S: Source>(&'s mut ReadStream<S>);
-        impl<S: Source> Drop for Pending<'_, S> {
-            fn drop(&mut self) {
-                self.0.stop_waiting();
-            }
-        }
-        let pending = Pending(self);
-        let payload = poll_fn(|cx| pending.0.poll_advance(cx)).await;
-        drop(pending);
-        Ok(self.lend(payload?))
+    #[inline(always)]
+    pub fn next_page_async(&mut self) -> NextPage<'_, S> {
+        NextPage(Some(self))
     }
 
     /// The `poll` form of [`next_page`](Self::next_page). While it is pending, the page's frame is
     /// pinned.
-    #[inline]
+    #[inline(always)]
     pub fn poll_next_page(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<'_, S>> {
         let payload = ready!(self.poll_advance(cx))?;
         Poll::Ready(Ok(self.lend(payload)))
     }
 
     #[inline(always)]
-    fn lend(
+    pub(crate) fn lend(
         &mut self,
         payload: Option<S::Payload>,
     ) -> Option<(LentPage<'_, S::Access>, S::Payload)> {
@@ -144,7 +131,7 @@ impl<S: Source> ReadStream<S> {
     }
 
     /// The `poll` form of [`advance`](Self::advance).
-    #[inline]
+    #[inline(always)]
     pub fn poll_advance(
         &mut self,
         cx: &mut Context<'_>,
@@ -170,7 +157,7 @@ impl<S: Source> ReadStream<S> {
     /// As for [`Client::pin`](bufmgr::Client::pin).
     #[inline(always)]
     pub fn hold(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
-        if self.cursor.hit(page) { Ok(()) } else { self.hold_slowly(page) }
+        if self.cursor.hit(page, Guess::default()) { Ok(()) } else { self.hold_slowly(page) }
     }
 
     #[cold]
@@ -263,7 +250,7 @@ impl<S: Source> ReadStream<S> {
     }
 
     #[inline(always)]
-    fn stop_waiting(&mut self) {
+    pub(crate) fn stop_waiting(&mut self) {
         if self.cursor.is_waiting()
             && let Some(entry) = self.feed.entries.front()
         {
@@ -281,7 +268,7 @@ impl<S: Source> ReadStream<S> {
             }
             if self.calm
                 && let Some(entry) = self.feed.entries.front()
-                && self.cursor.hit(entry.page)
+                && self.cursor.hit(entry.page, entry.frame)
             {
                 self.warm(NEAREST);
                 self.ramp.note_use();
@@ -313,13 +300,13 @@ impl<S: Source> ReadStream<S> {
     /// The second stage of CPU prefetch, which is also where a calm stream sees a miss coming.
     #[inline(always)]
     fn warm(&mut self, index: usize) {
-        let Some(entry) = self.feed.entries.get(index).filter(|_| self.prefetches()) else {
+        if !self.prefetches() {
             return;
-        };
-        match self.cursor.pool().preview(entry.page) {
-            Some(preview) => preview.prefetch(0),
-            None => self.wake(),
         }
+        let Some(entry) = self.feed.entries.get_mut(index) else { return };
+        let Some(preview) = self.cursor.pool().preview(entry.page) else { return self.wake() };
+        preview.prefetch(0);
+        entry.frame = preview.into();
     }
 
     #[cold]
@@ -347,7 +334,8 @@ impl<S: Source> ReadStream<S> {
             return Poll::Ready(self.feed.ending().map(|()| None));
         }
         let result = loop {
-            if self.look_ahead(waiter) == Head::Ready && self.cursor.hit(self.feed.entries[0].page)
+            if self.look_ahead(waiter) == Head::Ready
+                && self.cursor.hit(self.feed.entries[0].page, self.feed.entries[0].frame)
             {
                 break Ok(());
             }
@@ -361,7 +349,7 @@ impl<S: Source> ReadStream<S> {
         let entry = self.feed.entries.pop_front().expect("there is a first entry");
         self.issuer.note_delivered(&mut self.cursor, &entry);
         self.ramp.note_use();
-        self.calm = self.issuer.try_rest(&mut self.cursor);
+        self.calm = self.issuer.try_rest(&self.cursor);
         Poll::Ready(result.map(|()| Some(entry.payload)).map_err(S::Error::from))
     }
 }

@@ -1,13 +1,12 @@
 //! A client that holds one page at a time.
 #![allow(unsafe_code)]
 
-use std::{fmt, ops::Deref, panic::Location, task::Poll};
+use std::{fmt, ops::Deref, task::Poll};
 
-use super::{FinishedRead, Obstacle, Reads, Waiter};
+use super::{FinishedRead, Guess, Obstacle, Reads, Waiter};
 use crate::{
-    Access, Client, OwnedPage, PageId, Pinned, Pool, ReadOnly, ReadStats, Result,
-    client::{Fetch, Fill, Origin, ROOT_SCOPE, Step, owner::Slot},
-    frames::FrameId,
+    Access, OwnedPage, PageId, Pinned, Pool, ReadOnly, ReadStats, Result,
+    client::{Fetch, Fill, Pin, Pins, ReadLog, Step},
 };
 
 /// What came of [`Cursor::fetch`].
@@ -19,38 +18,38 @@ pub enum Fetched {
     Blocked(Obstacle),
 }
 
-/// A client of its own, with room for one pinned page.
+/// A client with room for one pinned page. That pin cannot be lost, so it needs no resource owner.
 pub struct Cursor<A: Access = ReadOnly> {
-    held: Option<(Pinned<A>, Slot)>,
+    held: Option<(Pinned<A>, Pin)>,
     fetch: Option<Fetch>,
-    client: Client,
-    origin: Origin,
+    pool: Pool,
+    pins: Pins,
+    pages: u64,
+    log: ReadLog,
     claim: usize,
 }
 
 impl<A: Access> Cursor<A> {
     /// A cursor that holds nothing.
-    #[track_caller]
     pub fn new(pool: &Pool) -> Self {
-        let origin = Origin { scope: ROOT_SCOPE, call: Location::caller() };
-        Self { held: None, fetch: None, client: pool.client(), origin, claim: 0 }
+        let (pool, log) = (pool.clone(), ReadLog::new(&pool.core));
+        Self { held: None, fetch: None, pool, pins: Pins::default(), pages: 0, log, claim: 0 }
     }
 
     /// Its pool.
     #[inline(always)]
     pub fn pool(&self) -> &Pool {
-        &self.client.pool
+        &self.pool
     }
 
     /// The `client` field of its `tracing` events.
     pub fn id(&self) -> u64 {
-        self.client.log.borrow().id
+        self.log.id
     }
 
     /// Its counters.
     pub fn stats(&self) -> ReadStats {
-        let (pages, first_uses) = self.client.uses();
-        self.client.log.borrow().stats(&self.pool().core, pages, first_uses)
+        self.log.stats(&self.pool().core, self.pages, self.pins.first_uses)
     }
 
     /// The page that it holds.
@@ -68,30 +67,29 @@ impl<A: Access> Cursor<A> {
     /// Lets go of the page that it holds.
     #[inline(always)]
     pub fn release(&mut self) {
-        if let Some((_, slot)) = self.held.take() && let Some(frame) = self.client.ledger.get_mut().forget(slot)
+        if let Some((_, pin)) = self.held.take()
+            && self.pins.release(pin)
         {
-            self.client.pool.core.unpin(frame);
+            self.pool.core.unpin(pin.frame);
         }
     }
 
     #[inline(always)]
-    fn hold(&mut self, frame: FrameId, slot: Slot) {
+    fn hold(&mut self, pin: Pin) {
         self.release();
-        // SAFETY: the client keeps the pool alive, and the slot is a pin on a `VALID` page of `A`,
-        // which `release` gives up only as it drops this value.
-        self.held = Some((unsafe { Pinned::new(&self.client.pool.core, frame) }, slot));
+        self.pages += 1;
+        // SAFETY: the cursor keeps the pool alive, and the pin is on a `VALID` page of `A`, which
+        // `release` gives up only as it drops this value.
+        self.held = Some((unsafe { Pinned::new(&self.pool.core, pin.frame) }, pin));
     }
 
     /// Moves on to `page` if that takes no wait. A repeat of the page held is counted privately.
     #[inline(always)]
-    pub fn hit(&mut self, page: PageId<A>) -> bool {
-        let core = &*self.client.pool.core;
-        let Some(frame) = core.frames.hint(page.key) else { return false };
-        let Some(slot) = self.client.ledger.get_mut().hit(core, page.key, frame, self.origin)
-        else {
-            return false;
-        };
-        self.hold(frame, slot);
+    pub fn hit(&mut self, page: PageId<A>, guess: Guess) -> bool {
+        let core = &*self.pool.core;
+        let Some(frame) = core.frames.confirm(page.key, guess.0) else { return false };
+        let Some(pin) = self.pins.hit(core, page.key, frame) else { return false };
+        self.hold(pin);
         true
     }
 
@@ -99,17 +97,17 @@ impl<A: Access> Cursor<A> {
     /// without waiting. Between attempts it keeps the page's frame pinned.
     ///
     /// # Errors
-    /// As for [`Client::pin`].
+    /// As for [`Client::pin`](crate::Client::pin).
     pub fn fetch(&mut self, page: PageId<A>, waiter: Waiter<'_>) -> Result<Fetched> {
         self.release();
-        let core = &self.client.pool.core;
+        let core = &self.pool.core;
         // Out of the cursor while hooks run, so that a panic leaves no pin behind.
         let begun = self.fetch.take().filter(|fetch| fetch.key() == page.key);
         let mut fetch = begun.unwrap_or_else(|| Fetch::new(core.clone(), page.key, Fill::Read));
-        match fetch.step(self.client.log.get_mut(), waiter)? {
+        match fetch.step(&mut self.log, waiter)? {
             Step::Ready(frame) => {
-                let slot = self.client.ledger.get_mut().adopt(core, frame, self.origin);
-                self.hold(frame, slot);
+                let pin = self.pins.adopt(core, frame);
+                self.hold(pin);
                 Ok(Fetched::Held)
             }
             Step::Blocked(obstacle) => {
@@ -122,39 +120,34 @@ impl<A: Access> Cursor<A> {
     /// Waits until the obstacle has moved or one of the cursor's reads has finished. Take the
     /// [`finished_reads`](Self::finished_reads) before each wait, or it ends at once.
     pub fn wait(&mut self, obstacle: Obstacle, waiter: Waiter<'_>) -> Poll<()> {
-        let mailbox = self.client.log.get_mut().mailbox();
-        self.client.pool.core.wait(obstacle.or_mail(mailbox), waiter)
+        let mailbox = self.log.mailbox();
+        self.pool.core.wait(obstacle.or_mail(mailbox), waiter)
     }
 
     /// Whether time is being counted as a wait.
     #[inline]
-    pub fn is_waiting(&mut self) -> bool {
-        self.client.log.get_mut().is_waiting()
-    }
-
-    /// Counts time as a wait from now on. A blocked fetch does this by itself.
-    pub fn begin_wait(&mut self) {
-        self.client.log.get_mut().begin_wait(&self.client.pool.core);
+    pub fn is_waiting(&self) -> bool {
+        self.log.is_waiting()
     }
 
     /// Ends a wait for `page`, and gives up any unfinished fetch.
     pub fn end_wait(&mut self, page: PageId<A>) {
         self.fetch = None;
-        self.client.log.get_mut().end_wait(&self.client.pool.core, page.block());
+        self.log.end_wait(&self.pool.core, page.block());
     }
 
     /// How many of its reads are in flight, as far as it has heard.
     #[inline]
-    pub fn in_flight(&mut self) -> usize {
-        self.client.log.get_mut().in_flight()
+    pub fn in_flight(&self) -> usize {
+        self.log.in_flight()
     }
 
     /// Its reads that have finished since the last call. It never waits.
     #[inline]
     pub fn finished_reads(&mut self) -> impl Iterator<Item = FinishedRead> {
-        let log = self.client.log.get_mut();
+        let log = &mut self.log;
         if log.in_flight() > 0 {
-            self.client.pool.core.collect_finished();
+            self.pool.core.collect_finished();
             log.open_mail();
         }
         log.finished.drain(..)
@@ -167,12 +160,11 @@ impl<A: Access> Cursor<A> {
         waiter: Waiter<'_>,
         plan: impl FnOnce(&mut Reads<'_, '_>) -> T,
     ) -> T {
-        let pool = &self.client.pool;
-        let (result, needs_cleaning, pages) =
-            self.client.log.get_mut().submit(&pool.core, |stager| {
-                let mut reads = Reads { pool, stager, needs_cleaning: false };
-                (plan(&mut reads), reads.needs_cleaning, reads.stager.pages)
-            });
+        let pool = &self.pool;
+        let (result, needs_cleaning, pages) = self.log.submit(&pool.core, |stager| {
+            let mut reads = Reads { pool, stager, needs_cleaning: false };
+            (plan(&mut reads), reads.needs_cleaning, reads.stager.pages)
+        });
         if needs_cleaning || (pages > 0 && pool.core.cleaning_is_due(pages)) {
             pool.core.start_cleaning(waiter);
         }
@@ -188,7 +180,7 @@ impl<A: Access> Cursor<A> {
     /// Tells the pool how many pages it has read and not yet used.
     #[inline]
     pub fn claim(&mut self, pages: usize) {
-        self.client.pool.core.change_claim(std::mem::replace(&mut self.claim, pages), pages);
+        self.pool.core.change_claim(std::mem::replace(&mut self.claim, pages), pages);
     }
 }
 
@@ -196,6 +188,7 @@ impl<A: Access> Drop for Cursor<A> {
     fn drop(&mut self) {
         self.release();
         self.claim(0);
+        self.log.finish(&self.pool.core, self.pages, self.pins.first_uses);
     }
 }
 
@@ -212,9 +205,6 @@ impl<A: Access> LentPage<'_, A> {
         OwnedPage::beside(self.cursor.pool(), &self)
     }
 }
-
-// SAFETY: a shared loan reaches only the `Pinned`, which is `Sync`, and never the client.
-unsafe impl<A: Access> Sync for LentPage<'_, A> {}
 
 impl<A: Access> Deref for LentPage<'_, A> {
     type Target = Pinned<A>;

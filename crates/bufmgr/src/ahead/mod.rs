@@ -13,7 +13,7 @@ mod share;
 pub(crate) use self::share::Budget;
 pub use self::{
     cursor::{Cursor, Fetched, LentPage},
-    preview::Preview,
+    preview::{Guess, Preview},
     reads::{Issued, Reads, Residency},
 };
 pub use crate::io::{FinishedRead, Obstacle, Waiter};

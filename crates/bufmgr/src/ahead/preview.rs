@@ -3,13 +3,33 @@
 
 use std::{marker::PhantomData, ptr::NonNull};
 
-use crate::{Access, PageId, Pool, cpu};
+use crate::{Access, PageId, Pool, cpu, frames::FrameId};
 
 /// The frame that a page is probably in. Nothing is pinned, so it serves for hints only.
 #[derive(Clone, Copy, Debug)]
 pub struct Preview<'p> {
     bytes: NonNull<[u8]>,
+    frame: FrameId,
     pool: PhantomData<&'p Pool>,
+}
+
+/// What a [`Preview`] found, to spare [`Cursor::hit`](super::Cursor::hit) a look-up. A wrong one,
+/// like the default, costs only that look-up.
+#[derive(Clone, Copy, Debug)]
+pub struct Guess(pub(super) FrameId);
+
+impl Default for Guess {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(FrameId(u32::MAX))
+    }
+}
+
+impl From<Preview<'_>> for Guess {
+    #[inline(always)]
+    fn from(preview: Preview<'_>) -> Self {
+        Self(preview.frame)
+    }
 }
 
 // SAFETY: it gives no access to the bytes but through the processor's own loads.
@@ -49,6 +69,6 @@ impl Pool {
     #[inline(always)]
     pub fn preview<A: Access>(&self, page: PageId<A>) -> Option<Preview<'_>> {
         let frame = self.core.frames.guess(page.key)?;
-        Some(Preview { bytes: self.core.frames.memory.bytes(frame), pool: PhantomData })
+        Some(Preview { bytes: self.core.frames.memory.bytes(frame), frame, pool: PhantomData })
     }
 }

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 mod fetch;
-mod ledger;
 pub(crate) mod owner;
+mod pins;
 mod reads;
 pub(crate) mod refcounts;
 mod scope;
@@ -11,11 +11,11 @@ mod simd;
 
 use std::{cell::RefCell, collections::BTreeMap, fmt, ops::Range, panic::Location};
 
-use self::owner::Slot;
+use self::owner::{Owner, Slot};
 pub use self::scope::{Leak, LeakKind, Scope};
 pub(crate) use self::{
     fetch::{Fetch, Fill, Step, Unproven},
-    ledger::{Ledger, Origin},
+    pins::{Pin, Pins},
     reads::{ReadLog, Stager},
 };
 use crate::{
@@ -26,9 +26,29 @@ use crate::{
 };
 
 /// The scope that ends with the client.
-pub(crate) const ROOT_SCOPE: u64 = 0;
+const ROOT_SCOPE: u64 = 0;
 /// A client remembers this many leaks until they are taken; all are logged and counted.
 const MOST_LEAKS_KEPT: usize = 1024;
+
+/// Where, and on whose behalf, a pin is taken.
+#[derive(Clone, Copy)]
+struct Origin {
+    scope: u64,
+    call: &'static Location<'static>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    pins: Pins,
+    owner: Owner<Pin>,
+}
+
+impl Ledger {
+    #[inline(always)]
+    fn remember(&mut self, pin: Pin, origin: Origin) -> (FrameId, Slot) {
+        (pin.frame, self.owner.remember(pin, origin.scope, origin.call))
+    }
+}
 
 struct Prefetch {
     file: u64,
@@ -42,8 +62,8 @@ struct Prefetch {
 /// move between threads, but not be shared by them.
 pub struct Client {
     pub(crate) pool: Pool,
-    pub(crate) ledger: RefCell<Ledger>,
-    pub(crate) log: RefCell<ReadLog>,
+    ledger: RefCell<Ledger>,
+    log: RefCell<ReadLog>,
     /// Reads that `prefetch` has in flight, by their numbers.
     prefetches: RefCell<BTreeMap<u64, Prefetch>>,
     leaks: RefCell<Vec<Leak>>,
@@ -74,9 +94,10 @@ impl Client {
     fn pin_from<A: Access>(&self, page: PageId<A>, origin: Origin) -> Result<Page<'_, A>> {
         let core = &*self.pool.core;
         let (frame, slot) = if let Some(frame) = core.frames.hint(page.key)
-            && let Some(slot) = self.ledger.borrow_mut().hit(core, page.key, frame, origin)
+            && let mut ledger = self.ledger.borrow_mut()
+            && let Some(pin) = ledger.pins.hit(core, page.key, frame)
         {
-            (frame, slot)
+            ledger.remember(pin, origin)
         } else {
             self.miss(page.key, Fill::Read, origin)?
         };
@@ -87,10 +108,12 @@ impl Client {
     /// Out of line, so that dropping a page is one call with its arguments in registers.
     #[inline(never)]
     pub(crate) fn release(&self, slot: Slot) {
-        // The ledger is let go first, since unpinning can call a waker.
-        let last = self.ledger.borrow_mut().forget(slot);
-        if let Some(frame) = last {
-            self.pool.core.unpin(frame);
+        let mut ledger = self.ledger.borrow_mut();
+        let pin = ledger.owner.forget(slot);
+        if ledger.pins.release(pin) {
+            // Unpinning can call a waker.
+            drop(ledger);
+            self.pool.core.unpin(pin.frame);
         }
     }
 
@@ -100,7 +123,9 @@ impl Client {
         let frame = self.with_log(|log| {
             unwrap_ready(Fetch::new(core.clone(), key, fill).poll(log, Waiter::Thread))
         })?;
-        Ok((frame, self.ledger.borrow_mut().adopt(core, frame, origin)))
+        let mut ledger = self.ledger.borrow_mut();
+        let pin = ledger.pins.adopt(core, frame);
+        Ok(ledger.remember(pin, origin))
     }
 
     fn with_log<T>(&self, work: impl FnOnce(&mut ReadLog) -> T) -> T {
@@ -206,11 +231,11 @@ impl Client {
             leaks.push(Leak { kind, path, blocks, taken_at });
         };
         for entry in left {
-            let (frame, place) = entry.pin;
+            let frame = entry.pin.frame;
             let key = core.frames.get(frame).key();
             note(LeakKind::Pin, key.file, key.block..key.block + 1, entry.taken_at);
             core.counters.note_leaked_pin();
-            if self.ledger.borrow_mut().release(frame, place) {
+            if self.ledger.borrow_mut().pins.release(entry.pin) {
                 core.unpin(frame);
             }
         }
@@ -242,9 +267,9 @@ impl Client {
         self.with_log(|log| log.stats(&self.pool.core, pages, first_uses))
     }
 
-    pub(crate) fn uses(&self) -> (u64, u64) {
+    fn uses(&self) -> (u64, u64) {
         let ledger = self.ledger.borrow();
-        (ledger.owner.total(), ledger.first_uses)
+        (ledger.owner.total(), ledger.pins.first_uses)
     }
 
     /// The pool that it pins in.

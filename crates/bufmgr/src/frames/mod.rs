@@ -87,6 +87,15 @@ impl Frames {
         self.translation.hint(&self.descriptors, key)
     }
 
+    /// As `hint`, trying `guess` first.
+    #[inline(always)]
+    pub(crate) fn confirm(&self, key: PageKey, guess: FrameId) -> Option<FrameId> {
+        match self.descriptors.get(guess.index()) {
+            Some(descriptor) if descriptor.key() == key => Some(guess),
+            _ => self.hint(key),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn prefetch_slot(&self, key: PageKey) {
         cpu::prefetch(self.translation.slot(key));
@@ -116,8 +125,8 @@ impl Frames {
 
     /// Counts a use of a pinned page that was in `state`, and says whether it was its first.
     #[inline(always)]
-    pub(crate) fn note_use(&self, frame: FrameId, state: u64) -> bool {
-        state & REFERENCED == 0 && self.note_early_use(self.get(frame), state)
+    pub(crate) fn note_use(&self, descriptor: &Descriptor, state: u64) -> bool {
+        state & REFERENCED == 0 && self.note_early_use(descriptor, state)
     }
 
     fn note_early_use(&self, descriptor: &Descriptor, state: u64) -> bool {

@@ -56,7 +56,11 @@ impl Translation {
     #[inline(always)]
     pub(super) fn hint(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {
         let frame = FrameId::from_link(self.slot(key).load(Relaxed));
-        if frames.get(frame.index())?.key() == key { Some(frame) } else { self.search(frames, key, HINT_STEPS) }
+        if frames.get(frame.index())?.key() == key {
+            Some(frame)
+        } else {
+            self.search(frames, key, HINT_STEPS)
+        }
     }
 
     pub(super) fn find(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {

@@ -60,7 +60,7 @@ fn no_committed_write_is_lost_and_no_torn_page_is_served() {
     for seed in 0..3 {
         for cut in 0.. {
             // In memory: the simulated device is the disk here.
- let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+            let dir = tempfile::tempdir_in("/dev/shm").unwrap();
             let (dir, device_seed) = (dir.path(), seed << 32 | cut);
             let mut model = vec![vec![None]; KEYS as usize];
             let finished =
