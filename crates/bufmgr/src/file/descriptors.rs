@@ -73,6 +73,7 @@ impl Descriptors {
         if table.order.len() > 2 * table.open.len() {
             let Table { open, order, .. } = &mut *table;
             *order = open.keys().copied().collect();
+            order.make_contiguous().sort_unstable();
         }
     }
 }

@@ -33,12 +33,8 @@ pub(crate) fn random() -> u64 {
 impl Files {
     pub(crate) fn new() -> Self {
         // Starting anywhere, an id that strays into another pool names no file there.
-        let start = random();
-        let register = Register {
-            next_serial: start as u32,
-            next_base: (start >> 32) as u32,
-            opened: FxHashMap::default(),
-        };
+        let register =
+            Register { next_serial: random() as u32, next_base: 0, opened: FxHashMap::default() };
         Self { by_id: DashMap::default(), register: Mutex::new(register) }
     }
 
@@ -46,8 +42,11 @@ impl Files {
         self.by_id.get(&id).map(|file| file.clone()).ok_or(Error::Closed)
     }
 
+    /// In the order of opening, so that a simulated run repeats.
     pub(crate) fn all(&self) -> Vec<Arc<FileState>> {
-        self.by_id.iter().map(|file| file.clone()).collect()
+        let mut files: Vec<_> = self.by_id.iter().map(|file| file.clone()).collect();
+        files.sort_unstable_by_key(|file| file.id);
+        files
     }
 
     /// Gives `file` its id, with `span` slots of the translation array to itself.

@@ -69,7 +69,10 @@ pub(super) struct Clock {
 
 impl Clock {
     fn fingerprint(&self, key: PageKey) -> (usize, u16) {
-        let hash = FxBuildHasher.hash_one(key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        // Without the random half of the file's id, so that a simulated run repeats.
+        let hash = FxBuildHasher
+            .hash_one((key.file as u32, key.block))
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((((hash >> 32) * self.evicted.len() as u64) >> 32) as usize, (hash >> 16) as u16 | 1)
     }
 
