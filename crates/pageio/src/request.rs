@@ -153,6 +153,12 @@ impl Request {
         self.buffer.as_ref().map_or(0, Buffer::len)
     }
 
+    /// Whether its last attempt got nowhere.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn has_stalled(&self) -> bool {
+        self.stalls > 0
+    }
+
     /// The bytes that the next attempt asks for.
     pub(crate) fn remaining(&self) -> usize {
         self.len() - self.moved

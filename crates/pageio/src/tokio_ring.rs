@@ -5,8 +5,10 @@
 #![allow(unsafe_code)]
 
 use crate::{
-    Completion, Engine, EngineInfo, Error, File, Operation, Request, Wait, mailbox::Mailbox,
-    request::Step, uring::setup::explain,
+    Completion, Engine, EngineInfo, Error, File, Operation, Request, Wait,
+    mailbox::Mailbox,
+    request::Step,
+    uring::setup::{explain, probe, ring},
 };
 use std::{
     collections::HashMap,
@@ -38,6 +40,8 @@ pub(crate) struct TokioUring {
 
 impl TokioUring {
     pub(crate) fn start() -> Result<Self, Error> {
+        // tokio-uring would wait for ever on a ring that it may make but not enter.
+        drop(ring(1).and_then(probe).map_err(explain)?);
         let mailbox = Arc::<Mailbox>::default();
         let (sender, requests) = mpsc::unbounded_channel();
         let (report, started) = sync_channel(1);

@@ -9,8 +9,9 @@
 //! 1. A request stays in its slot until its own completion arrives, and a drop waits for them all.
 //! 2. There are no more slots than the completion queue has entries, so it never overflows.
 //! 3. Whoever holds `submitting` leaves the submission queue empty, so no request waits for a
-//!    later submit. If the kernel keeps refusing, the ring is retired: nothing is submitted to it
-//!    again, which makes the entries left in it inert, and requests run as blocking calls.
+//!    later submit. If the kernel keeps refusing, or may start no workers, the ring is retired:
+//!    nothing is submitted to it again, which makes the entries left in it inert, and requests run
+//!    as blocking calls.
 //! 4. One collector at a time reaps and sleeps, and only when the kernel holds a request, so the
 //!    completion that it waits for cannot be taken from it.
 //! 5. The ring has neither `DEFER_TASKRUN` nor `COOP_TASKRUN`: a completion must not wait for its
@@ -144,8 +145,7 @@ impl<K: Kernel> Uring<K> {
             };
             let passing = [libc::EINTR, libc::EAGAIN, libc::EBUSY, libc::ENOMEM].map(Some);
             if refusals == MAX_REFUSALS || !passing.contains(&cause.raw_os_error()) {
-                let why = "io_uring stopped taking requests, so they run as blocking calls";
-                self.retired.get_or_init(|| Error::with_context(why, cause));
+                self.retire("io_uring keeps refusing submits", cause);
                 lock(&self.table).withdraw(&batch[taken..]);
                 break;
             }
@@ -171,15 +171,28 @@ impl<K: Kernel> Uring<K> {
         }
         self.in_kernel.fetch_sub(queue.len() as isize, Relaxed);
         let mut table = lock(&self.table);
-        completions.append(&mut table.finished);
         for entry in queue {
+            let slot = entry.user_data() as u32;
+            // Since its submitter has not exited, the kernel cancelled it for want of a worker.
+            if entry.result() == -libc::ECANCELED && table.was_retried_by_this_thread(slot) {
+                let cause = io::Error::from_raw_os_error(libc::ECANCELED);
+                self.retire("io_uring cannot start its worker threads", cause);
+            }
             let outcome = |request: &mut Request| self.kernel.outcome(request, entry.result());
-            completions.extend(table.settle(entry.user_data() as u32, outcome));
+            completions.extend(table.settle(slot, outcome));
         }
         if table.has_backlog() {
             drop(table);
             self.start_requests(std::iter::empty());
+            table = lock(&self.table);
         }
+        completions.append(&mut table.finished);
+    }
+
+    #[cold]
+    fn retire(&self, why: &str, cause: io::Error) {
+        let context = format!("{why}, so requests run as blocking calls");
+        self.retired.get_or_init(|| Error::with_context(context, cause));
     }
 
     /// Whether a completion is sure to arrive in the ring (rule 4). The caller holds `collecting`.

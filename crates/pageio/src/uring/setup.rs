@@ -25,7 +25,7 @@ pub(crate) fn ring(depth: u32) -> io::Result<IoUring> {
 }
 
 /// Checks that the ring has our operations, and that this thread may enter it.
-fn probe(ring: IoUring) -> io::Result<IoUring> {
+pub(crate) fn probe(ring: IoUring) -> io::Result<IoUring> {
     use opcode::{Fsync, Nop, Read, Readv, Write, Writev};
 
     let mut probe = Probe::new();

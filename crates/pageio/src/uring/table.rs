@@ -2,7 +2,12 @@
 
 use crate::{Completion, Operation, Request, request::Step};
 use io_uring::{opcode, squeue::Entry, types};
-use std::{collections::VecDeque, io, os::fd::AsRawFd};
+use std::{
+    collections::VecDeque,
+    io,
+    os::fd::AsRawFd,
+    thread::{self, ThreadId},
+};
 
 pub(super) struct Table {
     /// Grows on demand up to `capacity`. Entries point only to memory that a slot owns indirectly.
@@ -18,6 +23,8 @@ pub(super) struct Table {
 struct Slot {
     request: Option<Request>,
     vectors: Vec<libc::iovec>,
+    /// Who submitted the request, if that was a retry.
+    retried_by: Option<ThreadId>,
 }
 
 // SAFETY: the only pointers are the vectors', into the buffer of the same slot's request.
@@ -56,6 +63,10 @@ impl Table {
 
     pub(super) fn take_backlog(&mut self) -> VecDeque<Request> {
         std::mem::take(&mut self.backlog)
+    }
+
+    pub(super) fn was_retried_by_this_thread(&self, index: u32) -> bool {
+        self.slots[index as usize].retried_by == Some(thread::current().id())
     }
 
     /// Puts requests that the kernel never took, and never will, back at the head of the line.
@@ -97,6 +108,7 @@ impl Slot {
     /// Takes `request` in, and describes its next attempt to the kernel.
     #[inline]
     fn fill(&mut self, request: Request) -> Entry {
+        self.retried_by = request.has_stalled().then(|| thread::current().id());
         let request = self.request.insert(request);
         let fd = types::Fd(request.file().as_std().as_raw_fd());
         let (operation, position) = (request.operation(), request.position());
