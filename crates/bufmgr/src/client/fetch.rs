@@ -187,7 +187,7 @@ impl Fetch {
         if shortage == Shortage::Dirty {
             let cleaning =
                 !writes_fail && (core.start_cleaning(waiter) || core.parking.has_outstanding_io());
-            if !cleaning || now >= stalled_since + patience {
+            if !cleaning || now >= since + patience {
                 match self.take_frame(log, Need::LastResort)? {
                     Some(still) => shortage = still,
                     None => return Ok(None),

@@ -42,7 +42,7 @@ const HELD: u64 = PINS | UNDER_IO | BUSY | DIRTY;
 pub(crate) enum Need {
     /// For look-ahead: only what nobody will miss.
     Ahead,
-    /// For a page that is wanted now: anything, but cleaning comes before evicting hot pages.
+    /// For a page that is wanted now: anything, but waiting for I/O comes before evicting hot pages.
     Now,
     /// As `Now`, when cleaning gets nowhere.
     LastResort,
@@ -51,7 +51,7 @@ pub(crate) enum Need {
 /// Why there is no frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shortage {
-    /// Cleaning would give one.
+    /// Cleaning, or the end of a read that nobody waits for, would give one.
     Dirty,
     /// All are in use.
     Held,
@@ -144,13 +144,13 @@ impl Directory<'_> {
         let mut packing = pages >= SHORTEST_PACKED_RUN;
         let first = if packing { self.frames.protected() } else { 0 };
         let mut hand = self.books.clock.hand;
-        let mut dirty = 0;
+        let (mut dirty, mut arriving) = (0, false);
         // The first lap ends the grace of expected pages, the second takes them, and the last
         // takes hot ones too.
         for lap in 0..if need == Need::Ahead { 1 } else { 3 } {
             let last_lap = lap == 2;
-            if last_lap && dirty > 0 && need == Need::Now {
-                break;
+            if last_lap && (dirty > 0 || arriving) && need == Need::Now {
+                return Shortage::Dirty;
             }
             for _ in first..len {
                 let frame = tick(&mut hand, len).max(FrameId(first as u32));
@@ -166,6 +166,7 @@ impl Directory<'_> {
                     let _ = self.frames.get(frame).update(wanted);
                 }
                 let state = self.frames.get(frame).state();
+                arriving |= state & (READING | PINS) == READING;
                 let taken = if awaits_cleaning(state) {
                     dirty += 1;
                     if dirty > dirty_reach && need != Need::LastResort {
