@@ -1,0 +1,198 @@
+//! The user's code, called by the pool, that panics, blocks or calls back in.
+
+use crate::support::*;
+use bufmgr::{File, FileOptions, Pool, WritePolicy};
+use read_stream::ReadStream;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+        mpsc,
+    },
+    task::{Context, Poll, Wake, Waker},
+    thread,
+};
+
+#[test]
+fn a_source_reads_pages_or_blocks_on_those_it_has_just_named() {
+    let table = Table::new(120);
+    on_every_engine(32, |pool| {
+        let file = table.open(pool);
+        let read = |block| table.check(&pool.pin(file.page(block)).unwrap(), block);
+        let source = (0..120).map(|block: u64| {
+            // If the stream had staged reads of these without submitting them, none would return.
+            let named = block.saturating_sub(3)..block;
+            match block % 10 {
+                3 => named.for_each(read),
+                6 => thread::scope(|scope| drop(scope.spawn(|| named.for_each(read)))),
+                9 => table.scan(&file, named),
+                _ => {}
+            }
+            (file.page(block), block)
+        });
+        let mut stream = ReadStream::new(pool, source);
+        (0..120).for_each(|block| assert_eq!(table.take(&mut stream), block));
+    });
+}
+
+#[test]
+fn a_source_panics_and_the_stream_goes_on() {
+    let table = Table::new(200);
+    on_every_engine(32, |pool| {
+        let file = table.open(pool);
+        let name = |block| if block % 17 == 5 { unwind() } else { (file.page(block), block) };
+        let mut stream = ReadStream::new(pool, (0..200).map(name));
+        for block in (0..200).filter(|block| block % 17 != 5) {
+            while unwinds(|| assert_eq!(table.take(&mut stream), block)) {}
+        }
+    });
+}
+
+#[test]
+fn a_verify_hook_panics_and_its_page_is_read_again_for_everyone() {
+    let table = Table::new(40);
+    on_every_engine(128, |pool| {
+        let seen: Vec<_> = (0..40).map(|_| AtomicBool::new(false)).collect();
+        let first_time = move |block: u64| !seen[block as usize].swap(true, SeqCst);
+        let verify = move |block, _: &[u8]| if first_time(block) { unwind() } else { Ok(()) };
+        let file = table.open_with(pool, FileOptions::read_only().verify(verify));
+        let panics = AtomicU64::new(0);
+        let scan = || {
+            let mut stream = ReadStream::batch(pool, wanted(&file, 0..40));
+            for block in 0..40 {
+                while unwinds(|| assert_eq!(table.take(&mut stream), block)) {
+                    panics.fetch_add(1, SeqCst);
+                }
+            }
+        };
+        thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(scan))));
+        assert_eq!(panics.into_inner(), 40);
+    });
+}
+
+#[test]
+fn a_write_hook_panics_during_a_scan_and_no_change_is_lost() {
+    on_every_engine(16, |pool| {
+        let table = Table::new(80);
+        let calls = Arc::new(AtomicU64::new(0));
+        let tick = move || {
+            if calls.fetch_add(1, SeqCst) % 23 == 22 {
+                unwind()
+            }
+        };
+        let also_tick = tick.clone();
+        let options = FileOptions::writable(WritePolicy::Steal).seal(move |_, _| tick());
+        let options = options.before_write(move |_, _| {
+            also_tick();
+            Ok(())
+        });
+        let file = table.open_with(pool, options);
+        let (mut stream, mut panics) = (ReadStream::new(pool, wanted(&file, 0..80)), 0);
+        for block in 0..80 {
+            let mut change = || {
+                let (page, delivered) = stream.next_page().unwrap().unwrap();
+                assert_eq!(delivered, block);
+                stamp(&mut page.write().unwrap(), block);
+            };
+            while unwinds(&mut change) {
+                panics += 1;
+            }
+        }
+        while unwinds(|| file.close().unwrap()) {}
+        assert!(panics > 0);
+        let on_disk = std::fs::read(&table.path).unwrap();
+        assert!(on_disk.chunks(PAGE).map(stamp_of).eq(0..80));
+    });
+}
+
+#[test]
+fn hooks_pin_and_stream_other_pages() {
+    let other = Arc::new(Table::new(50));
+    on_every_engine(16, |pool| {
+        let table = Table::new(60);
+        let (other, other_file) = (other.clone(), other.open(pool));
+        let call_back = move |block: u64, _: &[u8]| {
+            other.scan(&other_file, block % 47..block % 47 + 3);
+            Ok(())
+        };
+        let options = FileOptions::writable(WritePolicy::Steal);
+        let file = table.open_with(pool, options.verify(call_back.clone()).before_write(call_back));
+        let mut stream = ReadStream::new(pool, wanted(&file, (0..60).chain(0..60)));
+        while let Some((page, block)) = stream.next_page().unwrap() {
+            table.check(&page.write().unwrap(), block);
+        }
+        file.close().unwrap();
+    });
+}
+
+/// A waker that says that it was woken, and then does something worse.
+struct Mischief<F>(mpsc::Sender<()>, F);
+
+impl<F: Fn() + Send + Sync + 'static> Wake for Mischief<F> {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.send(());
+        self.1();
+    }
+}
+
+/// Polls a stream to its end with a waker that runs `mischief`, beside a blocking scan.
+fn poll_with(table: &Table, file: &File, mischief: impl Fn() + Send + Sync + 'static) {
+    let (sender, woken) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Mischief(sender, mischief)));
+    let mut stream = ReadStream::new(file.pool(), wanted(file, table.scattered()));
+    thread::scope(|scope| {
+        scope.spawn(|| table.scan(file, (0..table.pages).rev()));
+        for expected in table.scattered() {
+            loop {
+                if let Poll::Ready(next) = stream.poll_next_page(&mut Context::from_waker(&waker)) {
+                    break table.check(&next.unwrap().unwrap().0, expected);
+                }
+                woken.recv().unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn a_waker_panics_and_nobody_else_notices() {
+    let table = Table::new(100);
+    on_every_engine(16, |pool| poll_with(&table, &table.open(pool), || unwind()));
+}
+
+#[test]
+fn a_waker_pins_pages_itself() {
+    let table = Table::new(100);
+    for_every_engine(16, |builder| {
+        let pool = builder().build().unwrap();
+        let (file, next, first) = (table.open(&pool), AtomicU64::new(0), table.stamp(0));
+        let wrong = Arc::new(AtomicBool::new(false));
+        let (own_file, went_wrong) = (file.clone(), wrong.clone());
+        poll_with(&table, &file, move || {
+            let block = next.fetch_add(37, SeqCst) % 100;
+            let page = own_file.pool().pin(own_file.page(block));
+            went_wrong.fetch_or(!page.is_ok_and(|page| stamp_of(&page) == first + block), SeqCst);
+        });
+        assert!(!wrong.load(SeqCst));
+    });
+}
+
+#[test]
+fn a_waker_holds_the_last_handles_of_the_pool() {
+    /// Says when the pool has gone: a field is dropped after those before it.
+    struct Last(#[allow(dead_code)] (File, Pool), #[allow(dead_code)] mpsc::Sender<()>);
+    impl Wake for Last {
+        fn wake(self: Arc<Self>) {}
+    }
+    let table = Table::new(20);
+    for_every_engine(16, |builder| {
+        for block in 0..20 {
+            let pool = builder().build().unwrap();
+            let (file, (alive, gone)) = (table.open(&pool), mpsc::channel());
+            let mut stream = ReadStream::batch(&pool, wanted(&file, [block, (block + 9) % 20]));
+            let waker = Waker::from(Arc::new(Last((file, pool), alive)));
+            _ = stream.poll_advance(&mut Context::from_waker(&waker));
+            drop((stream, waker));
+            gone.recv().unwrap_err();
+        }
+    });
+}

@@ -1,0 +1,330 @@
+//! Streams and pins over the files of one kind of access.
+
+use crate::{
+    support::stamp_of,
+    world::{MOST_PINS, Subject, World},
+};
+use bufmgr::{Access, Client, Error, File, FileOptions, OwnedPage, PageId, Pinned, Pool};
+use fastrand::Rng;
+use read_stream::{CpuPrefetch, Depth, Next, Options, Order, ReadStream, Source, Urgency};
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
+
+const MOST_STREAMS: usize = 8;
+
+/// A page that someone wants.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ticket<A> {
+    /// Which of the side's files.
+    pub file: usize,
+    pub id: PageId<A>,
+}
+
+/// A source that hesitates, fails, and pins pages itself. `None` in its list is a failure.
+struct Script<A> {
+    list: VecDeque<Option<Ticket<A>>>,
+    rng: Rng,
+    pool: Pool,
+}
+
+#[derive(Debug)]
+enum Failure {
+    Source,
+    Pool(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Pool(error)
+    }
+}
+
+impl<A: Access> Source for Script<A> {
+    type Access = A;
+    type Payload = Ticket<A>;
+    type Error = Failure;
+
+    fn next(&mut self, urgency: Urgency) -> Result<Next<A, Ticket<A>>, Failure> {
+        match (self.rng.u8(..40), self.list.back()) {
+            (0, _) if urgency == Urgency::Ahead => return Ok(Next::NotYet),
+            (1, Some(Some(last))) => drop(self.pool.pin(last.id)),
+            _ => {}
+        }
+        match self.list.pop_front() {
+            Some(Some(ticket)) => Ok(Next::Page(ticket.id, ticket)),
+            Some(None) => Err(Failure::Source),
+            None => Ok(Next::Finished),
+        }
+    }
+}
+
+struct Scan<A: Access> {
+    stream: ReadStream<Script<A>>,
+    order: Order,
+    expected: VecDeque<Option<Ticket<A>>>,
+    /// Out of order, an error does not say which entry it used up.
+    unattributed: usize,
+}
+
+pub struct Side<A: Access> {
+    /// Each with the index of its subject.
+    pub files: Vec<(usize, File<A>)>,
+    pub client: Client,
+    scans: Vec<Scan<A>>,
+    /// Each with the stamp of its first sector, for when its file has gone.
+    pins: Vec<(Ticket<A>, OwnedPage<A>, u64)>,
+}
+
+impl<A: Access> Side<A> {
+    pub fn open(world: &World, pool: &Pool, options: impl Fn(&Subject) -> FileOptions<A>) -> Self {
+        let subjects = world.subjects.iter().enumerate();
+        let open = |(index, subject): (usize, &Subject)| {
+            let file = subject.open(pool, options(subject));
+            assert_eq!(file.page_count(), subject.model().len());
+            (index, file)
+        };
+        let files =
+            subjects.filter(|(_, it)| it.policy.is_some() == A::WRITABLE).map(open).collect();
+        Self { files, client: pool.client(), scans: Vec::new(), pins: Vec::new() }
+    }
+
+    pub fn let_go(&mut self) {
+        self.scans.clear();
+        self.pins.clear();
+    }
+
+    /// Whether a pin or a stream holds one of `blocks`.
+    pub fn is_pinned(&self, file: usize, blocks: &Range<u64>) -> bool {
+        let inside =
+            |id: PageId<A>| blocks.contains(&id.block()) && self.is_open(Ticket { file, id });
+        self.held().any(|page| inside(page.id()))
+    }
+
+    /// Notes what the pinned pages hold, which must not change once their file is dropped.
+    pub fn remember_pins(&mut self) {
+        for (_, page, stamp) in &mut self.pins {
+            *stamp = stamp_of(&page.read()[..512]);
+        }
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Pinned<A>> {
+        let lent = self.scans.iter().filter_map(|scan| scan.stream.page());
+        self.pins.iter().map(|(_, page, _)| &**page).chain(lent)
+    }
+
+    fn is_open(&self, ticket: Ticket<A>) -> bool {
+        self.files[ticket.file].1.page(ticket.id.block()) == ticket.id
+    }
+
+    /// Any page, now and then one past the end.
+    pub fn pick(&self, rng: &mut Rng) -> Ticket<A> {
+        let file = rng.usize(..self.files.len());
+        let handle = &self.files[file].1;
+        let end = if rng.bool() { handle.page_count() } else { handle.page_count().min(6) };
+        Ticket { file, id: handle.page(rng.u64(..=end)) }
+    }
+
+    /// Holds the outcome of asking for a page against the model.
+    pub fn judge(&self, world: &mut World, ticket: Ticket<A>, outcome: Result<&Pinned<A>, &Error>) {
+        let (block, open) = (ticket.id.block(), self.is_open(ticket));
+        let subject = &world.subjects[self.files[ticket.file].0];
+        let (model, bad) = (subject.model(), subject.bad_block == Some(block));
+        let error = match outcome {
+            Ok(page) => {
+                assert!(open && !bad && page.id() == ticket.id, "{ticket:?} gave {page:?}");
+                model.check(block, &page.read());
+                drop(model);
+                return world.note("page checked");
+            }
+            Err(error) => error,
+        };
+        let page = model.pages.get(block as usize);
+        let deserved = match *error {
+            _ if !open => matches!(error, Error::Closed),
+            Error::PastEnd { block: named, .. } => named == block && page.is_none(),
+            Error::Verify { block: named, .. } => named == block && bad,
+            Error::PartialPage { block: named, .. } => named == block && page.unwrap().partial,
+            Error::Read { block: named, .. } if named != block => panic!("{ticket:?}: {error}"),
+            _ => false,
+        };
+        drop(model);
+        world.note_error(error);
+        if !deserved {
+            world.excuse(error);
+        }
+    }
+
+    /// One step of a reader.
+    pub fn read(&mut self, world: &mut World) {
+        let ticket = self.pick(&mut world.rng);
+        let nth = world.rng.usize(..self.scans.len().max(1));
+        let choice = if self.scans.is_empty() { 0 } else { world.rng.u8(..20) };
+        world.say(format_args!("reader {choice}, stream {nth}, {ticket:?}"));
+        match choice {
+            0..3 if self.scans.len() < MOST_STREAMS => self.start_scan(world),
+            0..4 => {
+                if world.disk.counters().in_flight > 0 {
+                    world.note("drop of a stream with reads in flight");
+                }
+                self.scans.swap_remove(nth);
+            }
+            4 => {
+                let list = self.list(&mut world.rng);
+                let scan = &mut self.scans[nth];
+                scan.stream.reset();
+                scan.stream.source_mut().list = list.clone();
+                (scan.expected, scan.unattributed) = (list, 0);
+            }
+            5 => {
+                let more = self.list(&mut world.rng);
+                self.scans[nth].stream.source_mut().list.extend(&more);
+                self.scans[nth].expected.extend(more);
+            }
+            6 => _ = self.scans[nth].stream.is_ready(),
+            7 => self.client.prefetch(ticket.id, world.rng.u64(..20)),
+            8 => self.forget_a_pin(world, ticket),
+            9 => self.invalidate(world, ticket),
+            10 | 11 => self.swap_a_pin(world, ticket),
+            12 => {
+                let outcome = self.scans[nth].stream.hold(ticket.id);
+                let page = || self.scans[nth].stream.page().unwrap();
+                self.judge(world, ticket, outcome.as_ref().map(|()| page()));
+                self.scans[nth].stream.release();
+            }
+            _ => (0..world.rng.usize(1..12)).for_each(|_| self.consume(world, nth)),
+        }
+    }
+
+    /// Runs of blocks in the orders that the stream treats differently.
+    fn list(&self, rng: &mut Rng) -> VecDeque<Option<Ticket<A>>> {
+        let mut list = VecDeque::new();
+        for _ in 0..rng.usize(..4) {
+            let Ticket { file, id } = self.pick(rng);
+            let (start, end, order) =
+                (id.block(), self.files[file].1.page_count() + 1, rng.u8(..5));
+            for nth in 0..rng.u64(..40.min(2 * end)) {
+                let block = match order {
+                    0 => start + nth,
+                    1 => start + 40 * end - nth,
+                    2 => start + nth / 3 + rng.u64(..5),
+                    3 => start + nth % 3 * 20 + nth / 3,
+                    _ => rng.u64(..end),
+                };
+                let ticket = Ticket { file, id: id.with_block(block % end) };
+                list.push_back((rng.u8(..100) > 0).then_some(ticket));
+            }
+        }
+        list
+    }
+
+    fn start_scan(&mut self, world: &mut World) {
+        let rng = &mut world.rng;
+        let order = if rng.u8(..4) == 0 { Order::Completion } else { Order::Source };
+        let depth = if rng.bool() { Depth::Auto } else { Depth::Fixed(rng.usize(..40)) };
+        let prefetch = if rng.bool() { CpuPrefetch::On } else { CpuPrefetch::Off };
+        let options = Options::default().order(order).depth(depth).cpu_prefetch(prefetch);
+        let (expected, pool) = (self.list(rng), self.client.pool());
+        let script = Script { list: expected.clone(), rng: rng.fork(), pool: pool.clone() };
+        let mut stream = ReadStream::with_options(pool, script, options);
+        if rng.u8(..4) == 0 {
+            stream.expect([rng.u64(..50), u64::MAX][rng.usize(..2)]);
+        }
+        self.scans.push(Scan { stream, order, expected, unattributed: 0 });
+    }
+
+    fn consume(&mut self, world: &mut World, nth: usize) {
+        let scan = &mut self.scans[nth];
+        let mut cx = Context::from_waker(Waker::noop());
+        let delivery = match world.rng.bool() {
+            true => scan.stream.advance(),
+            false => ready(scan.stream.poll_advance(&mut cx)),
+        };
+        let (entry, outcome) = match delivery {
+            Ok(None) => {
+                assert_eq!(scan.expected.len(), scan.unattributed, "the stream ended early");
+                return assert!(scan.stream.is_finished());
+            }
+            Ok(Some(ticket)) => (Some(ticket), Ok(())),
+            Err(Failure::Source) => (None, Ok(())),
+            Err(Failure::Pool(error)) if scan.order == Order::Completion => {
+                scan.unattributed += 1;
+                let its_own = matches!(
+                    error,
+                    Error::Closed
+                        | Error::PastEnd { .. }
+                        | Error::Verify { .. }
+                        | Error::PartialPage { .. }
+                );
+                return if !its_own {
+                    world.excuse(&error);
+                };
+            }
+            Err(Failure::Pool(error)) => {
+                (Some(scan.expected[0].expect("the source's error was due")), Err(error))
+            }
+        };
+        let place = scan.expected.iter().position(|it| *it == entry).expect("it was not asked for");
+        assert!(place == 0 || scan.order == Order::Completion, "{entry:?} is out of turn");
+        scan.expected.remove(place);
+        if let Some(ticket) = entry {
+            let page = || self.scans[nth].stream.page().unwrap();
+            self.judge(world, ticket, outcome.as_ref().map(|()| page()));
+        }
+        if self.held().count() > MOST_PINS || world.rng.bool() {
+            self.scans[nth].stream.release();
+        }
+    }
+
+    fn forget_a_pin(&self, world: &mut World, ticket: Ticket<A>) {
+        let pinned = self.client.scope(|scope| {
+            let outcome = scope.pin(ticket.id);
+            self.judge(world, ticket, outcome.as_deref());
+            outcome.map(std::mem::forget).is_ok()
+        });
+        assert_eq!(self.client.take_leaks().len(), usize::from(pinned));
+    }
+
+    /// Checks the oldest pin again and drops it, or takes a new one.
+    fn swap_a_pin(&mut self, world: &mut World, ticket: Ticket<A>) {
+        if self.held().count() < MOST_PINS && world.rng.bool() {
+            let future = pin!(self.client.pool().pin_async(ticket.id));
+            let outcome = ready(future.poll(&mut Context::from_waker(Waker::noop())));
+            self.judge(world, ticket, outcome.as_deref());
+            self.pins.extend(outcome.ok().map(|page| (ticket, page, 0)));
+        } else if !self.pins.is_empty() {
+            let (ticket, page, stamp) = self.pins.remove(0);
+            match self.is_open(ticket) {
+                true => self.judge(world, ticket, Ok(&page)),
+                false => assert_eq!(stamp_of(&page.read()[..512]), stamp),
+            }
+        }
+    }
+
+    fn invalidate(&self, world: &mut World, Ticket { file, id }: Ticket<A>) {
+        let blocks = id.block()..id.block() + world.rng.u64(..30);
+        let (subject, handle) = &self.files[file];
+        let Err(error) = handle.invalidate(blocks.clone()) else {
+            return assert!(!self.is_pinned(file, &blocks), "a pinned page was dropped");
+        };
+        world.note_error(&error);
+        match error {
+            Error::Pinned { block, .. } => assert!(self.is_pinned(file, &(block..block + 1))),
+            Error::Dirty { block, .. } => {
+                assert!(world.subjects[*subject].model().pages[block as usize].maybe_dirty);
+            }
+            _ => panic!("unexpected: {error}"),
+        }
+    }
+}
+
+/// On a simulated device, a task that waits only for I/O makes the time pass by itself.
+fn ready<T>(poll: Poll<T>) -> T {
+    match poll {
+        Poll::Ready(value) => value,
+        Poll::Pending => panic!("a task waits for something that no one will do"),
+    }
+}
