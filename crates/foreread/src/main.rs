@@ -9,6 +9,7 @@ mod progress;
 mod replay;
 mod report;
 mod runs;
+mod scan;
 mod sweep;
 mod workload;
 
@@ -30,6 +31,7 @@ enum Command {
     Demo(demo::Demo),
     Replay(replay::Replay),
     Sweep(sweep::Sweep),
+    Scan(scan::Scan),
     Report(report::Report),
 }
 
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Replay(replay) => replay.run(),
         Command::Sweep(sweep) => sweep.run(),
+        Command::Scan(scan) => scan.run(),
         Command::Report(report) => report.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

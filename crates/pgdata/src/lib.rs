@@ -1,1 +1,45 @@
-//! Reads the tables of a stopped PostgreSQL 18 cluster.
+//! Reads the tables of a cleanly stopped PostgreSQL 18 cluster, without a server.
+//!
+//! Every answer is the one that PostgreSQL would give. Where that cannot be certain, the request
+//! is [refused](Refusal) before its first row.
+//!
+//! ```no_run
+//! use bufmgr::{Pool, pageio::Caching};
+//! use heapam::{PAGE_SIZE, ScanOptions};
+//! use pgdata::{Access, Cluster, Output, Query};
+//!
+//! let pool = Pool::builder().page_size(PAGE_SIZE).memory(256 << 20).build()?;
+//! let cluster = Cluster::open(&pool, "data", Caching::Auto)?;
+//! let query = Query::new("orders")
+//!     .access(Access::Index("orders_placed_idx".into()))
+//!     .filter("placed >= 2024-01-01".parse()?)
+//!     .output(Output::Sum("amount".into()));
+//! let plan = cluster.database("shop")?.plan(&query)?;
+//! plan.run(&ScanOptions::default(), &mut std::io::stdout())?;
+//! # Ok::<_, Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! For loops of your own, [`Database::open_heap`] and [`Database::open_index`] give the table and
+//! its indexes to `heapam`'s scans. The [`cache`] is generic, and needs no cluster.
+
+#![forbid(unsafe_code)]
+
+pub mod cache;
+mod catalog;
+mod cluster;
+mod database;
+mod error;
+pub mod format;
+mod index;
+mod query;
+mod table;
+mod toast;
+mod transactions;
+mod value;
+
+pub use cluster::Cluster;
+pub use database::Database;
+pub use error::{Error, Object, Refusal};
+pub use query::{Access, Condition, ConditionSyntax, Operator, Outcome, Output, Plan, Query};
+pub use table::{Column, Table};
+pub use value::Type;

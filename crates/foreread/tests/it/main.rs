@@ -5,4 +5,5 @@ mod demo;
 mod refusals;
 mod replay;
 mod report;
+mod scan;
 mod sweep;

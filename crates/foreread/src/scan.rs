@@ -1,0 +1,131 @@
+//! `foreread scan`.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::{ArgGroup, Args};
+use heapam::{CpuPrefetch, Direction, PAGE_SIZE, ReadAhead, ScanOptions};
+use pgdata::{Access, Cluster, Condition, Error, Outcome, Output, Query};
+
+use crate::options::RunOptions;
+use crate::runs::{Run, Runs};
+use crate::{Usage, progress};
+
+/// Read a table of a stopped PostgreSQL 18 cluster, and print its rows as CSV
+#[derive(Args)]
+#[command(
+    group(ArgGroup::new("access")),
+    group(ArgGroup::new("output")),
+    after_help = "\
+Rows print as COPY ... (FORMAT csv) prints them in UTC. Names are given as stored, without quotes.
+
+Examples:
+  foreread scan data orders --db shop > orders.csv
+  foreread scan data sales.orders --where 'placed >= 2024-01-01' --sum amount
+  foreread scan data orders --index orders_pkey --backward --limit 10 --columns id,amount"
+)]
+pub struct Scan {
+    /// The cluster's data directory. Nothing in it is written
+    #[arg(value_name = "DATADIR")]
+    directory: PathBuf,
+    /// A table or a materialized view: schema.name, or a name in pg_catalog or public
+    table: String,
+    /// The database
+    #[arg(long, value_name = "NAME", default_value = "postgres")]
+    db: String,
+    /// Read the rows through this B-tree, in its order
+    #[arg(long, value_name = "NAME", group = "access")]
+    index: Option<String>,
+    /// As --index, but take the values from the B-tree, which must hold every column used
+    #[arg(long, value_name = "NAME", group = "access")]
+    index_only: Option<String>,
+    /// Find the rows through this B-tree, then read them in the table's order
+    #[arg(long, value_name = "NAME", group = "access")]
+    bitmap: Option<String>,
+    /// Read from the last row to the first
+    #[arg(long)]
+    backward: bool,
+    /// Keep only rows that meet this, where OP is =, <, <=, > or >=. Repeat it for AND
+    #[arg(long = "where", value_name = "COLUMN OP VALUE")]
+    conditions: Vec<Condition>,
+    /// Print only these columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',', group = "output")]
+    columns: Option<Vec<String>>,
+    /// Print the number of rows
+    #[arg(long, group = "output")]
+    count: bool,
+    /// Print the sum of a column; a sum of no values is an empty line
+    #[arg(long, value_name = "COLUMN", group = "output")]
+    sum: Option<String>,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+impl Scan {
+    pub fn run(self) -> Result<()> {
+        let options = &self.options;
+        let pool = options.setup.rig(PAGE_SIZE)?.pool;
+        let cluster = Cluster::open(&pool, &self.directory, options.setup.caching())?;
+        let plan = cluster.database(&self.db)?.plan(&self.query())?;
+        for path in options.stats.iter().chain(&options.trace) {
+            if self.is_in_cluster(path) {
+                bail!(Usage(format!("will not write to {}: it is in DATADIR", path.display())));
+            }
+        }
+        let file = plan.first_heap().map(|heap| heap.file());
+        // A bar would be drawn among the rows.
+        let quiet = io::stdout().is_terminal() && !self.count && self.sum.is_none();
+
+        let mut runs = Runs::start(options, &[])?;
+        for _ in 0..options.repeat {
+            let bar = (!quiet).then(|| progress::bar("Scanning", plan.steps()));
+            let mut report = |steps| bar.iter().for_each(|bar| bar.set_position(steps));
+            let ran = plan.run_with_progress(&self.scan_options(), &mut io::stdout(), &mut report);
+            drop(bar);
+            let Outcome { rows, reads, elapsed_ns, .. } = match ran {
+                Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => break,
+                ran => ran?,
+            };
+            let run = Run {
+                elapsed_ns,
+                stats: reads,
+                direct: file.is_some_and(|file| file.is_direct()),
+                why_buffered: file.and_then(|file| file.why_buffered()).map(String::from),
+                rows: Some(rows),
+                crc32: None,
+            };
+            runs.record(&pool, &run)?;
+        }
+        runs.finish()
+    }
+
+    fn query(&self) -> Query {
+        let access = (self.index.clone().map(Access::Index))
+            .or(self.index_only.clone().map(Access::IndexOnly))
+            .or(self.bitmap.clone().map(Access::Bitmap));
+        let trimmed = |names: &Vec<String>| names.iter().map(|name| name.trim().into()).collect();
+        let output = (self.columns.as_ref().map(trimmed).map(Output::Columns))
+            .or(self.sum.clone().map(Output::Sum))
+            .or(self.count.then_some(Output::Count));
+        let query = Query::new(&self.table)
+            .access(access.unwrap_or(Access::Sequential))
+            .direction(if self.backward { Direction::Backward } else { Direction::Forward })
+            .output(output.unwrap_or(Output::All));
+        let query = self.conditions.iter().cloned().fold(query, Query::filter);
+        self.options.limit.into_iter().fold(query, Query::limit)
+    }
+
+    fn scan_options(&self) -> ScanOptions {
+        let RunOptions { no_readahead, no_cpu_prefetch, depth, .. } = self.options;
+        let read_ahead = if no_readahead { ReadAhead::Off } else { ReadAhead::On(depth) };
+        let options = ScanOptions::default().read_ahead(read_ahead);
+        if no_cpu_prefetch { options.cpu_prefetch(CpuPrefetch::OFF) } else { options }
+    }
+
+    /// Whether `path` is a file of the cluster that exists, and so could be written over.
+    fn is_in_cluster(&self, path: &Path) -> bool {
+        let resolved = path.canonicalize().ok().zip(self.directory.canonicalize().ok());
+        resolved.is_some_and(|(path, directory)| path.starts_with(directory))
+    }
+}

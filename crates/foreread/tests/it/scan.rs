@@ -1,0 +1,120 @@
+//! `foreread scan`, on a cluster that PostgreSQL wrote, against PostgreSQL's answers.
+
+#[path = "../../../pgdata/tests/fixture/mod.rs"]
+mod fixture;
+
+use std::fs;
+use std::io::Read;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::command::{Ended, number};
+
+const CASES: &str = include_str!("../../../pgdata/tests/fixture/cases.txt");
+
+/// `arguments` are split as a shell would split them.
+fn scan(copy: &TempDir, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_foreread"));
+    command.args(["scan", "data"]).args(shlex::split(arguments).unwrap()).current_dir(copy);
+    command
+}
+
+#[test]
+fn every_case_is_right_or_refused() {
+    let copy = fixture::unpack();
+    let lines: Vec<_> = CASES.lines().filter(|line| line.starts_with(['s', ' '])).collect();
+    assert!(lines.len() > 200);
+    let mut wrong = Vec::new();
+    for (index, [command, outcome]) in lines.as_chunks().0.iter().enumerate() {
+        let output = scan(&copy, command.strip_prefix("scan ").unwrap()).output().unwrap();
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+        let right = match outcome.strip_prefix("    refused: ") {
+            Some(cause) => {
+                let one_message = stderr.contains(cause) && stderr.lines().count() == 1;
+                output.status.code() == Some(1) && stdout.is_empty() && one_message
+            }
+            None => {
+                let expected = fs::read(copy.path().join(format!("expected/{}", index + 1)));
+                output.status.success() && output.stdout == expected.unwrap()
+            }
+        };
+        if !right {
+            wrong.push(format!("case {}: {command}\n{outcome}\n{stdout:.2000}{stderr}", index + 1));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn stats_count_the_run_alone_and_a_repeat_is_cached() {
+    let copy = fixture::unpack();
+    for access in ["", "--index history_id", "--bitmap history_id", "--no-readahead"] {
+        let arguments =
+            format!("history --where 'id <= 100' --count --repeat 2 --stats - {access}");
+        let printed = Ended::of(&mut scan(&copy, &arguments)).stdout;
+        let lines: Vec<Value> = printed.lines().map(|line| line.parse().unwrap()).collect();
+        let [count, cold, again, cached] = &lines[..] else { panic!("{printed}") };
+        assert_eq!([count, again, &cold["rows"], &cached["rows"]], [100; 4]);
+        assert!(number(&cold["reads"]) > 0.0 && number(&cold["pages_read"]) < 40.0, "{printed}");
+        assert_eq!(cached["reads"], 0);
+    }
+}
+
+#[test]
+fn wrong_arguments_exit_with_2_and_no_file_of_the_cluster_is_written() {
+    let copy = fixture::unpack();
+    for (arguments, cause) in [
+        ("--where 'id != 1'", "COLUMN OP VALUE"),
+        ("--where 'id ='", "value is missing"),
+        ("--count --sum id", "cannot be used with"),
+        ("--index history_id --bitmap history_id", "cannot be used with"),
+        ("--stats data/PG_VERSION", "in DATADIR"),
+        ("--trace data/global/../PG_VERSION", "in DATADIR"),
+    ] {
+        let ended = Ended::of(&mut scan(&copy, &format!("history {arguments}")));
+        assert!(ended.code == Some(2) && ended.stderr.contains(cause), "{ended:?}");
+    }
+    assert_eq!(fs::read(copy.path().join("data/PG_VERSION")).unwrap(), b"18\n");
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let copy = fixture::unpack();
+    let mut command = scan(&copy, "large");
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn a_trace_of_a_scan_can_be_reported() {
+    let copy = fixture::unpack();
+    let arguments =
+        "history --index history_mixed --count --device cloud --trace trace --stats stats";
+    assert_eq!(Ended::of(&mut scan(&copy, arguments)).code, Some(0));
+    let mut report = Command::new(env!("CARGO_BIN_EXE_foreread"));
+    let report = Ended::of(report.args(["report", "trace", "--json"]).current_dir(&copy)).stdout;
+    let stats = fs::read_to_string(copy.path().join("stats")).unwrap();
+    let [report, stats] = [report, stats].map(|json| json.parse::<Value>().unwrap());
+    assert_eq!(report["reads"], stats["reads"]);
+}
+
+#[test]
+fn few_descriptors_are_enough() {
+    let copy = fixture::unpack();
+    for arguments in
+        ["large", "parent", "history --index history_mixed", "collated --where builtin=a"]
+    {
+        let mut shell = Command::new("sh");
+        let script = format!("ulimit -n 32 && exec \"$0\" scan data {arguments}");
+        let limited = Ended::of(
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_foreread")]).current_dir(&copy),
+        );
+        assert_eq!(limited.code, Some(0), "{limited:?}");
+        assert_eq!(limited.stdout, Ended::of(&mut scan(&copy, arguments)).stdout);
+    }
+}

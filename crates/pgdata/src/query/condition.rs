@@ -1,0 +1,78 @@
+//! `COLUMN OP VALUE`.
+
+use std::str::FromStr;
+
+/// A comparison of a column with a constant. A null meets none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    /// The column's name, as stored.
+    pub column: String,
+    /// How the column must compare with the value.
+    pub operator: Operator,
+    /// Text that is read as the column's type, as a quoted literal is in SQL.
+    pub value: String,
+}
+
+/// The comparisons that a B-tree can answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    /// `<`
+    Less,
+    /// `<=`
+    LessOrEqual,
+    /// `=`
+    Equal,
+    /// `>=`
+    GreaterOrEqual,
+    /// `>`
+    Greater,
+}
+
+/// Why some text is not a [`Condition`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConditionSyntax {
+    /// The column or the operator is missing, or the operator is not one of ours.
+    #[error("expected COLUMN OP VALUE, where OP is =, <, <=, > or >=")]
+    Operator,
+    /// Nothing follows the operator.
+    #[error("the value is missing; empty text is written ''")]
+    NoValue,
+    /// The value begins with a quote, but is not one quoted literal.
+    #[error("a quoted value must end with its closing quote; a quote inside it is written ''")]
+    Quotes,
+}
+
+/// Reads `COLUMN OP VALUE`. Spaces around the three are dropped. The value may be in single
+/// quotes, as in SQL, which keep its spaces.
+impl FromStr for Condition {
+    type Err = ConditionSyntax;
+
+    fn from_str(text: &str) -> Result<Self, ConditionSyntax> {
+        let is_symbol = |character| matches!(character, '<' | '=' | '>');
+        let (column, rest) = text.split_at(text.find(is_symbol).unwrap_or(0));
+        let value = rest.trim_start_matches(is_symbol);
+        let operator = match &rest[..rest.len() - value.len()] {
+            _ if column.trim().is_empty() || column.ends_with('!') => {
+                return Err(ConditionSyntax::Operator);
+            }
+            "<" => Operator::Less,
+            "<=" => Operator::LessOrEqual,
+            "=" => Operator::Equal,
+            ">=" => Operator::GreaterOrEqual,
+            ">" => Operator::Greater,
+            _ => return Err(ConditionSyntax::Operator),
+        };
+        let value = match (value.trim(), value.trim().strip_prefix('\'')) {
+            ("", _) => return Err(ConditionSyntax::NoValue),
+            (bare, None) => bare.into(),
+            (_, Some(rest)) => match rest.strip_suffix('\'') {
+                Some(quoted) if !quoted.replace("''", "").contains('\'') => {
+                    quoted.replace("''", "'")
+                }
+                _ => return Err(ConditionSyntax::Quotes),
+            },
+        };
+        Ok(Self { column: column.trim().into(), operator, value })
+    }
+}

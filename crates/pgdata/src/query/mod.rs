@@ -1,0 +1,98 @@
+//! Queries over one table: what to ask, how it is planned, and the loops that answer it.
+//!
+//! ```text
+//!   Query ─plan─▶ Plan ─run─▶ scans of heapam ─rows─▶ Consumer ─▶ count, sum or CSV
+//! ```
+
+mod condition;
+mod consumer;
+mod csv;
+mod plan;
+mod row;
+mod run;
+mod sum;
+
+pub use condition::{Condition, ConditionSyntax, Operator};
+use heapam::Direction;
+pub use plan::Plan;
+pub use run::Outcome;
+
+/// `SELECT output FROM table WHERE conditions LIMIT n`, and the way to read the table.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Query {
+    table: String,
+    access: Access,
+    direction: Direction,
+    conditions: Vec<Condition>,
+    output: Output,
+    limit: Option<u64>,
+}
+
+/// The way to a table's rows. Each but the first names a B-tree of the table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Every page, in order. The rows of children and partitions follow the table's own.
+    Sequential,
+    /// In the index's order.
+    Index(String),
+    /// In the index's order, with values from the index, which must hold every column used. Only
+    /// pages that are not all-visible are read from the table.
+    IndexOnly(String),
+    /// The rows that the index finds, in the table's order.
+    Bitmap(String),
+}
+
+/// What a query writes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Every column, as `COPY ... (FORMAT csv)` prints it.
+    All,
+    /// These columns, likewise.
+    Columns(Vec<String>),
+    /// The number of rows, on a line.
+    Count,
+    /// The sum of a column, on a line. A sum of no values is null, which is an empty line.
+    Sum(String),
+}
+
+impl Query {
+    /// `SELECT * FROM table`, by a forward sequential scan. The name is as for
+    /// [`Database::table`](crate::Database::table).
+    pub fn new(table: impl Into<String>) -> Self {
+        Self {
+            table: table.into(),
+            access: Access::Sequential,
+            direction: Direction::Forward,
+            conditions: Vec::new(),
+            output: Output::All,
+            limit: None,
+        }
+    }
+
+    /// Reads the table this way.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
+    /// Reads in this direction.
+    pub fn direction(self, direction: Direction) -> Self {
+        Self { direction, ..self }
+    }
+
+    /// Keeps only the rows that meet this condition, as well as all earlier ones.
+    pub fn filter(mut self, condition: Condition) -> Self {
+        self.conditions.push(condition);
+        self
+    }
+
+    /// Writes this.
+    pub fn output(self, output: Output) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Stops after this many rows have met the conditions. A count or a sum covers only those.
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+}

@@ -1,0 +1,84 @@
+//! Answers `heapam`'s questions about transactions from a stopped cluster's files.
+
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use heapam::{HookError, MultiXactId, PAGE_SIZE, Status, Transactions, Xid};
+
+use crate::Error;
+use crate::cache::{Cache, Client};
+use crate::cluster::open_regular;
+use crate::format::{self, Control, LogPages, Malformed, TransactionLog};
+
+const SEGMENT_PAGES: u32 = 32;
+/// 32 MiB at most, which covers 134 million transactions.
+const CACHED_PAGES: usize = 4096;
+
+pub(crate) struct TransactionFiles {
+    directory: PathBuf,
+    control: Control,
+    pages: Mutex<Client<(TransactionLog, u32), Vec<u8>>>,
+}
+
+impl TransactionFiles {
+    pub(crate) fn new(directory: &Path, control: &Control) -> Self {
+        let pages = Mutex::new(Cache::new(CACHED_PAGES).client());
+        Self { directory: directory.into(), control: control.clone(), pages }
+    }
+
+    fn path(&self, log: TransactionLog, page: u32) -> PathBuf {
+        let folder = match log {
+            TransactionLog::Status => "pg_xact",
+            TransactionLog::Offsets => "pg_multixact/offsets",
+            TransactionLog::Members => "pg_multixact/members",
+        };
+        self.directory.join(format!("{folder}/{:04X}", page / SEGMENT_PAGES))
+    }
+
+    fn load(&self, log: TransactionLog, page: u32) -> Result<Option<Vec<u8>>, HookError> {
+        let path = self.path(log, page);
+        let mut bytes = vec![0; PAGE_SIZE];
+        let offset = u64::from(page % SEGMENT_PAGES) * PAGE_SIZE as u64;
+        let read = open_regular(&path).and_then(|file| file.read_exact_at(&mut bytes, offset));
+        read.map_err(|cause| Error::file(&path, cause))?;
+        Ok(Some(bytes))
+    }
+}
+
+impl LogPages for TransactionFiles {
+    type Error = HookError;
+
+    fn read<T>(
+        &self,
+        log: TransactionLog,
+        page: u32,
+        parse: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> Result<T, HookError> {
+        let mut pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
+        let bytes = pages.get(&(log, page), |_| self.load(log, page))?;
+        parse(bytes.expect("a page is loaded or is an error"))
+            .map_err(|problem| Error::malformed(&self.path(log, page), problem).into())
+    }
+}
+
+/// Ids wrap around: half of all others come before any one.
+fn check_given_out(what: &str, id: u32, next: u32) -> Result<(), HookError> {
+    if id.wrapping_sub(next).cast_signed() < 0 {
+        return Ok(());
+    }
+    Err(format!("a row names {what} {id}, which the cluster has not yet begun").into())
+}
+
+impl Transactions for TransactionFiles {
+    fn status(&self, xid: Xid) -> Result<Status, HookError> {
+        check_given_out("transaction", xid.0, self.control.next_transaction)?;
+        // A prepared transaction may yet commit, and its rows are hidden either way.
+        Ok(if format::committed(self, xid.0)? { Status::Committed } else { Status::InProgress })
+    }
+
+    fn updater(&self, multixact: MultiXactId) -> Result<Option<Xid>, HookError> {
+        check_given_out("multixact", multixact.0, self.control.next_multixact)?;
+        Ok(format::updater(self, &self.control, multixact.0)?.map(Xid))
+    }
+}

@@ -1,0 +1,193 @@
+//! `date`, `timestamp` and `timestamptz`, in ISO style and in UTC.
+//!
+//! A date counts days, and a timestamp microseconds, from 2000-01-01 in the Gregorian calendar.
+//! The least and the greatest integer are the two infinities. The year before 1 is 1 BC.
+
+use super::digits::{eight, push_padded};
+
+const SECOND: i64 = 1_000_000;
+const DAY: i64 = 86_400 * SECOND;
+/// The calendar repeats every 400 years. Here years begin on 1 March, so that leap days end them.
+const ERA_DAYS: i64 = 146_097;
+const MARCH_2000: i64 = 60;
+
+/// Whether a timestamp is an instant, with a zone, or only a reading of a clock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Zone {
+    None,
+    Utc,
+}
+
+/// The year (0 is 1 BC), month and day.
+fn civil(days: i64) -> (i64, u32, u32) {
+    let days = days - MARCH_2000;
+    let (era, day) = (days.div_euclid(ERA_DAYS), days.rem_euclid(ERA_DAYS) as u32);
+    let century = (4 * day + 3) / ERA_DAYS as u32;
+    let day = day - century * 36_524;
+    let year = (4 * day + 3) / 1461;
+    let day = day - year * 1461 / 4;
+    let month = (5 * day + 2) / 153;
+    let day = day - (153 * month + 2) / 5 + 1;
+    let year = 2000 + era * 400 + i64::from(century * 100 + year);
+    if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
+}
+
+/// The inverse of [`civil`], for dates that exist.
+fn days(year: i64, month: u32, day: u32) -> Option<i64> {
+    let months = (year - 2000) * 12 + i64::from(month) - 3;
+    let (years, months) = (months.div_euclid(12), months.rem_euclid(12));
+    let leap_days = years.div_euclid(4) - years.div_euclid(100) + years.div_euclid(400);
+    let days = MARCH_2000 + years * 365 + leap_days + (153 * months + 2) / 5 + i64::from(day) - 1;
+    (civil(days) == (year, month, day)).then_some(days)
+}
+
+/// Appends the day, then whatever `time` appends, then the era if it is BC.
+#[inline]
+fn push_day(out: &mut Vec<u8>, days: i64, time: impl FnOnce(&mut Vec<u8>)) {
+    let (year, month, day) = civil(days);
+    push_padded(out, if year > 0 { year } else { 1 - year } as u32, 4);
+    let [.., m1, m2, d1, d2] = eight(month * 100 + day);
+    out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
+    time(out);
+    if year <= 0 {
+        out.extend_from_slice(b" BC");
+    }
+}
+
+pub(super) fn push_date(out: &mut Vec<u8>, days: i32) {
+    match days {
+        i32::MIN => out.extend_from_slice(b"-infinity"),
+        i32::MAX => out.extend_from_slice(b"infinity"),
+        _ => push_day(out, days.into(), |_| ()),
+    }
+}
+
+pub(super) fn push_timestamp(out: &mut Vec<u8>, micros: i64, zone: Zone) {
+    match micros {
+        i64::MIN => out.extend_from_slice(b"-infinity"),
+        i64::MAX => out.extend_from_slice(b"infinity"),
+        _ => push_day(out, micros.div_euclid(DAY), |out| {
+            let micros = micros.rem_euclid(DAY);
+            let (seconds, fraction) = ((micros / SECOND) as u32, (micros % SECOND) as u32);
+            let clock = seconds / 3600 * 10_000 + seconds / 60 % 60 * 100 + seconds % 60;
+            let [_, _, h1, h2, m1, m2, s1, s2] = eight(clock);
+            out.extend_from_slice(&[b' ', h1, h2, b':', m1, m2, b':', s1, s2]);
+            if fraction != 0 {
+                let mut text = eight(fraction * 10);
+                text[0] = b'.';
+                let zeros = text.iter().rev().take_while(|&&digit| digit == b'0').count();
+                out.extend_from_slice(&text);
+                out.truncate(out.len() - zeros);
+            }
+            if zone == Zone::Utc {
+                out.extend_from_slice(b"+00");
+            }
+        }),
+    }
+}
+
+/// Reads `YYYY-MM-DD [BC]` or an infinity.
+pub(super) fn parse_date(text: &str) -> Option<i64> {
+    let text = text.to_ascii_lowercase();
+    if let Some(infinity) = infinity(&text, i32::MIN.into(), i32::MAX.into()) {
+        return Some(infinity);
+    }
+    let mut rest = Text(&text);
+    let days = rest.date()?;
+    (rest.0.is_empty() && days < i32::MAX.into() && days > i32::MIN.into()).then_some(days)
+}
+
+/// Reads `YYYY-MM-DD [HH:MM[:SS[.FFFFFF]]] [Z | UTC | +HH[:MM]] [BC]` or an infinity. Like
+/// PostgreSQL, it ignores the offset for a timestamp without a zone.
+pub(super) fn parse_timestamp(text: &str, zone: Zone) -> Option<i64> {
+    let text = text.to_ascii_lowercase();
+    if let Some(infinity) = infinity(&text, i64::MIN, i64::MAX) {
+        return Some(infinity);
+    }
+    let mut rest = Text(&text);
+    let mut micros = rest.date()?.checked_mul(DAY)?;
+    if rest.eat("t") || rest.eat(" ") {
+        rest.0 = rest.0.trim_start();
+        micros = micros.checked_add(rest.clock()?)?;
+        rest.0 = rest.0.trim_start();
+        let offset = rest.offset()?;
+        micros = micros.checked_sub(if zone == Zone::Utc { offset } else { 0 })?;
+    }
+    (rest.0.is_empty() && micros != i64::MIN && micros != i64::MAX).then_some(micros)
+}
+
+fn infinity(text: &str, least: i64, greatest: i64) -> Option<i64> {
+    match text {
+        "-infinity" => Some(least),
+        "infinity" | "+infinity" => Some(greatest),
+        _ => None,
+    }
+}
+
+/// The part of a literal, in lower case, that is still to be read.
+struct Text<'a>(&'a str);
+
+impl Text<'_> {
+    fn eat(&mut self, prefix: &str) -> bool {
+        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn digits(&self) -> usize {
+        self.0.bytes().take_while(u8::is_ascii_digit).count()
+    }
+
+    /// A number of `least` to `most` digits.
+    fn number(&mut self, least: usize, most: usize) -> Option<u32> {
+        let (digits, rest) = self.0.split_at(self.digits().min(most));
+        self.0 = rest;
+        digits.parse().ok().filter(|_| digits.len() >= least)
+    }
+
+    /// Minutes or seconds.
+    fn sixtieths(&mut self) -> Option<i64> {
+        self.number(2, 2).map(i64::from).filter(|&value| value < 60)
+    }
+
+    /// Takes the day from the front, and its era from the back.
+    fn date(&mut self) -> Option<i64> {
+        let before_christ =
+            self.0.strip_suffix("bc").map(|rest| self.0 = rest.trim_end()).is_some();
+        let year = i64::from(self.number(4, 7).filter(|&year| year > 0)?);
+        let month = self.eat("-").then(|| self.number(1, 2))??;
+        let day = self.eat("-").then(|| self.number(1, 2))??;
+        days(if before_christ { 1 - year } else { year }, month, day)
+    }
+
+    fn clock(&mut self) -> Option<i64> {
+        let hours = i64::from(self.number(1, 2)?);
+        let minutes = self.eat(":").then(|| self.sixtieths())??;
+        let mut micros = (hours * 60 + minutes) * 60 * SECOND;
+        if self.eat(":") {
+            micros += self.sixtieths()? * SECOND;
+            if self.eat(".") {
+                let missing = 6_u32.saturating_sub(self.digits() as u32);
+                micros += i64::from(self.number(1, 6)?) * 10_i64.pow(missing);
+                self.0 = self.0.trim_start_matches('0');
+            }
+        }
+        (micros <= DAY).then_some(micros)
+    }
+
+    /// How far the clock is ahead of UTC.
+    fn offset(&mut self) -> Option<i64> {
+        let sign = if self.eat("+") {
+            1
+        } else if self.eat("-") {
+            -1
+        } else {
+            return (self.0.is_empty() || self.eat("z") || self.eat("utc")).then_some(0);
+        };
+        let least = if self.digits() > 2 { 4 } else { 1 };
+        let mut clock = self.number(least, 4)?;
+        if least == 1 {
+            clock = clock * 100 + if self.eat(":") { self.number(2, 2)? } else { 0 };
+        }
+        let (hours, minutes) = (i64::from(clock / 100), i64::from(clock % 100));
+        (hours < 16 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60 * SECOND)
+    }
+}

@@ -1,0 +1,113 @@
+//! Which clusters open, and the library's way to their tables.
+
+use std::fs;
+use std::ops::Bound;
+
+use btree::KeyRange;
+use heapam::{Direction, Fixed, ScanOptions};
+use pgdata::{Error, Object, Output, Query, Refusal, Type};
+
+use crate::{answer, edit_control, fixture, open};
+
+fn refusal(data: &std::path::Path) -> String {
+    match open(data) {
+        Err(Error::Refused(refusal)) => refusal.to_string(),
+        other => panic!("not a refusal: {:?}", other.err()),
+    }
+}
+
+#[test]
+fn a_cluster_that_is_unsettled_or_of_another_build_is_refused() {
+    let copy = fixture::unpack();
+    let data = copy.path().join("data");
+    let control = fs::read(data.join("global/pg_control")).unwrap();
+    for (offset, value, cause) in [
+        (16, 6, "not shut down cleanly"),
+        (16, 3, "not shut down cleanly"),
+        (16, 4, "in recovery"),
+        (16, 2, "standby"),
+        (12, 202_504_091, "catalog version is 202504091"),
+        (204, 4, "alignment is 4"),
+        (216, 32768, "block size is 32768"),
+        (220, 6, "segment is 6"),
+        (232, 256, "identifier size is 256"),
+    ] {
+        edit_control(&data, offset, value);
+        assert!(refusal(&data).contains(cause), "{}", refusal(&data));
+        fs::write(data.join("global/pg_control"), &control).unwrap();
+    }
+    fs::write(data.join("postmaster.pid"), "1\n").unwrap();
+    assert!(refusal(&data).contains("postmaster.pid"));
+    fs::write(data.join("PG_VERSION"), "17\n").unwrap();
+    assert!(refusal(&data).contains("version 17"));
+    assert!(refusal(copy.path()).contains("not a PostgreSQL data directory"));
+    assert!(refusal(&data.join("PG_VERSION")).contains("not a PostgreSQL data directory"));
+}
+
+#[test]
+fn no_count_is_given_if_a_server_ran_meanwhile() {
+    let copy = fixture::unpack();
+    let data = copy.path().join("data");
+    let mut database = open(&data).unwrap().database("postgres").unwrap();
+    let plan = database.plan(&Query::new("integers").output(Output::Count)).unwrap();
+    edit_control(&data, 32, 1);
+    let mut out = Vec::new();
+    assert!(matches!(plan.run(&ScanOptions::default(), &mut out), Err(Error::Changed(_))));
+    assert_eq!(out, b"");
+}
+
+#[test]
+fn tables_and_indexes_open_for_loops_of_the_users_own() {
+    let copy = fixture::unpack();
+    let cluster = open(&copy.path().join("data")).unwrap();
+    let mut database = cluster.database("postgres").unwrap();
+    let table = database.table("integers").unwrap();
+    let column = table.column("medium").unwrap();
+    assert_eq!(column.value_type().unwrap(), Type::Int4);
+    let field = table.schema().field(column.position());
+
+    let options = ScanOptions::default();
+    let range = KeyRange::all().between(Bound::Excluded(2.into()), Bound::Included(4.into()));
+    let source = database.open_index(&table, "integers_pkey").unwrap().range(range, &options);
+    let heap = database.open_heap(&table).unwrap();
+    let mut scan = heap.index_scan(source.unwrap(), cluster.snapshot(), &options);
+    let mut values = Vec::new();
+    while let Some(row) = scan.next_row(Direction::Forward).unwrap() {
+        values.push(field.fixed::<4>(row).unwrap());
+    }
+    assert_eq!(values, [Fixed::Null, Fixed::Bytes(100_000_000_i32.to_le_bytes())]);
+}
+
+#[test]
+fn catalog_rows_are_read_once_for_all_threads() {
+    let copy = fixture::unpack();
+    let data = copy.path().join("data");
+    let mut database = open(&data).unwrap().database("postgres").unwrap();
+    let mut other = database.clone();
+    database.table("altered").unwrap();
+    // The clone has no file open, and now can open none.
+    fs::remove_dir_all(data.join("base")).unwrap();
+    let table = std::thread::spawn(move || other.table("altered")).join().unwrap().unwrap();
+    assert_eq!(table.column("rank").unwrap().missing_value(), Some(&7_i64.to_le_bytes()[..]));
+}
+
+#[test]
+fn every_table_of_the_catalogs_can_be_walked_by_each_of_its_indexes() {
+    let copy = fixture::unpack();
+    let mut database = open(&copy.path().join("data")).unwrap().database("postgres").unwrap();
+    for (table, index) in [
+        ("pg_class", "pg_class_relname_nsp_index"),
+        ("pg_attribute", "pg_attribute_relid_attnam_index"),
+        ("pg_type", "pg_type_typname_nsp_index"),
+        ("pg_database", "pg_database_oid_index"),
+        ("pg_constraint", "pg_constraint_conrelid_contypid_conname_index"),
+    ] {
+        let count = Query::new(table).output(Output::Count);
+        let walked = answer(&mut database, &count).unwrap();
+        assert_ne!(walked, b"0\n");
+        let indexed = count.access(pgdata::Access::Index(index.into()));
+        assert_eq!(answer(&mut database, &indexed).unwrap(), walked, "{table}");
+    }
+    let missing = database.table(&"long".repeat(1000)).unwrap_err();
+    assert!(matches!(missing, Error::Refused(Refusal::NotFound { kind: Object::Relation, .. })));
+}

@@ -1,0 +1,140 @@
+//! Damaged files give an error that says where, never a panic or a quietly wrong answer.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use heapam::PAGE_SIZE;
+use pgdata::{Access, Output, Query};
+
+use crate::{answer, answer_afresh, edit_control, fixture, open, seeded};
+
+/// The file of a table or an index, by `pg_class`.
+fn file_of(data: &Path, condition: &str) -> PathBuf {
+    let query = Query::new("pg_class").filter(condition.parse().unwrap());
+    let node = answer_afresh(data, &query.output(Output::Columns(vec!["relfilenode".into()])));
+    data.join("base/5").join(String::from_utf8(node.unwrap()).unwrap().trim())
+}
+
+fn toast_file_of(data: &Path, table: &str) -> PathBuf {
+    let query = Query::new("pg_class").filter(format!("relname = {table}").parse().unwrap());
+    let oid = answer_afresh(data, &query.output(Output::Columns(vec!["reltoastrelid".into()])));
+    file_of(data, &format!("oid = {}", String::from_utf8(oid.unwrap()).unwrap()))
+}
+
+/// The error of `query` while `file` is changed by `edit`.
+fn error_with(data: &Path, file: &Path, query: &Query, edit: impl FnOnce(&mut Vec<u8>)) -> String {
+    let sound = fs::read(file).unwrap();
+    let mut bytes = sound.clone();
+    edit(&mut bytes);
+    fs::write(file, bytes).unwrap();
+    let result = answer_afresh(data, query);
+    fs::write(file, sound).unwrap();
+    result.map(|_| file).expect_err("the damage went unnoticed").to_string()
+}
+
+#[track_caller]
+fn assert_names(error: &str, file: &Path, words: &str) {
+    assert!(error.contains(file.to_str().unwrap()) && error.contains(words), "{error}");
+}
+
+#[test]
+fn a_damaged_page_is_named_by_file_and_block() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let through_index = Query::new("history").access(Access::Index("history_id".into()));
+    for (file, block, query) in [
+        (file_of(data, "relname = history"), 3, &Query::new("history").output(Output::Count)),
+        (file_of(data, "relname = history"), 2, &through_index),
+        (file_of(data, "relname = history_id"), 1, &through_index),
+        (toast_file_of(data, "large"), 0, &Query::new("large")),
+    ] {
+        let error = error_with(data, &file, query, |bytes| bytes[block * PAGE_SIZE + 5000] ^= 1);
+        assert_names(&error, &file, &format!("block {block}"));
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_missing_is_named() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let history = Query::new("history");
+    let heap = file_of(data, "relname = history");
+    for file in [
+        &heap,
+        &data.join("global/pg_control"),
+        &data.join("global/pg_filenode.map"),
+        &data.join("base/5/pg_filenode.map"),
+        &data.join("pg_xact/0000"),
+        &data.join("pg_multixact/offsets/0000"),
+        &data.join("pg_multixact/members/0000"),
+    ] {
+        assert_names(&error_with(data, file, &history, |bytes| bytes.truncate(100)), file, "");
+    }
+    for file in [data.join("global/pg_control"), data.join("base/5/pg_filenode.map")] {
+        assert_names(&error_with(data, &file, &history, |bytes| bytes[40] ^= 1), &file, "checksum");
+    }
+    fs::remove_file(&heap).unwrap();
+    assert_names(&answer_afresh(data, &history).unwrap_err().to_string(), &heap, "");
+}
+
+#[test]
+fn lost_chunks_and_lost_multixacts_are_errors() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let (large, toast) = (Query::new("large"), toast_file_of(data, "large"));
+    let error = error_with(data, &toast, &large, |bytes| bytes[..PAGE_SIZE].fill(0));
+    assert!(error.contains("block"), "{error}");
+    for file in ["offsets", "members"].map(|log| data.join(format!("pg_multixact/{log}/0000"))) {
+        let error = error_with(data, &file, &Query::new("history"), |bytes| bytes.fill(0));
+        assert_names(&error, &file, "multixact");
+    }
+}
+
+/// Without checksums, damage can change an answer. It still must not panic or loop.
+#[test]
+fn random_damage_without_checksums_is_survived() {
+    const CHECKSUM_VERSION: usize = 252;
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    edit_control(data, CHECKSUM_VERSION, 0);
+    let mut database = open(data).unwrap().database("postgres").unwrap();
+    let mut heap = |name: &str| {
+        let table = database.table(name).unwrap();
+        database.open_heap(&table).unwrap().path().to_owned()
+    };
+    let indexed = |table: &str, access: Access, condition: &str| {
+        Query::new(table).access(access).filter(condition.parse().unwrap())
+    };
+    let mixed = indexed("history", Access::Index("history_mixed".into()), "bucket >= 2");
+    let labels = indexed("texts", Access::IndexOnly("texts_label".into()), "label > a");
+    let mut targets = vec![
+        (toast_file_of(data, "large"), Query::new("large")),
+        (file_of(data, "relname = history_mixed"), mixed.clone()),
+        (file_of(data, "relname = texts_label"), labels.output(Output::Columns(vec!["id".into()]))),
+        (heap("pg_attribute"), Query::new("altered")),
+        (heap("numbers"), Query::new("numbers").output(Output::Sum("value".into()))),
+    ];
+    targets.extend(["history", "pg_class", "pg_index"].map(|name| (heap(name), mixed.clone())));
+    for name in ["large", "numbers", "times", "floats", "texts", "altered"] {
+        targets.push((heap(name), Query::new(name)));
+    }
+    drop(database);
+
+    let (mut rng, mut errors) = (seeded(0), 0);
+    for (path, query) in targets {
+        let sound = fs::read(&path).unwrap();
+        let used: Vec<usize> = (0..sound.len()).filter(|&at| sound[at] != 0).collect();
+        let file = File::options().write(true).open(&path).unwrap();
+        for _ in 0..25 {
+            let spots: Vec<usize> = (0..1 + used.len() / rng.usize(300..5000))
+                .map(|_| (used[rng.usize(..used.len())] + rng.usize(..2)) % sound.len())
+                .collect();
+            spots.iter().for_each(|&at| file.write_all_at(&[rng.u8(..)], at as u64).unwrap());
+            let opened = open(data).unwrap().database("postgres");
+            errors += usize::from(opened.and_then(|mut db| answer(&mut db, &query)).is_err());
+            spots.iter().for_each(|&at| file.write_all_at(&sound[at..=at], at as u64).unwrap());
+        }
+    }
+    assert!(errors > 50, "only {errors} rounds reached the damage");
+}

@@ -1,0 +1,74 @@
+//! The parsers, on bytes written out here.
+
+use heapam::Compression;
+use pgdata::format::decompress;
+use pgdata::{Condition, ConditionSyntax, Operator, Type};
+
+fn pglz(size: u32, data: &[u8]) -> Option<Vec<u8>> {
+    let mut output = Vec::new();
+    decompress(Compression::Pglz, size, data, &mut output).ok().map(|()| output)
+}
+
+#[test]
+fn a_pglz_match_may_overlap_its_source() {
+    assert_eq!(pglz(7, &[0b100, b'a', b'b', 0x02, 2]).unwrap(), b"abababa");
+    assert_eq!(pglz(274, &[0b10, b'z', 0x0F, 1, 255]).unwrap(), [b'z'; 274]);
+}
+
+#[test]
+fn pglz_data_must_fill_its_size_exactly_from_within_itself() {
+    for (size, data) in [
+        (6, &[0b100, b'a', b'b', 0x02, 2][..]),
+        (8, &[0b100, b'a', b'b', 0x02, 2]),
+        (7, &[0b100, b'a', b'b', 0x02, 3]),
+        (7, &[0b100, b'a', b'b', 0x02, 0]),
+        (7, &[0b100, b'a', b'b', 0x02]),
+        (1, &[0, b'a', b'b']),
+    ] {
+        assert_eq!(pglz(size, data), None, "{data:?}");
+    }
+}
+
+#[test]
+fn a_size_that_the_data_could_not_hold_allocates_nothing() {
+    for method in [Compression::Pglz, Compression::Lz4] {
+        let mut output = Vec::new();
+        assert!(decompress(method, 1 << 29, &[0; 100], &mut output).is_err());
+        assert_eq!(output.capacity(), 0);
+    }
+}
+
+#[test]
+fn a_numeric_with_impossible_digits_does_not_print() {
+    let print = |bytes: &[u8]| {
+        let mut out = Vec::new();
+        Type::Numeric.print(bytes, &mut out).ok().map(|()| out)
+    };
+    assert_eq!(print(&[0x00, 0x80, 0x0F, 0x27]).unwrap(), b"9999");
+    for bytes in [&[0x00, 0x80, 0x10, 0x27][..], &[0x00, 0x80, 1], &[0x00, 0xE0], &[0, 0], &[]] {
+        assert_eq!(print(bytes), None, "{bytes:?}");
+    }
+}
+
+#[test]
+fn conditions_parse_as_people_type_them() {
+    for (text, column, operator, value) in [
+        ("a=1", "a", Operator::Equal, "1"),
+        ("  Unit Price\t>=  -1.5 ", "Unit Price", Operator::GreaterOrEqual, "-1.5"),
+        ("a<-1", "a", Operator::Less, "-1"),
+        ("at <= 2024-01-01 10:00", "at", Operator::LessOrEqual, "2024-01-01 10:00"),
+        ("a > ' <it''s> '", "a", Operator::Greater, " <it's> "),
+        ("a = it's = b", "a", Operator::Equal, "it's = b"),
+        ("a = ''", "a", Operator::Equal, ""),
+    ] {
+        let (column, value) = (column.into(), value.into());
+        assert_eq!(text.parse(), Ok(Condition { column, operator, value }));
+    }
+    for text in ["", "a", "= 1", "a != 1", "a <> 1", "a == 1", "a => 1", "a LIKE b"] {
+        assert_eq!(text.parse::<Condition>(), Err(ConditionSyntax::Operator), "{text}");
+    }
+    assert_eq!("a = ".parse::<Condition>(), Err(ConditionSyntax::NoValue));
+    for text in ["a = '", "a = 'b", "a = 'b' AND c = 'd'"] {
+        assert_eq!(text.parse::<Condition>(), Err(ConditionSyntax::Quotes), "{text}");
+    }
+}
