@@ -2,6 +2,7 @@
 
 pub mod asynchronous;
 pub mod cached;
+pub mod catalog;
 pub mod cold;
 pub mod held;
 pub mod ledger;
@@ -40,6 +41,7 @@ pub const ALL: &[Section] = &[
     Section { name: "dense-patterns", run: patterns::dense },
     Section { name: "scattered-patterns", run: patterns::scattered },
     Section { name: "cached-patterns", run: patterns::cached },
+    Section { name: "catalog", run: catalog::run },
     Section { name: "writes", run: writes::run },
     Section { name: "tracing", run: traces::run },
     Section { name: "engines", run: matrix::engines },
