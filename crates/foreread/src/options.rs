@@ -86,10 +86,7 @@ impl Setup {
     pub fn explain(&self, pool: &Pool, why_buffered: Option<&str>) {
         let engine = pool.engine();
         if let Some(why) = &engine.fallback {
-            note(format_args!(
-                "note: using {}, because io_uring is unavailable: {why}",
-                engine.name
-            ));
+            note(format_args!("note: using the {} engine: {why}", engine.name));
         }
         if let (Caching::Auto, Some(why)) = (self.caching(), why_buffered) {
             note(format_args!("note: using buffered I/O: {why}"));

@@ -6,7 +6,7 @@ const plots = runs.map(() => []);
 const sameAxis = Object.assign(element("input", ""), { type: "checkbox" });
 
 function addRow(contents) {
-  const cards = runs.map((run, index) => element("section", "card", ...contents(run, index)));
+  const cards = runs.map((run, index) => element("section", "card", element("div", "name", run.name), ...contents(run, index)));
   main.append(element("div", "row", ...cards));
   return cards;
 }
@@ -100,11 +100,12 @@ function drawTimeline(card, index) {
   const names = files.map((file) => file.path.split("/").pop());
   const fileOf = (sample) => sample.f ?? names.length;
   const labels = samples.some((sample) => sample.f == null) ? [...names, "other files"] : names;
+  const dotSize = (file) => (samples.filter((sample) => fileOf(sample) === file).length > 2000 ? 1.5 : 4);
   const describe = (_, block, _series, at) => (block == null ? "–" : `block ${number(block)} × ${samples[at].n}`);
   timeChart(card, index, {
     title: samples.length < reads ? `Blocks: a sample of ${number(samples.length)} of ${number(reads)} reads` : "Blocks: the first of each read",
     height: 170,
-    series: labels.map((label, file) => ({ label, value: describe, ...dots(FILE_COLOURS[file], samples.length > 2000 ? 1.5 : 4) })),
+    series: labels.map((label, file) => ({ label, value: describe, ...dots(FILE_COLOURS[file], dotSize(file)) })),
     columns: [samples.map((sample) => sample.t), ...labels.map((_, file) => samples.map((sample) => (fileOf(sample) === file ? sample.b : null)))],
   });
 }
@@ -120,8 +121,7 @@ function histogram({ title, bars }) {
 
 if (data.comparison) main.append(element("p", "", data.comparison));
 
-addRow(({ name, verdict, warnings }) => [
-  element("div", "name", name),
+addRow(({ verdict, warnings }) => [
   element("h2", "", verdict.headline),
   element("p", "", verdict.reason),
   element("p", "", element("b", "", "What to change: "), verdict.advice),

@@ -252,7 +252,7 @@ impl Report {
             _ => format!("{}-{}", bin.from, bin.to),
         };
         [
-            stops("Time, by why look-ahead had stopped", |stop| stop.time_ns),
+            stops("Clients' time, by why look-ahead had stopped", |stop| stop.time_ns),
             stops("Waiting, by why look-ahead had stopped", |stop| stop.wait_ns),
             binned("Time, by reads in flight", &self.depth_time_ns, range),
             binned("Reads, by size in pages", &self.read_pages, range),

@@ -17,6 +17,9 @@ const MAGIC: &[u8] = b"foreread trace\n";
 const VERSION: u8 = 1;
 const CHUNK_HEAD_BYTES: usize = 12;
 pub(crate) const MAX_CHUNK_BYTES: usize = 16 << 20;
+/// After a power cut, a file can end in zeroes where its last writes would have been. No record
+/// ends in this many.
+const UNWRITTEN_ZEROES: usize = 64;
 
 /// Why a trace could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -121,7 +124,6 @@ impl<R: Read> TraceReader<R> {
         if self.whole && !self.chunk.is_empty() {
             return Err(damaged);
         }
-        // After a power cut, a file can end in zeroes where its last writes would have been.
         let head = self.chunk.as_chunks().0;
         let (&[length, length_crc, records_crc], false) = (head, head == [[0; 4]; 3]) else {
             self.chunk.clear();
@@ -137,10 +139,15 @@ impl<R: Read> TraceReader<R> {
         self.next_offset += (CHUNK_HEAD_BYTES + length) as u64;
         self.input_ended = self.chunk.len() < length;
         if self.input_ended || crc32fast::hash(&self.chunk) == u32::from_le_bytes(records_crc) {
-            Ok(())
-        } else {
-            Err(damaged)
+            return Ok(());
         }
+        let written = self.chunk.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        if length - written < UNWRITTEN_ZEROES {
+            return Err(damaged);
+        }
+        self.chunk.truncate(written);
+        self.input_ended = true;
+        Ok(())
     }
 }
 

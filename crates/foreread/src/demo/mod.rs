@@ -110,7 +110,7 @@ impl Demo {
         let heap = Table::open(&pool, dir, self.rows, OpenOptions::default())?.heap;
         setup.explain(&pool, heap.file().why_buffered());
         Ok(format!(
-            "Cold scans of a {} table via {}, {}, without and with read-ahead:\n\n\
+            "Cold scans of a table of {} via {}, {}, without and with read-ahead:\n\n\
              scan        device                  rows    without       with  speed-up  depth\n",
             bytes(heap.file().page_count() * PAGE_SIZE as u64),
             pool.engine().name,

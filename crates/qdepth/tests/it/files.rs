@@ -20,7 +20,13 @@ fn a_trace_cut_anywhere_is_reported_as_far_as_it_goes() {
     reads.dedup();
     assert_eq!(reads, [0, 1, 2, 3, 4, 5, 6, 7, 8]);
     assert!(!Report::read(&trace[..]).unwrap().cut_short);
-    assert!(Report::read(&[&trace[..16], &[0; 500]].concat()[..]).unwrap().cut_short);
+    for (length, reads) in [(16, 0), (trace.len() / 2, 4)] {
+        let report = Report::read(&[&trace[..length], &[0; 500]].concat()[..]).unwrap();
+        assert!(
+            report.cut_short && report.counters.reads.abs_diff(reads) <= 1,
+            "zeroes from {length}"
+        );
+    }
 }
 
 #[test]
