@@ -9,6 +9,8 @@ use replay::{Fit, Pattern};
 use rustix::fs::{Advice, fadvise};
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::peers::slots::slots;
+
 /// Bytes in a page, unless a benchmark says otherwise.
 pub const PAGE: usize = 8192;
 
@@ -70,6 +72,14 @@ pub fn fill(mut file: &File, mib: u64) -> Result<()> {
 pub fn uncache(file: &File) -> Result<()> {
     file.sync_data()?;
     Ok(fadvise(file, 0, None, Advice::DontNeed)?)
+}
+
+/// Touches `mib` mebibytes of memory and frees them, ahead of a run that faults in as much.
+///
+/// A virtual machine may hand its free memory back to the host, and a first touch then costs many
+/// times the kernel's own page fault. Which run pays for that is chance.
+pub fn wake_free_memory(mib: usize) -> Result<()> {
+    slots(1, mib << 20).map(drop)
 }
 
 /// `count` blocks below `pages`, each drawn afresh.

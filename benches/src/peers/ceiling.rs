@@ -1,8 +1,9 @@
 //! The ceiling: a bare io_uring loop with direct I/O, which caches nothing and keeps no order.
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -12,7 +13,7 @@ use io_uring::{IoUring, opcode, types::Fd};
 
 use super::slots::slots;
 use super::{Tuning, direct, extents};
-use crate::data::probe_all;
+use crate::data::{PAGE, probe_all, uncache};
 use crate::{Sample, measure};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,11 +32,25 @@ pub fn read(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
     transfer(&direct::open_to_read(path)?, Direction::Read, blocks, tuning)
 }
 
+/// Prepares the ceiling of a cached scan: reading a word of each cache line of a file's bytes, from
+/// huge pages.
+pub fn cache_lines(path: &Path) -> Result<impl Fn() -> Result<Sample> + use<>> {
+    let mut file = File::open(path)?;
+    let mut memory = slots(1, file.metadata()?.len() as usize)?.remove(0);
+    file.read_exact(&mut memory)?;
+    uncache(&file)?;
+    let words = |line: &[u8; 64]| u64::from_ne_bytes(line.as_chunks().0[0]);
+    Ok(move || {
+        let read = || Ok(memory.as_chunks().0.iter().map(words).fold(0, u64::wrapping_add));
+        Ok(measure(read)?.unchecked())
+    })
+}
+
 /// Times writing `blocks` and syncing the file. The file is given its length first, because a
 /// direct write that extends a file is not asynchronous.
 pub fn write(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
     let file = direct::open_to_write(path)?;
-    let end = blocks.iter().max().map_or(0, |last| (last + 1) * crate::data::PAGE as u64);
+    let end = blocks.iter().max().map_or(0, |last| (last + 1) * PAGE as u64);
     file.set_len(end.max(file.metadata()?.len()))?;
     Ok(transfer(&file, Direction::Write, blocks, tuning)?.unchecked())
 }
@@ -43,18 +58,18 @@ pub fn write(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
 fn transfer(file: &File, direction: Direction, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
     let mut ring = IoUring::new(tuning.depth.next_power_of_two() as u32)?;
     // After an error requests may still be in flight, so the memory is freed on success alone.
-    let mut slots = ManuallyDrop::new(slots(tuning.depth, tuning.request_bytes)?);
+    let mut slots = ManuallyDrop::new(slots(tuning.buffers, tuning.request_bytes)?);
     let mut extents = extents(blocks, tuning.request_bytes).into_iter();
-    let mut free: Vec<_> = (0..tuning.depth).collect();
-    let mut lens = vec![0; tuning.depth];
+    let mut free: VecDeque<_> = (0..tuning.buffers).collect();
+    let mut lens = vec![0; tuning.buffers];
     let fd = Fd(file.as_raw_fd());
     let sample = measure(|| {
         let mut sum = 0;
-        while extents.len() > 0 || free.len() < tuning.depth {
-            while let Some(&slot) = free.last()
+        while extents.len() > 0 || free.len() < tuning.buffers {
+            while tuning.buffers - free.len() < tuning.depth
                 && let Some(extent) = extents.next()
             {
-                free.pop();
+                let slot = free.pop_front().expect("fewer are in flight than there are buffers");
                 lens[slot] = extent.len;
                 let (memory, len) = (slots[slot].as_mut_ptr(), extent.len as u32);
                 let entry = match direction {
@@ -80,7 +95,7 @@ fn transfer(file: &File, direction: Direction, blocks: &[u64], tuning: Tuning) -
                 ensure!(result >= 0, io::Error::from_raw_os_error(-result));
                 ensure!(result as usize == lens[slot], "moved {result} of {} bytes", lens[slot]);
                 sum += probe_all(&slots[slot][..lens[slot]]);
-                free.push(slot);
+                free.push_back(slot);
             }
         }
         if direction == Direction::Write {

@@ -7,7 +7,7 @@ pub mod direct;
 pub mod kernel_cache;
 pub mod ledgers;
 pub mod quick;
-mod slots;
+pub(crate) mod slots;
 pub mod tokio_loop;
 
 use crate::data::PAGE;
@@ -34,6 +34,8 @@ pub struct Tuning {
     pub depth: usize,
     /// The most that one request moves, in bytes.
     pub request_bytes: usize,
+    /// Buffers that the ceiling goes round; at least `depth`.
+    pub buffers: usize,
 }
 
 impl Tuning {
@@ -50,7 +52,12 @@ impl Tuning {
 
     /// `depth` requests of up to `kib` kibibytes.
     pub const fn new(depth: usize, kib: usize) -> Tuning {
-        Tuning { depth, request_bytes: kib << 10 }
+        Tuning { depth, request_bytes: kib << 10, buffers: depth }
+    }
+
+    /// The same requests, spread over `mib` mebibytes as a cache's are.
+    pub const fn spread_over(self, mib: usize) -> Tuning {
+        Tuning { buffers: (mib << 20) / self.request_bytes, ..self }
     }
 }
 

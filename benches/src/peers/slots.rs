@@ -3,10 +3,11 @@
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use memmap2::{Advice, MmapMut};
+use pageio::Buffer;
 use tokio_uring::buf::{IoBuf, IoBufMut};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -14,19 +15,30 @@ const HUGE_PAGE: usize = 2 << 20;
 /// One buffer's share of a mapping. No two slots overlap.
 pub struct Slot {
     bytes: NonNull<[u8]>,
-    _mapping: Rc<MmapMut>,
+    mapping: Arc<MmapMut>,
 }
 
-/// `count` slots of `len` bytes, filled with random bytes.
+/// `count` slots of `len` bytes. No page of them is all zeros, which a disk might treat specially.
 pub fn slots(count: usize, len: usize) -> Result<Vec<Slot>> {
     let mut mapping = MmapMut::map_anon((count * len).next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
     mapping.advise(Advice::HugePage)?;
     let start = mapping.as_ptr().align_offset(HUGE_PAGE);
     let memory = &mut mapping[start..][..count * len];
-    fastrand::Rng::with_seed(0).fill(memory);
+    memory.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
     let parts: Vec<_> = memory.chunks_mut(len).map(NonNull::from).collect();
-    let mapping = Rc::new(mapping);
-    Ok(parts.into_iter().map(|bytes| Slot { bytes, _mapping: mapping.clone() }).collect())
+    let mapping = Arc::new(mapping);
+    Ok(parts.into_iter().map(|bytes| Slot { bytes, mapping: mapping.clone() }).collect())
+}
+
+impl Slot {
+    /// Gives up its first `len` bytes as an engine's buffer, if it has that many.
+    pub fn split_off(&mut self, len: usize) -> Option<Buffer> {
+        let (front, rest) = self.split_at_mut_checked(len)?;
+        let (front, rest) = (NonNull::from(front), NonNull::from(rest));
+        self.bytes = rest;
+        // SAFETY: the slot no longer covers `front`, and the buffer keeps the mapping alive.
+        Some(unsafe { Buffer::from_raw([front], self.mapping.clone()) })
+    }
 }
 
 impl Deref for Slot {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use pageio::{Buffer, Caching, Completion, Device, Engine, File, Mode, OpenOptions, Request, Wait};
 
 use crate::data::PAGE;
+use crate::peers::slots::{Slot, slots};
 
 /// The number of a read, counted from 0.
 pub type Ticket = usize;
@@ -76,7 +77,10 @@ pub struct EngineDisk {
     file: Arc<File>,
     staged: Vec<Request>,
     completions: Vec<Completion>,
+    /// By their length in pages.
     spare: Vec<Vec<Buffer>>,
+    /// Where new buffers come from while it lasts.
+    huge_pages: Slot,
     done: Vec<bool>,
 }
 
@@ -86,7 +90,15 @@ impl EngineDisk {
         let options = OpenOptions { mode: Mode::Read, caching: Caching::Auto, alignment: 4096 };
         let file = Arc::new(File::open(path, options)?);
         let (staged, completions, spare, done) = Default::default();
-        Ok(EngineDisk { engine, file, staged, completions, spare, done })
+        Ok(EngineDisk {
+            engine,
+            file,
+            staged,
+            completions,
+            spare,
+            huge_pages: slots(1, 32 << 20)?.remove(0),
+            done,
+        })
     }
 
     fn collect(&mut self, wait: Wait) -> Result<()> {
@@ -106,7 +118,8 @@ impl EngineDisk {
 impl Disk for EngineDisk {
     fn issue(&mut self, block: u64, pages: usize) -> Ticket {
         self.spare.resize_with(self.spare.len().max(pages + 1), Vec::new);
-        let buffer = self.spare[pages].pop().unwrap_or_else(|| Buffer::zeroed(pages * PAGE));
+        let buffer = self.spare[pages].pop().or_else(|| self.huge_pages.split_off(pages * PAGE));
+        let buffer = buffer.unwrap_or_else(|| Buffer::zeroed(pages * PAGE));
         let ticket = self.done.len();
         self.done.push(false);
         self.staged.push(Request::read(

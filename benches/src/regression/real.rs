@@ -76,6 +76,7 @@ impl Rig {
         let in_order = Workload { blocks: missing.clone(), warm: Vec::new() };
         let like_forward = LIKE_FORWARD.contains(&&*case.name);
         let mut contest = Contest::new(&case.name, 1, "run")
+            .rounds(if like_forward { 5 } else { 3 })
             .subject("ours", || self.cold_run(workload, subject::stream))
             .peer("pins", Target::None, || self.cold_run(workload, subject::pin))
             .peer_at_best("18", Target::None, [Policy::V18], model)

@@ -6,11 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 use bufmgr::{File, FileOptions};
 
-use crate::data::{GIB_PAGES, PAGE, draws, forward, random_file, scattered, uncache};
+use crate::data::{
+    GIB_PAGES, PAGE, draws, forward, random_file, scattered, uncache, wake_free_memory,
+};
 use crate::input::Input;
 use crate::peers::kernel_cache::{self, Hint};
 use crate::peers::{Tuning, ceiling};
-use crate::postgres::Server;
+use crate::postgres::{Server, Settings};
 use crate::subject::{self, NAME};
 use crate::{Contest, Judge, Sample, Target, measure};
 
@@ -22,6 +24,7 @@ pub(super) const RANDOM_PAGES: u64 = GIB_PAGES / 4;
 /// Streams `blocks` through a new pool, whose page faults are part of the time.
 pub(super) fn fresh(path: &Path, blocks: &[u64]) -> Result<Sample> {
     let file = subject::open(path, POOL_MIB)?;
+    wake_free_memory(2 * POOL_MIB)?;
     measure(|| subject::stream(&file, blocks))
 }
 
@@ -59,6 +62,11 @@ pub(super) fn against_ceiling<'a>(
     contest.peer_at_best("ceiling", target, tunings, |&tuning| ceiling::read(path, blocks, tuning))
 }
 
+/// PostgreSQL is faster when it has nothing to evict, so it gets room for the whole input.
+fn servers(input: &Input) -> Result<Vec<Server>> {
+    input.servers(Settings { buffers_mib: 1088, ..Input::SETTINGS })
+}
+
 fn postgres(server: &Server, blocks: &[u64]) -> Result<Sample> {
     server.evict(&[Input::TABLE])?;
     server.time_stream(Input::TABLE, blocks)
@@ -68,6 +76,7 @@ fn postgres(server: &Server, blocks: &[u64]) -> Result<Sample> {
 fn uncached(path: &Path, read: impl FnOnce(&fs::File) -> Result<Sample>) -> Result<Sample> {
     let file = fs::File::open(path)?;
     uncache(&file)?;
+    wake_free_memory(1200)?;
     let sample = read(&file)?;
     uncache(&file).map(|()| sample)
 }
@@ -80,14 +89,18 @@ fn against_ceiling_when_churned(
 ) -> Result<()> {
     let contest = Contest::new(format!("{name}, churned pool"), blocks.len(), "page")
         .subject(NAME, churned(path, blocks)?);
-    judge.run(against_ceiling(contest, Target::Speedup(0.85), path, blocks))
+    let spread = Tuning::for_blocks(blocks).pop().map(|tuning| tuning.spread_over(POOL_MIB));
+    let contest = against_ceiling(contest, Target::Speedup(0.85), path, blocks);
+    judge.run(contest.peer_at_best("ceiling into 128 MiB", Target::None, spread, |&tuning| {
+        ceiling::read(path, blocks, tuning)
+    }))
 }
 
 /// Every page in order.
 pub fn sequential(judge: &mut dyn Judge) -> Result<()> {
     let input = Input::find()?;
     let (path, blocks) = (&input.path, &forward(GIB_PAGES));
-    let servers = input.servers(Input::SETTINGS)?;
+    let servers = servers(&input)?;
     let pread =
         |&hint: &Hint| uncached(path, |file| kernel_cache::pread(file, blocks, 128 << 10, hint));
     let mmap = |&hint: &Hint| uncached(path, |file| kernel_cache::mmap(file, blocks, hint));
@@ -108,7 +121,7 @@ pub fn sequential(judge: &mut dyn Judge) -> Result<()> {
 pub fn random(judge: &mut dyn Judge) -> Result<()> {
     let input = Input::find()?;
     let (path, blocks) = (&input.path, &scattered(RANDOM_PAGES, GIB_PAGES));
-    let servers = input.servers(Input::SETTINGS)?;
+    let servers = servers(&input)?;
     let pread = |&hint: &Hint| uncached(path, |file| kernel_cache::pread(file, blocks, PAGE, hint));
     let mmap = |&hint: &Hint| uncached(path, |file| kernel_cache::mmap(file, blocks, hint));
     let contest = Contest::new("Random, fresh pool", blocks.len(), "page")

@@ -13,6 +13,7 @@ use super::cold::{POOL_MIB, RANDOM_PAGES, against_ceiling, fresh};
 use crate::command::{self, Foreread, time_cached_run, time_process};
 use crate::data::{
     GIB_PAGES, PAGE, draws, forward, probe, random_file, scattered, scratch, uncache,
+    wake_free_memory,
 };
 use crate::input::Input;
 use crate::peers::kernel_cache::{self, Hint};
@@ -34,6 +35,10 @@ fn stream(
     blocks: &[u64],
 ) -> Result<Sample> {
     let file = pool.build()?.open(path, FileOptions::read_only().caching(caching))?;
+    let (pool, page_size) = (file.pool(), file.pool().page_size());
+    let kernel_pages = if file.is_direct() { 0 } else { blocks.len() };
+    let pages = pool.frames().min(blocks.len()) + kernel_pages;
+    wake_free_memory(((pages * page_size) >> 20) + POOL_MIB)?;
     measure(|| subject::stream(&file, blocks))
 }
 

@@ -9,6 +9,7 @@ pub mod ledger;
 pub mod matrix;
 pub mod memory;
 pub mod patterns;
+pub mod scans;
 pub mod traces;
 pub mod writes;
 
@@ -42,6 +43,11 @@ pub const ALL: &[Section] = &[
     Section { name: "scattered-patterns", run: patterns::scattered },
     Section { name: "cached-patterns", run: patterns::cached },
     Section { name: "catalog", run: catalog::run },
+    Section { name: "table-scans", run: scans::cached_tables },
+    Section { name: "index-scans", run: scans::cached_indexes },
+    Section { name: "cold-scans", run: scans::cold },
+    Section { name: "cold-scans-command", run: scans::cold_command },
+    Section { name: "csv", run: scans::csv },
     Section { name: "writes", run: writes::run },
     Section { name: "tracing", run: traces::run },
     Section { name: "engines", run: matrix::engines },
