@@ -8,6 +8,7 @@ use std::{
     os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::OnceLock,
+    time::SystemTime,
 };
 
 /// Whether I/O goes through the kernel's page cache.
@@ -72,6 +73,8 @@ pub struct File {
     path: PathBuf,
     /// When opening it created it, for the simulator to compare with its directory's syncs.
     pub(crate) created_ns: Option<u64>,
+    /// Tells it from a later file that is given its inode, where the file system records that.
+    pub(crate) born: Option<SystemTime>,
     identity: FileIdentity,
     caching: Caching,
     /// Set if it was opened for direct I/O: the unit at which a short transfer may resume.
@@ -134,6 +137,7 @@ impl File {
             inner,
             path: path.into(),
             created_ns: None,
+            born: metadata.created().ok(),
             identity: metadata.into(),
             caching,
             direct_unit: None,

@@ -8,7 +8,7 @@
 use crate::{File, FileIdentity, Operation, Request};
 use fastrand::Rng;
 use std::{
-    collections::{BTreeMap, HashMap, btree_map::Entry},
+    collections::{BTreeMap, HashMap},
     fs,
     io::{self, ErrorKind},
     ops::Range,
@@ -43,6 +43,12 @@ struct Location {
     /// Tells the file from a later one that is given its inode.
     born: Option<SystemTime>,
     path: PathBuf,
+}
+
+struct Found {
+    path: PathBuf,
+    real: fs::File,
+    len: u64,
 }
 
 struct Journal {
@@ -87,8 +93,7 @@ impl Durability {
     ) -> io::Result<usize> {
         let location = Location::of(request.file());
         // Its own descriptor, since the request's may take only aligned reads.
-        let Some((_, real)) = location.open()? else { return apply(request) };
-        let len = real.metadata()?.len();
+        let Some(Found { real, len, .. }) = location.open()? else { return apply(request) };
         self.journals.retain(|journal| {
             journal.location.identity != location.identity
                 || (journal.location.born == location.born && journal.live_len == len)
@@ -110,10 +115,14 @@ impl Durability {
             Change::SetLen(offset)
         };
         let count = apply(request)?;
-        if let Change::Write { bytes, .. } = &mut change {
-            bytes.truncate(count);
-        }
-        journal.live_len = real.metadata()?.len();
+        journal.live_len = match &mut change {
+            Change::Write { .. } if count == 0 => return Ok(0),
+            Change::Write { bytes, .. } => {
+                bytes.truncate(count);
+                len.max(offset + count as u64)
+            }
+            Change::SetLen(len) => *len,
+        };
         journal.changes.push((self.changes_made, change));
         self.changes_made += 1;
         Ok(count)
@@ -143,10 +152,8 @@ impl Durability {
     /// Leaves the real files as a power loss might.
     pub(super) fn lose_power(self, rng: &mut Rng) -> io::Result<()> {
         for Journal { location, mut image, changes, live_len, .. } in self.journals {
-            let Some((_, real)) = location.open()? else { continue };
-            if real.metadata()?.len() != live_len {
-                continue;
-            }
+            let found = location.open()?.filter(|found| found.len == live_len);
+            let Some(Found { real, .. }) = found else { continue };
             // A chance for each file makes "all" and "nothing" likely however long the journal is.
             let keep: f64 = [0.0, 0.5, 0.5, 0.9, 1.0][rng.usize(..5)];
             for (_, change) in &changes {
@@ -159,7 +166,7 @@ impl Durability {
             real.set_len(image.len)?;
         }
         for (location, created_ns) in self.created {
-            let Some((path, _)) = location.open()? else { continue };
+            let Some(Found { path, .. }) = location.open()? else { continue };
             let directory = FileIdentity::from(&fs::metadata(directory_of(&path))?);
             if self.listed_ns.get(&directory).is_none_or(|ns| *ns < created_ns) && rng.bool() {
                 fs::remove_file(path)?;
@@ -183,14 +190,12 @@ impl Journal {
 impl Image {
     /// Keeps the sectors of `bytes` before they change in `real`, which is `real_len` long.
     fn save(&mut self, real: &fs::File, bytes: Range<u64>, real_len: u64) -> io::Result<()> {
-        for sector in bytes.start / SECTOR as u64..bytes.end.div_ceil(SECTOR as u64) {
-            if let Entry::Vacant(entry) = self.sectors.entry(sector) {
-                let start = sector * SECTOR as u64;
-                let present = real_len.saturating_sub(start).min(SECTOR as u64) as usize;
-                let mut saved = [0; SECTOR];
-                real.read_exact_at(&mut saved[..present], start)?;
-                entry.insert(saved);
-            }
+        let start = bytes.start - bytes.start % SECTOR as u64;
+        let mut old = vec![0; (bytes.end.saturating_sub(start) as usize).next_multiple_of(SECTOR)];
+        let present = real_len.saturating_sub(start).min(old.len() as u64) as usize;
+        real.read_exact_at(&mut old[..present], start)?;
+        for (sector, bytes) in (start / SECTOR as u64..).zip(old.as_chunks().0) {
+            self.sectors.entry(sector).or_insert(*bytes);
         }
         Ok(())
     }
@@ -224,29 +229,34 @@ impl Image {
 
 impl Location {
     fn of(file: &File) -> Self {
-        let born = file.as_std().metadata().and_then(|metadata| metadata.created()).ok();
-        Self { identity: file.identity(), born, path: file.path().into() }
+        Self { identity: file.identity(), born: file.born, path: file.path().into() }
     }
 
     /// Opens the file under its name, or under another in its directory. `None` if it is gone.
-    fn open(&self) -> io::Result<Option<(PathBuf, fs::File)>> {
-        let is_here = |path: &PathBuf| {
-            fs::metadata(path).is_ok_and(|found| {
-                FileIdentity::from(&found) == self.identity && found.created().ok() == self.born
-            })
-        };
-        let found = if is_here(&self.path) {
-            Some(self.path.clone())
-        } else {
-            match fs::read_dir(directory_of(&self.path)) {
-                Ok(entries) => entries.flatten().map(|entry| entry.path()).find(is_here),
-                Err(cause) if cause.kind() == ErrorKind::NotFound => None,
-                Err(cause) => return Err(cause),
-            }
-        };
-        let Some(path) = found else { return Ok(None) };
-        let real = fs::OpenOptions::new().read(true).write(true).open(&path)?;
-        Ok(Some((path, real)))
+    fn open(&self) -> io::Result<Option<Found>> {
+        if let Some(found) = self.open_as(self.path.clone())? {
+            return Ok(Some(found));
+        }
+        let entries = unless_missing(fs::read_dir(directory_of(&self.path)))?;
+        let renamed = entries.into_iter().flatten().flatten().find(|entry| {
+            entry.metadata().is_ok_and(|metadata| self.identity == FileIdentity::from(&metadata))
+        });
+        renamed.map_or(Ok(None), |entry| self.open_as(entry.path()))
+    }
+
+    fn open_as(&self, path: PathBuf) -> io::Result<Option<Found>> {
+        let opened = fs::OpenOptions::new().read(true).write(true).open(&path);
+        let Some(real) = unless_missing(opened)? else { return Ok(None) };
+        let metadata = real.metadata()?;
+        let same = self.identity == (&metadata).into() && self.born == metadata.created().ok();
+        Ok(same.then(|| Found { path, real, len: metadata.len() }))
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
     }
 }
 

@@ -124,8 +124,12 @@ impl<A: Access> Side<A> {
     pub fn pick(&self, rng: &mut Rng) -> Ticket<A> {
         let file = rng.usize(..self.files.len());
         let handle = &self.files[file].1;
-        let end = if rng.bool() { handle.page_count() } else { handle.page_count().min(6) };
-        Ticket { file, id: handle.page(rng.u64(..=end)) }
+        let end = match rng.u8(..20) {
+            0 => handle.page_count() + 2,
+            1..10 => handle.page_count().min(6),
+            _ => handle.page_count(),
+        };
+        Ticket { file, id: handle.page(rng.u64(..end.max(1))) }
     }
 
     /// Holds the outcome of asking for a page against the model.

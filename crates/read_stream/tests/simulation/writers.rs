@@ -45,7 +45,7 @@ impl Side<Writable> {
                 self.reopen(world, nth, choice - 20);
             }
             23..40 => self.change(world, ticket),
-            _ => blocks
+            _ => (block..blocks.end.min(file.page_count()))
                 .for_each(|block| self.change(world, Ticket { id: file.page(block), ..ticket })),
         }
     }
