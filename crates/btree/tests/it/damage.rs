@@ -1,0 +1,135 @@
+//! Trees that are unusual but sound give the right answer. Damaged ones give an error.
+
+use std::os::unix::fs::FileExt;
+
+use btree::*;
+use heapam::*;
+
+use crate::rig::*;
+
+const ENTRIES: usize = 3000;
+// Where things are on a page.
+const LOWER: usize = 12;
+const LEFT: usize = PAGE_SIZE - 16;
+const RIGHT: usize = PAGE_SIZE - 12;
+const FLAGS: usize = PAGE_SIZE - 4;
+
+/// A tree of three levels, whose leaves start at block 1, and the bytes of its file.
+fn tree() -> (Rig, Vec<[u8; PAGE_SIZE]>) {
+    let rig = Rig::new(64);
+    rig.build_counting(ENTRIES as i32, 10);
+    let pages = std::fs::read(rig.path("index")).unwrap().as_chunks().0.to_vec();
+    assert_eq!(Root::parse(&pages[0]).unwrap().unwrap().level, 2);
+    (rig, pages)
+}
+
+fn reopen(rig: &Rig, pages: &[[u8; PAGE_SIZE]]) -> Result<BTree, Error> {
+    let file = std::fs::File::options().write(true).open(rig.path("index")).unwrap();
+    file.write_all_at(pages.as_flattened(), 0).unwrap();
+    BTree::open(&rig.pool, rig.path("index"), int_key(), UNCHECKED)
+}
+
+fn set_word(page: &mut [u8], at: usize, word: u32) {
+    page[at..at + 4].copy_from_slice(&word.to_le_bytes());
+}
+
+/// Takes the pivot that leads to `leaf` out of its parent.
+fn remove_downlink(pages: &mut [[u8; PAGE_SIZE]], leaf: u32) {
+    for (block, page) in (0..).zip(pages) {
+        let Ok(node) = Node::parse(page, block, 1) else { continue };
+        if let Some(slot) = node.slots().find(|&slot| node.tuple(slot).unwrap().child() == leaf) {
+            let (at, end) = (20 + 4 * usize::from(slot), 20 + 4 * usize::from(node.slots().end));
+            page.copy_within(at + 4..end, at);
+            return page[LOWER..LOWER + 2].copy_from_slice(&(end as u16 - 4).to_le_bytes());
+        }
+    }
+    panic!("nothing leads to leaf {leaf}");
+}
+
+#[test]
+fn unfinished_splits_half_dead_leaves_and_dead_items() {
+    let (rig, mut pages) = tree();
+    let per_leaf = Node::parse(&pages[1], 1, 0).unwrap().slots().len();
+    for leaf in [5, 6, 50] {
+        remove_downlink(&mut pages, leaf);
+    }
+    // Leaf 20 is emptied and half deleted, and the first entry of leaf 30 is marked dead.
+    remove_downlink(&mut pages, 20);
+    pages[20][LOWER..LOWER + 2].copy_from_slice(&28u16.to_le_bytes());
+    pages[20][FLAGS] |= 1 << 4;
+    pages[30][28 + 2] |= 1;
+    let index = reopen(&rig, &pages).unwrap();
+    let is_left = |&row: &usize| row / per_leaf != 19 && row != 29 * per_leaf;
+    for direction in [Direction::Forward, Direction::Backward] {
+        index.file().invalidate(..).unwrap();
+        let expected = Vec::from_iter((0..ENTRIES).filter(is_left).map(tid));
+        assert_eq!(tids_in(&index, KeyRange::all(), direction).unwrap(), expected);
+        for row in 0..ENTRIES {
+            let found = tids_in(&index, KeyRange::all().equal(row as i32), direction).unwrap();
+            assert_eq!(found, Vec::from_iter(Some(row).filter(is_left).map(tid)));
+        }
+    }
+}
+
+#[test]
+fn a_broken_link_neither_skips_entries_nor_loops() {
+    let (rig, sound) = tree();
+    let root = sound.len() as u32 - 1;
+    for (at, direction) in [(RIGHT, Direction::Forward), (LEFT, Direction::Backward)] {
+        for target in [0, 3, 10, 12, 40, root, root + 1] {
+            let mut pages = sound.clone();
+            set_word(&mut pages[10], at, target);
+            let error =
+                tids_in(&reopen(&rig, &pages).unwrap(), KeyRange::all(), direction).unwrap_err();
+            let message = error.to_string();
+            assert!(message.contains("index") && message.contains("block"), "{message}");
+        }
+    }
+    let mut pages = sound.clone();
+    set_word(&mut pages[1], LEFT, 2);
+    set_word(&mut pages[2], RIGHT, 1);
+    let error =
+        tids_in(&reopen(&rig, &pages).unwrap(), KeyRange::all(), Direction::Forward).unwrap_err();
+    assert!(error.to_string().contains("loop"), "{error}");
+
+    let mut pages = sound;
+    pages[0] = pages[1];
+    assert!(reopen(&rig, &pages).err().unwrap().to_string().contains("not a B-tree's meta page"));
+}
+
+#[test]
+fn mangled_pages_are_read_or_refused_without_a_panic() {
+    let (rig, sound) = tree();
+    let (mut accepted, mut refused) = (0, 0);
+    for seed in 0..400 {
+        println!("seed {seed}");
+        let (mut rng, mut pages) = (fastrand::Rng::with_seed(seed), sound.clone());
+        for _ in 0..rng.usize(1..4) {
+            let upper_level = sound.len() - rng.usize(1..5);
+            let block = [0, upper_level, upper_level, rng.usize(..sound.len())][rng.usize(..4)];
+            let at =
+                [rng.usize(10..60), PAGE_SIZE - rng.usize(1..=16), PAGE_SIZE - rng.usize(1..600)]
+                    [rng.usize(..3)];
+            pages[block][at] ^= 1 << rng.u8(..8);
+        }
+        for direction in [Direction::Forward, Direction::Backward] {
+            let from = std::ops::Bound::Included(rng.i32(0..ENTRIES as i32).into());
+            let scan = reopen(&rig, &pages).and_then(|index| {
+                let range = KeyRange::all().between(from, std::ops::Bound::Unbounded);
+                let mut source = index.range(range, &ScanOptions::default())?.with_keys();
+                each_batch(&mut source, direction, 50, |batch| {
+                    (0..batch.tids().len())
+                        .for_each(|at| _ = batch.entry(at).values(index.schema()).count());
+                })
+            });
+            match scan {
+                Ok(()) => accepted += 1,
+                Err(Error::Damaged { .. } | Error::Pool(bufmgr::Error::PastEnd { .. })) => {
+                    refused += 1
+                }
+                Err(error) => panic!("{error}"),
+            }
+        }
+    }
+    assert!(accepted > 50 && refused > 50, "{accepted} {refused}");
+}

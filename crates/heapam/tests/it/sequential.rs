@@ -1,0 +1,95 @@
+//! Sequential scans.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use heapam::*;
+
+use crate::rig::*;
+
+#[test]
+fn every_way_of_scanning_gives_the_loaded_rows() {
+    let (rig, snapshot) = (Rig::new(16), Snapshot::frozen());
+    let rows = Vec::from_iter(rig.load(3000, 100).into_iter().zip((0..).map(Row::new)));
+    let heap = rig.heap();
+    for_seeds(20, |rng| {
+        let (options, mut expected) = (random_options(rng), rows.clone());
+        let direction = if rng.bool() { Direction::Forward } else { Direction::Backward };
+        if direction == Direction::Backward {
+            expected.reverse();
+        }
+
+        let (mut scan, mut mixed) = (heap.scan(&snapshot, direction, &options), Vec::new());
+        while let Some(tuple) = scan.next_row().unwrap() {
+            mixed.push((tuple.tid(), Row::of(tuple)));
+            if rng.u8(..50) == 0 {
+                let batch = scan.next_batch().unwrap().into_iter().flatten();
+                mixed.extend(batch.map(|tuple| (tuple.tid(), Row::of(tuple))));
+            }
+        }
+        assert_eq!(mixed, expected);
+        assert!(scan.next_row().unwrap().is_none());
+        assert_eq!(rig.pool.usage().pinned, 0);
+
+        let parts = NonZeroUsize::new(rng.choice([1, 3, 7]).unwrap()).unwrap();
+        let scans = heap.split_scan(parts, &snapshot, direction, &options);
+        let threads = Vec::from_iter(
+            scans.into_iter().map(|scan| std::thread::spawn(|| drain(scan).unwrap())),
+        );
+        assert_eq!(
+            Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().unwrap())),
+            expected
+        );
+
+        let blocks = rng.u32(..70)..rng.u32(..70);
+        expected.retain(|(tid, _)| blocks.contains(&tid.block));
+        assert_eq!(
+            drain(heap.scan_blocks(blocks, &snapshot, direction, &options)).unwrap(),
+            expected
+        );
+    });
+}
+
+#[test]
+fn reads_are_combined_only_with_read_ahead() {
+    let rig = Rig::new(2048);
+    rig.load(30_000, 100);
+    for direction in [Direction::Forward, Direction::Backward] {
+        let reads = |read_ahead| {
+            let (heap, options) = (rig.heap(), ScanOptions::default().read_ahead(read_ahead));
+            let mut scan = heap.scan(&Snapshot::frozen(), direction, &options);
+            while scan.next_batch().unwrap().is_some() {}
+            scan.stats().reads as f64 / f64::from(heap.page_count())
+        };
+        assert_eq!(reads(ReadAhead::Off), 1.0);
+        assert!(reads(ReadAhead::default()) < 0.15);
+    }
+}
+
+#[test]
+fn a_run_of_equal_ids_costs_one_question() {
+    let (rig, manager) = (Rig::new(64), Arc::new(Manager::default()));
+    let table = rig.table(manager.unlogged());
+    for _ in 0..3 {
+        manager.commit(|transaction| {
+            (0..300).for_each(|id| {
+                _ = Row::new(id).with_values(|row| table.insert(transaction, row)).unwrap()
+            });
+        });
+    }
+    manager.questions.store(0, Relaxed);
+    assert_eq!(scan_all(table.heap(), &manager.reader().snapshot).len(), 900);
+    assert_eq!(manager.questions.load(Relaxed), 3);
+    let refusal =
+        drain(table.heap().scan(&Snapshot::frozen(), Direction::Forward, &ScanOptions::default()));
+    assert!(matches!(refusal, Err(Error::Hook { block: 0, .. })));
+}
+
+#[test]
+fn a_pool_of_another_page_size_is_refused() {
+    let rig = Rig::new(16);
+    rig.load(1, 100);
+    let pool = bufmgr::Pool::builder().page_size(4096).memory(1 << 20).build().unwrap();
+    assert!(Heap::open(&pool, rig.path(), BUFFERED).unwrap_err().to_string().contains("4096"));
+}
