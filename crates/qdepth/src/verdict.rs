@@ -139,8 +139,9 @@ impl Evidence<'_> {
                 )
             }
             (Limit::Source, Stop::None) => (
-                format!("Pages were pinned one at a time, with no stream, leaving {depth}."),
-                "Give the page ids to a read stream (leave out --no-readahead).",
+                format!("Each page was read only when it was needed, leaving {depth}."),
+                "Give the page ids to a read stream (leave out --no-readahead), unless the scan is \
+                 too short to look ahead in.",
             ),
             (Limit::Source, _) => (
                 format!("The stream had no more page ids to look ahead at, leaving {depth}."),
