@@ -49,7 +49,7 @@ impl PoolBuilder {
 
     /// Memory for pages, untouched until it is used. The default is 256 MiB.
     ///
-    /// Bookkeeping adds about 50 bytes a frame. A pool that writes adds a sixty-fourth, at most
+    /// Bookkeeping adds about 50 bytes a frame. A pool that writes adds an eighth, at most
     /// 8 MiB, for the images in flight.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }

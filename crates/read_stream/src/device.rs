@@ -11,10 +11,16 @@
 
 use bufmgr::ahead::FinishedRead;
 
-/// Fast devices, and virtual ones most of all, work in batches, and gain from more depth than their
-/// latency suggests. Up to this many reads are allowed, as long as they drain in `BATCH_NS`.
+/// Fast devices gain from more depth than their latency suggests, so this many reads are allowed;
 const BATCH_READS: f64 = 64.0;
-const BATCH_NS: f64 = 1e6;
+/// and a device that answers in lumps, as virtual disks do, may have so many lumps,
+const BATCH_LUMPS: f64 = 4.0;
+/// up to this many reads;
+const MOST_BATCH_READS: f64 = 256.0;
+/// as long as they drain in this time,
+const BATCH_NS: f64 = 2e6;
+/// and hold no more pages than this many full-length reads.
+const BATCH_FULL_READS: f64 = 20.0;
 /// Depths that differ by this factor are worth comparing.
 const DEPTH_STEP: f64 = 1.3;
 const ROUNDS_BETWEEN_PROBES: u32 = 16;
@@ -24,11 +30,17 @@ const FEWEST_READS_IN_ROUND: u32 = 4;
 #[derive(Debug, Default)]
 struct Round {
     start_ns: u64,
+    end_ns: u64,
     reads: u32,
+    pages: u64,
+    /// Groups of reads that were collected together.
+    lumps: u32,
     latencies_ns: u64,
     least_latency_ns: u64,
     /// The cap held back a read.
     capped: bool,
+    /// A read that was issued in this round has finished.
+    due: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +52,7 @@ struct Load {
 #[derive(Debug)]
 pub(crate) struct Device {
     cap: usize,
+    longest_read: usize,
     unloaded_ns: u64,
     /// What `unloaded_ns` was after the last capped round.
     judged_ns: u64,
@@ -47,17 +60,21 @@ pub(crate) struct Device {
     /// An earlier capped round, to compare with.
     anchor: Option<Load>,
     capped_rounds: u32,
+    /// How many comparisons in a row have found the latency not to follow the depth.
+    flat: u32,
 }
 
 impl Device {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(longest_read: usize) -> Self {
         Self {
             cap: BATCH_READS as usize,
+            longest_read,
             unloaded_ns: u64::MAX,
             judged_ns: 0,
             round: Round::default(),
             anchor: None,
             capped_rounds: 0,
+            flat: 0,
         }
     }
 
@@ -90,13 +107,20 @@ impl Device {
         round.reads += 1;
         round.latencies_ns += latency_ns;
         round.least_latency_ns = round.least_latency_ns.min(latency_ns);
-        if read.issued_ns >= round.start_ns
-            && read.collected_ns > round.start_ns
-            && round.reads >= FEWEST_READS_IN_ROUND
-        {
-            let next = Round { start_ns: read.collected_ns, ..Round::default() };
-            let round = std::mem::replace(round, next);
-            self.judge(&round, (read.collected_ns - round.start_ns) as f64);
+        round.pages += u64::from(read.pages);
+        round.lumps +=
+            u32::from(std::mem::replace(&mut round.end_ns, read.collected_ns) != read.collected_ns);
+        round.due |= read.issued_ns >= round.start_ns;
+    }
+
+    /// Called between lumps, so that none is split over two rounds.
+    #[inline]
+    pub(crate) fn end_round_if_due(&mut self) {
+        let Round { start_ns, end_ns, reads, due, .. } = self.round;
+        if due && reads >= FEWEST_READS_IN_ROUND && end_ns > start_ns {
+            let round =
+                std::mem::replace(&mut self.round, Round { start_ns: end_ns, ..Round::default() });
+            self.judge(&round, (end_ns - start_ns) as f64);
         }
     }
 
@@ -108,7 +132,11 @@ impl Device {
                 self.unloaded_ns = round.least_latency_ns;
             }
         }
-        let batch = (rate * BATCH_NS).min(BATCH_READS);
+        let per_read = |total: f64| total / f64::from(round.reads);
+        let batch = (BATCH_LUMPS / per_read(f64::from(round.lumps)))
+            .clamp(BATCH_READS, MOST_BATCH_READS)
+            .min(rate * BATCH_NS)
+            .min(BATCH_FULL_READS * self.longest_read as f64 / per_read(round.pages as f64));
         let busy = 2.0 * rate * self.unloaded_ns as f64;
         let target = (busy.max(batch) as usize)
             .saturating_add(2)
@@ -138,6 +166,8 @@ impl Device {
             return false;
         }
         self.anchor = Some(load);
-        latency_change < depth_change / 3.0
+        self.flat = if latency_change < depth_change / 3.0 { self.flat + 1 } else { 0 };
+        // Once can be noise.
+        self.flat >= 2
     }
 }

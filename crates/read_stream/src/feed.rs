@@ -12,6 +12,8 @@ pub(crate) struct Entry<A, T> {
     pub(crate) frame: Guess,
     /// The plan has it as pending.
     pub(crate) pending: bool,
+    /// The plan may have it as read.
+    pub(crate) missed: bool,
     /// A read was issued on its account, and counts against the window until it is reached.
     pub(crate) leads: bool,
 }
@@ -50,6 +52,7 @@ impl<S: Source> Feed<S> {
                     payload,
                     frame: Guess::default(),
                     pending: false,
+                    missed: false,
                     leads: false,
                 });
                 return Some(page);

@@ -15,7 +15,7 @@
 
 use bufmgr::{
     Access, PageId, Pool,
-    ahead::{Cursor, Issued, Reads, Residency, Waiter},
+    ahead::{Cursor, Issued, Reads, Residency, Reuse, Waiter},
 };
 
 use crate::{
@@ -37,6 +37,7 @@ const VIGIL_NS_PER_HIT: u64 = 64;
 const VIGIL_HITS: std::ops::RangeInclusive<u64> = 256..=1 << 20;
 /// After losing pages to eviction, the stream wins back one page of room for each this many used.
 const USES_PER_PAGE_REGAINED: usize = 8;
+const FIRST_BATCH_PAGES: usize = 64;
 
 /// Whether the consumer's next page is there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +57,26 @@ struct Limits {
     end: usize,
 }
 
+/// What a scan has read so far.
+#[derive(Default)]
+struct Swept {
+    reads: u64,
+    pages: u64,
+}
+
+impl Swept {
+    /// A scan that has filled the whole pool with long reads will not be back soon.
+    fn note_read(&mut self, pool: &Pool, pages: u64) -> Reuse {
+        (self.reads, self.pages) = (self.reads + 1, self.pages + pages);
+        let long_reads = 2 * self.pages >= self.reads * pool.longest_read() as u64;
+        if long_reads && self.pages > pool.frames() as u64 {
+            Reuse::Unlikely
+        } else {
+            Reuse::Possible
+        }
+    }
+}
+
 pub(crate) struct Issuer<A> {
     depth: Depth,
     engine_limit: usize,
@@ -69,6 +90,7 @@ pub(crate) struct Issuer<A> {
     /// Entries that lead a read.
     leading: usize,
     reach: usize,
+    swept: Swept,
     /// The last read was short for want of planned neighbours.
     wants_reach: bool,
     /// Hits left to look through before the stream stops looking.
@@ -91,12 +113,13 @@ impl<A: Access> Issuer<A> {
             depth,
             engine_limit: pool.engine().max_depth,
             window: Window::new(),
-            device: Device::new(),
+            device: Device::new(pool.longest_read()),
             plan: Plan::new(),
             issued: 0,
             noted: 0,
             leading: 0,
             reach: 2 * pool.longest_read(),
+            swept: Swept::default(),
             wants_reach: false,
             vigil: 0,
             room: usize::MAX,
@@ -137,6 +160,7 @@ impl<A: Access> Issuer<A> {
             cursor.claim(0);
         }
         self.window.restart();
+        self.swept = Swept::default();
         (self.issued, self.noted, self.leading, self.searched, self.vigil) = (0, 0, 0, 0, 0);
         (self.stalled, self.head_awaited) = (false, false);
     }
@@ -146,14 +170,26 @@ impl<A: Access> Issuer<A> {
             self.device.note_finished(&read);
             self.searched = 0;
         }
+        self.device.end_round_if_due();
+    }
+
+    pub(crate) fn latency_ns(&self) -> Option<u64> {
+        self.device.latency_ns()
+    }
+
+    /// Whether delivering `first` without a turn of looking ahead would cost no read its chance.
+    #[inline(always)]
+    pub(crate) fn can_skip<T>(&self, first: &Entry<A, T>) -> bool {
+        self.issued > 1 && !first.leads
     }
 
     /// The first entry has left the queue.
+    #[inline]
     pub(crate) fn note_delivered<T>(&mut self, cursor: &mut Cursor<A>, entry: &Entry<A, T>) {
         if entry.pending {
             self.plan.note_passed(entry.page);
         }
-        if self.plan.ahead() > 0 {
+        if entry.missed {
             self.plan.note_delivered(entry.page);
             if self.plan.ahead() == 0 {
                 cursor.claim(0);
@@ -223,7 +259,7 @@ impl<A: Access> Issuer<A> {
             if self.issued < end {
                 let limits = self.limits(cursor, ramp_pages, end);
                 self.reporter.limits(cursor, limits.window.min(MOST_PLANNED), limits.cap);
-                let stop = self.issue_batch::<S>(cursor, &mut feed.entries, &limits, waiter);
+                let stop = self.issue_batch::<S>(cursor, &mut feed.entries, &limits, waiter).err();
                 self.stalled = stop.is_some();
                 if let Some(stop) = stop {
                     break stop;
@@ -280,7 +316,7 @@ impl<A: Access> Issuer<A> {
             if pool.residency(entry.page) == Residency::Missing {
                 self.plan.note_missing(entry.page);
                 self.leading -= usize::from(entry.leads);
-                (entry.pending, entry.leads) = (true, false);
+                (entry.pending, entry.missed, entry.leads) = (true, true, false);
             }
         }
         if self.plan.ahead() < ahead {
@@ -303,6 +339,7 @@ impl<A: Access> Issuer<A> {
         for entry in feed.entries.range_mut(self.noted..) {
             entry.pending = pool.residency(entry.page) == Residency::Missing;
             if entry.pending {
+                entry.missed = true;
                 self.plan.note_missing(entry.page);
             }
         }
@@ -355,38 +392,38 @@ impl<A: Access> Issuer<A> {
         Limits { window, cap, pages: ramp_pages.min(pool_pages), pages_stop, end }
     }
 
-    /// Submits one batch, and says what held it back, unless it came to `limits.end`.
+    /// Issues up to `limits.end`, or says what held it back.
     fn issue_batch<S: Source<Access = A>>(
         &mut self,
         cursor: &mut Cursor<A>,
         entries: &mut Entries<S>,
         limits: &Limits,
         waiter: Waiter<'_>,
-    ) -> Option<Stop> {
-        let in_flight = cursor.in_flight();
-        let first =
-            match self.next_read(cursor.pool(), entries[self.issued].page, in_flight, limits) {
-                Ok(blocks) => blocks,
-                Err(stop) => return Some(stop),
+    ) -> Result<(), Stop> {
+        while self.issued < limits.end {
+            let page = entries[self.issued].page;
+            let mut blocks = self.next_read(cursor.pool(), page, cursor.in_flight(), limits)?;
+            // An idle device gets something to do before the rest is prepared.
+            let enough = if cursor.in_flight() == 0 {
+                self.plan.ahead() + FIRST_BATCH_PAGES
+            } else {
+                usize::MAX
             };
-        let stop = cursor.read_ahead(waiter, |reads| {
-            let mut blocks = first;
-            loop {
-                self.issue(reads, &mut entries[self.issued], blocks)?;
-                self.pass_cached::<S>(reads.pool(), entries, limits.end);
-                if self.issued >= limits.end {
-                    return Ok(());
+            let outcome = cursor.read_ahead(waiter, |reads| {
+                loop {
+                    self.issue(reads, &mut entries[self.issued], blocks)?;
+                    self.pass_cached::<S>(reads.pool(), entries, limits.end);
+                    if self.issued >= limits.end || self.plan.ahead() >= enough {
+                        return Ok(());
+                    }
+                    let page = entries[self.issued].page;
+                    blocks = self.next_read(reads.pool(), page, reads.in_flight(), limits)?;
                 }
-                blocks = self.next_read(
-                    reads.pool(),
-                    entries[self.issued].page,
-                    reads.in_flight(),
-                    limits,
-                )?;
-            }
-        });
-        cursor.claim(self.plan.ahead());
-        stop.err()
+            });
+            cursor.claim(self.plan.ahead());
+            outcome?;
+        }
+        Ok(())
     }
 
     /// The blocks to read for `page`, the entry at `issued`; or why not to.
@@ -423,10 +460,12 @@ impl<A: Access> Issuer<A> {
         entry: &mut Entry<A, T>,
         blocks: std::ops::Range<u64>,
     ) -> Result<(), Stop> {
-        match reads.read(entry.page, blocks, self.plan.ahead()) {
+        let reuse = self.swept.note_read(reads.pool(), blocks.end - blocks.start);
+        match reads.read(entry.page, blocks, reuse, self.plan.ahead()) {
             Issued::Read(blocks) => {
                 self.plan.note_read(entry.page, blocks);
                 let leads = self.issued > 0 && !entry.leads;
+                entry.missed = true;
                 entry.leads |= leads;
                 self.leading += usize::from(leads);
             }

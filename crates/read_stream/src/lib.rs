@@ -30,6 +30,7 @@ mod feed;
 mod future;
 mod issue;
 mod options;
+mod pace;
 mod plan;
 mod ramp;
 mod source;

@@ -20,11 +20,6 @@ pub(crate) struct Plan<A> {
     far: usize,
 }
 
-#[inline]
-fn locate<A: Access>(page: PageId<A>) -> (PageId<A>, u64) {
-    (page.with_block(page.block() / 64), 1 << (page.block() % 64))
-}
-
 impl<A: Access> Plan<A> {
     pub(crate) fn new() -> Self {
         Self { chunks: FxHashMap::default(), ahead: 0, far: 0 }
@@ -52,8 +47,9 @@ impl<A: Access> Plan<A> {
         (self.ahead, self.far) = (0, 0);
     }
 
-    #[inline]
-    fn update(&mut self, key: PageId<A>, change: impl FnOnce(Chunk) -> Chunk) {
+    /// Gives the chunk as it was.
+    #[inline(always)]
+    fn update(&mut self, key: PageId<A>, change: impl FnOnce(Chunk) -> Chunk) -> Chunk {
         let entry = self.chunks.entry(key);
         let old = if let Entry::Occupied(chunk) = &entry { *chunk.get() } else { Chunk::default() };
         let new = change(old);
@@ -62,21 +58,36 @@ impl<A: Access> Plan<A> {
             Entry::Vacant(_) if new.pending | new.read == 0 => {}
             entry => drop(entry.insert_entry(new)),
         }
-        let count = |bits: u64| bits.count_ones() as usize;
+        old
+    }
+
+    /// Sets or clears a page's bit in `pending` and in `read`; `None` leaves it.
+    #[inline(always)]
+    fn mark(&mut self, page: PageId<A>, pending: Option<bool>, read: Option<bool>) {
+        let bit = 1 << (page.block() % 64);
+        let put = |bits: u64, to| match to {
+            Some(true) => bits | bit,
+            Some(false) => bits & !bit,
+            None => bits,
+        };
+        let change = |chunk: Chunk| Chunk {
+            pending: put(chunk.pending, pending),
+            read: put(chunk.read, read),
+        };
+        let old = self.update(page.with_block(page.block() / 64), change);
+        let (new, count) = (change(old), |bits: u64| usize::from(bits & bit != 0));
         self.ahead = self.ahead + count(new.read) - count(old.read);
         self.far = self.far + count(new.read & new.pending) - count(old.read & old.pending);
     }
 
     /// A planned page is missing, even if it was read before.
     pub(crate) fn note_missing(&mut self, page: PageId<A>) {
-        let (key, bit) = locate(page);
-        self.update(key, |chunk| Chunk { pending: chunk.pending | bit, read: chunk.read & !bit });
+        self.mark(page, Some(true), Some(false));
     }
 
     /// Issuing has come to a page that was missing when it was planned.
     pub(crate) fn note_passed(&mut self, page: PageId<A>) {
-        let (key, bit) = locate(page);
-        self.update(key, |chunk| Chunk { pending: chunk.pending & !bit, ..chunk });
+        self.mark(page, Some(false), None);
     }
 
     pub(crate) fn note_read(&mut self, file: PageId<A>, blocks: Range<u64>) {
@@ -84,13 +95,15 @@ impl<A: Access> Plan<A> {
             let from = blocks.start.saturating_sub(index * 64);
             let to = (blocks.end - index * 64).min(64);
             let bits = (u64::MAX >> (64 - (to - from))) << from;
-            self.update(file.with_block(index), |chunk| Chunk { read: chunk.read | bits, ..chunk });
+            let old = self
+                .update(file.with_block(index), |chunk| Chunk { read: chunk.read | bits, ..chunk });
+            self.ahead += (bits & !old.read).count_ones() as usize;
+            self.far += (bits & !old.read & old.pending).count_ones() as usize;
         }
     }
 
     pub(crate) fn note_delivered(&mut self, page: PageId<A>) {
-        let (key, bit) = locate(page);
-        self.update(key, |chunk| Chunk { read: chunk.read & !bit, ..chunk });
+        self.mark(page, None, Some(false));
     }
 
     /// The blocks around `page` that are planned and unread without a gap, looking at most `reach`

@@ -17,6 +17,7 @@ use crate::{
     CpuPrefetch, NextPage, Options, Order, Pages, Queue, Source,
     feed::Feed,
     issue::{Head, Issuer},
+    pace::Pace,
     ramp::{Ending, Ramp},
     trace,
 };
@@ -41,6 +42,7 @@ pub struct ReadStream<S: Source> {
     feed: Feed<S>,
     ramp: Ramp,
     calm: bool,
+    pace: Pace,
     options: Options,
     issuer: Issuer<S::Access>,
 }
@@ -75,6 +77,7 @@ impl<S: Source> ReadStream<S> {
             feed: Feed::new(source),
             ramp: Ramp::default(),
             calm: true,
+            pace: Pace::default(),
             options,
             issuer: Issuer::new(pool, options.depth),
         }
@@ -328,10 +331,21 @@ impl<S: Source> ReadStream<S> {
 
     #[inline(never)]
     fn step_slowly(&mut self, waiter: Waiter<'_>) -> Poll<Result<Option<S::Payload>, S::Error>> {
+        if self.pace.allows_skip()
+            && let Some(entry) = self.feed.entries.front()
+            && self.issuer.can_skip(entry)
+            && self.cursor.hit(entry.page, entry.frame)
+        {
+            self.pace.note_skip();
+            return Poll::Ready(Ok(Some(self.take_first())));
+        }
         // A calm stream has just asked its source.
         if self.feed.entries.is_empty() && (self.calm || self.feed.pull().is_none()) {
             self.cursor.release();
             return Poll::Ready(self.feed.ending().map(|()| None));
+        }
+        if !self.cursor.is_waiting() {
+            self.pace.begin_turn(self.pool().now_ns(), self.issuer.latency_ns());
         }
         let result = loop {
             if self.look_ahead(waiter) == Head::Ready
@@ -345,12 +359,19 @@ impl<S: Source> ReadStream<S> {
             }
         };
         self.stop_waiting();
+        let payload = self.take_first();
+        self.pace.end_turn(self.pool().now_ns());
+        self.calm = self.issuer.try_rest(&self.cursor);
+        Poll::Ready(result.map(|()| Some(payload)).map_err(S::Error::from))
+    }
+
+    #[inline(always)]
+    fn take_first(&mut self) -> S::Payload {
         self.warm(NEAREST);
         let entry = self.feed.entries.pop_front().expect("there is a first entry");
         self.issuer.note_delivered(&mut self.cursor, &entry);
         self.ramp.note_use();
-        self.calm = self.issuer.try_rest(&self.cursor);
-        Poll::Ready(result.map(|()| Some(entry.payload)).map_err(S::Error::from))
+        entry.payload
     }
 }
 

@@ -42,6 +42,15 @@ impl Pool {
     }
 }
 
+/// Whether pages might be wanted again before the pool has to evict them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    /// They take their turn with all other pages.
+    Possible,
+    /// They are part of a scan that is larger than the pool, and make way for the rest of it.
+    Unlikely,
+}
+
 /// What came of [`Reads::read`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Issued {
@@ -80,12 +89,19 @@ impl Reads<'_, '_> {
         &mut self,
         page: PageId<A>,
         blocks: Range<u64>,
+        reuse: Reuse,
         distance: usize,
     ) -> Issued {
         let longest = self.pool.longest_read() as u64;
         let start = blocks.start.clamp(page.block().saturating_sub(longest - 1), page.block());
         let blocks = start..blocks.end.min(start.saturating_add(longest));
-        match self.stager.read(page.key, blocks, Need::Ahead, distance) {
+        let passing = reuse == Reuse::Unlikely && !A::WRITABLE;
+        let need = if passing {
+            Need::Passing(self.pool.core.ring(self.stager.pages))
+        } else {
+            Need::Ahead
+        };
+        match self.stager.read(page.key, blocks, need, distance) {
             Ok((Staged::Reading(blocks), _)) => Issued::Read(blocks),
             Ok((Staged::Present, _)) | Err(_) => Issued::Nothing,
             Ok((Staged::Short(shortage), _)) => {

@@ -28,6 +28,14 @@ impl Core {
         (spare / claimants.max(1)).max(spare.saturating_sub(others))
     }
 
+    /// Frames enough for all that is being read ahead to go round in, with `staged` pages that are
+    /// not claimed yet.
+    pub(super) fn ring(&self, staged: usize) -> usize {
+        let step = 8 * self.longest_request();
+        (self.budget.claimed.load(Relaxed).min(self.frames.len()) + staged + step)
+            .next_multiple_of(step)
+    }
+
     pub(super) fn change_claim(&self, from: usize, to: usize) {
         if from != to {
             self.budget.claimed.fetch_add(to.wrapping_sub(from), Relaxed);

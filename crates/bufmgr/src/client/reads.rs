@@ -239,6 +239,9 @@ impl Stager<'_> {
         if let Staged::Reading(blocks) = &staged {
             let pages = blocks.end - blocks.start;
             self.pages += pages as usize;
+            if !need.is_ahead() {
+                log.waiting_since_ns.get_or_insert(now_ns);
+            }
             log.in_flight += 1;
             log.issued_ns = log.issued_ns.wrapping_add(now_ns);
             log.stats.reads += 1;

@@ -162,7 +162,7 @@ impl Core {
         }
         // Checked under the lock, so that no descriptor is added behind `close`.
         file.check_usable()?;
-        if !table.make_room() && (need == Need::Ahead || self.parking.has_outstanding_io()) {
+        if !table.make_room() && (need.is_ahead() || self.parking.has_outstanding_io()) {
             return Ok(None);
         }
         // A segment is missing from the list if the file was truncated just now.

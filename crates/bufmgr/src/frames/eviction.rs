@@ -17,6 +17,8 @@
 //! 4. A page that a stream expects is passed over once.
 //! 5. The hand passes only so many dirty pages before it stops for them to be cleaned.
 //! 6. A short memory of evicted pages lets a new working set displace an old one.
+//! 7. A scan that has outgrown the pool goes round a few frames at its end. That spares the other
+//!    cold pages, and the frames are still in the CPU's cache when they are filled again.
 #![allow(unsafe_code)]
 
 use std::hash::BuildHasher;
@@ -42,10 +44,18 @@ const HELD: u64 = PINS | UNDER_IO | BUSY | DIRTY;
 pub(crate) enum Need {
     /// For look-ahead: only what nobody will miss.
     Ahead,
+    /// As `Ahead`, for a scan that is larger than the pool: the last so many frames come first.
+    Passing(usize),
     /// For a page that is wanted now: anything, but waiting for I/O comes before evicting hot pages.
     Now,
     /// As `Now`, when cleaning gets nowhere.
     LastResort,
+}
+
+impl Need {
+    pub(crate) fn is_ahead(self) -> bool {
+        matches!(self, Self::Ahead | Self::Passing(_))
+    }
 }
 
 /// Why there is no frame.
@@ -60,6 +70,7 @@ pub(crate) enum Shortage {
 #[derive(Default)]
 pub(super) struct Clock {
     hand: u32,
+    ring_hand: u32,
     ageing_hand: u32,
     packing_hand: u32,
     /// Fingerprints of evicted pages; a later one overwrites an earlier. Empty until needed.
@@ -82,11 +93,15 @@ impl Clock {
     }
 }
 
-/// Moves `hand` on by one frame, below `end`, and gives the frame that it was at.
-fn tick(hand: &mut u32, end: usize) -> FrameId {
-    let frame = if (*hand as usize) < end { *hand } else { 0 };
+/// Moves `hand` on by one frame, round `start..end`, and gives the frame that it was at.
+fn tick_from(hand: &mut u32, start: usize, end: usize) -> FrameId {
+    let frame = if (start..end).contains(&(*hand as usize)) { *hand } else { start as u32 };
     *hand = frame + 1;
     FrameId(frame)
+}
+
+fn tick(hand: &mut u32, end: usize) -> FrameId {
+    tick_from(hand, 0, end)
 }
 
 impl Directory<'_> {
@@ -105,10 +120,15 @@ impl Directory<'_> {
             let untouched = || tick(&mut books.untouched, usize::MAX);
             run.push(books.free.pop_first().unwrap_or_else(untouched));
         }
+        if run.len() < pages {
+            self.age();
+            if let Need::Passing(ring) = need {
+                self.sweep_ring(&mut run, pages, ring);
+            }
+        }
         if run.len() == pages {
             return Ok(run);
         }
-        self.age();
         let shortage = self.sweep(&mut run, pages, need, dirty_reach);
         if run.is_empty() { Err(shortage) } else { Ok(run) }
     }
@@ -138,6 +158,24 @@ impl Directory<'_> {
         }
     }
 
+    /// Adds to `run` victims from the last `ring` frames, sparing every expected page.
+    fn sweep_ring(&mut self, run: &mut Run, pages: usize, ring: usize) {
+        let (len, protected) = (self.frames.len(), self.frames.protected());
+        let first = len.saturating_sub(ring).max(protected);
+        for _ in first..len {
+            let frame = tick_from(&mut self.books.clock.ring_hand, first, len);
+            let taken = match self.frames.get(frame).state() {
+                state if state & MAPPED == 0 && run.contains(&frame) => false,
+                state if state & (HELD | HOT) == HOT => self.move_down(frame, protected, run),
+                _ => self.evict(frame, HELD | HOT | AHEAD),
+            };
+            run.extend(taken.then_some(frame));
+            if run.len() == pages {
+                return;
+            }
+        }
+    }
+
     /// Adds victims to `run` until it has `pages`, and says what stood in the way otherwise.
     fn sweep(&mut self, run: &mut Run, pages: usize, need: Need, dirty_reach: usize) -> Shortage {
         let len = self.frames.len();
@@ -147,14 +185,13 @@ impl Directory<'_> {
         let (mut dirty, mut arriving) = (0, false);
         // The first lap ends the grace of expected pages, the second takes them, and the last
         // takes hot ones too.
-        for lap in 0..if need == Need::Ahead { 1 } else { 3 } {
+        for lap in 0..if need.is_ahead() { 1 } else { 3 } {
             let last_lap = lap == 2;
             if last_lap && (dirty > 0 || arriving) && need == Need::Now {
                 return Shortage::Dirty;
             }
             for _ in first..len {
-                let frame = tick(&mut hand, len).max(FrameId(first as u32));
-                hand = frame.0 + 1;
+                let frame = tick_from(&mut hand, first, len);
                 if last_lap {
                     self.cool(frame);
                 }

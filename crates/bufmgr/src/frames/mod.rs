@@ -120,7 +120,9 @@ impl Frames {
     }
 
     fn hot_limit(&self) -> usize {
-        self.len() - self.len().div_ceil(4)
+        // A tiny pool needs more than a quarter to read ahead in.
+        let cold = self.len().div_ceil(4).max((self.len() / 2).min(64));
+        self.len() - cold
     }
 
     /// Counts a use of a pinned page that was in `state`, and says whether it was its first.

@@ -86,7 +86,7 @@ fn around(blocks: Range<u64>, anchor: u64, len: u64) -> Range<u64> {
 
 impl Core {
     /// Adds to `batch` a read of `anchor`, with as many of its neighbours in `blocks` as are
-    /// missing and find frames. Unless `need` is `Ahead`, `blocks` is the anchor alone, and the
+    /// missing and find frames. Unless it is for look-ahead, `blocks` is the anchor alone, and the
     /// caller gets a pin on the frame that it is given.
     pub(crate) fn stage_read(
         &self,
@@ -131,7 +131,7 @@ impl Core {
             Err(shortage) => return Ok((Staged::Short(shortage), None)),
         };
         let run = around(run, anchor, frames.len() as u64);
-        let pin = u64::from(need != Need::Ahead);
+        let pin = u64::from(!need.is_ahead());
         for (block, &frame) in run.clone().zip(&frames) {
             directory.map(frame, file.key(block), file.flags() | READING | AHEAD | pin);
         }

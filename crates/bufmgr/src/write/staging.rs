@@ -21,7 +21,7 @@ struct Slots {
     hand: usize,
 }
 
-/// A sixty-fourth of the pool's size, untouched until something is written.
+/// An eighth of the pool's size, up to a limit, and untouched until something is written.
 pub(super) struct Staging {
     memory: FrameMemory,
     len: usize,
@@ -30,7 +30,7 @@ pub(super) struct Staging {
 
 impl Staging {
     pub(super) fn new(frames: usize, page_size: usize) -> Result<Self> {
-        let len = (frames / 64).clamp(4, MOST_SLOTS.min(MOST_BYTES / page_size));
+        let len = (frames / 8).clamp(4, MOST_SLOTS.min(MOST_BYTES / page_size));
         let slots = Mutex::new(Slots { taken: vec![false; len], in_use: 0, hand: 0 });
         Ok(Self { memory: FrameMemory::new(len, page_size)?, len, slots })
     }

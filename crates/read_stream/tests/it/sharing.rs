@@ -122,3 +122,14 @@ fn a_cancelled_call_loses_no_page_and_keeps_no_pin() {
     }
     assert_eq!(stamps, Vec::from_iter((0..2000).step_by(5)));
 }
+
+#[test]
+fn a_scan_that_outgrows_the_pool_stops_evicting_other_pages() {
+    let rig = Rig::new(Device::NVME, 1 << 16);
+    let file = rig.sparse();
+    rig.consume(&mut stream(&file, 0..200_000), usize::MAX, Duration::ZERO);
+    // Look-ahead may have half of the pool, and goes round a little more than it has.
+    let mut again = stream(&file, 0..24_000);
+    rig.consume(&mut again, usize::MAX, Duration::ZERO);
+    assert_eq!(again.stats().hits, 24_000);
+}
