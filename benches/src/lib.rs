@@ -20,3 +20,9 @@ mod table;
 pub use contest::{Contest, Judge, Target};
 pub use measure::{Sample, measure};
 pub use table::{Table, verdict};
+
+/// Compiles and runs the manual's programs.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/engine.md")]
+struct Manual;
