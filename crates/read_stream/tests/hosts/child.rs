@@ -3,7 +3,8 @@
 
 use crate::support::Watchdog;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use std::process::Command;
+use std::{io, process::Command};
+use tempfile::TempDir;
 
 const MARK: &str = "FOREREAD_TEST_CHILD";
 
@@ -37,6 +38,28 @@ pub fn become_ordinary() -> bool {
         assert_eq!(unsafe { libc::setuid(40_000 + std::process::id() % 20_000) }, 0);
     }
     was_root
+}
+
+/// A tmpfs of 1 MiB that only this thread, and those that it starts, can see.
+pub struct SmallDisk(pub TempDir);
+
+impl SmallDisk {
+    pub fn mount() -> io::Result<Self> {
+        use rustix::mount::{MountFlags, MountPropagationFlags as Spread, mount, mount_change};
+
+        // SAFETY: the thread keeps sharing its descriptors and memory.
+        unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNS) }?;
+        mount_change("/", Spread::PRIVATE | Spread::REC)?;
+        let root = tempfile::tempdir()?;
+        mount("tmpfs", root.path(), "tmpfs", MountFlags::empty(), c"size=1m")?;
+        Ok(Self(root))
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        let _ = rustix::mount::unmount(self.0.path(), rustix::mount::UnmountFlags::DETACH);
+    }
 }
 
 pub fn ignore_signal(signal: i32) {

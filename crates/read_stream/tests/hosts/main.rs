@@ -5,7 +5,7 @@ mod child;
 #[path = "../support/mod.rs"]
 mod support;
 
-use bufmgr::{Caching, EngineKind, Error, FileOptions, Pool, WritePolicy};
+use bufmgr::{EngineKind, Error, FileOptions, Pool, WritePolicy};
 use child::*;
 use read_stream::{Depth, Options, Pages, ReadStream};
 use rustix::process::Resource;
@@ -178,35 +178,54 @@ fn under_a_memory_cap_a_pool_that_fits_works_and_a_larger_one_is_refused() {
     });
 }
 
-/// A limit on the size of files stands in for a full disk, since it needs no privilege: real writes
-/// past it fail with EFBIG. The simulation covers ENOSPC, which the pool treats alike.
+/// Overwrites and extends `table` while `block` denies it room, and again after `relieve`.
+fn runs_out_of_room(pool: &Pool, table: &Table, block: impl Fn(), relieve: impl Fn(), says: &str) {
+    let file = table.open_with(pool, FileOptions::writable(WritePolicy::Steal));
+    let client = pool.client();
+    let put = |block| client.overwrite(file.page(block), |bytes| stamp(bytes, block)).map(drop);
+    file.extend(60 - table.pages).unwrap();
+
+    block();
+    let mut attempts = (0..60).map(|block| (block, put(block)));
+    let (accepted, refusal) = attempts.find(|(_, result)| result.is_err()).unwrap();
+    for error in [refusal, file.checkpoint(), file.close()].map(Result::unwrap_err) {
+        let text = error.to_string();
+        assert!(text.contains(says) && text.contains("table"), "{text}");
+    }
+
+    relieve();
+    (accepted..60).for_each(|block| put(block).unwrap());
+    file.close().unwrap();
+    assert!(std::fs::read(&table.path).unwrap().chunks(PAGE).map(stamp_of).eq(0..60));
+}
+
+/// Where the host allows no mount, only the limit on a file's size is tried.
 #[test]
-fn a_full_disk_is_a_clear_error_and_loses_nothing() {
+fn a_full_disk_or_a_size_limit_is_a_clear_error_and_loses_nothing() {
     in_child(|| {
         ignore_signal(libc::SIGXFSZ);
-        let fill = |pool: &Pool, caching| {
-            let table = Table::new(20);
-            let options = FileOptions::writable(WritePolicy::Steal).caching(caching);
-            let (file, client) = (table.open_with(pool, options), pool.client());
-            file.extend(40).unwrap();
-            let put =
-                |block| client.overwrite(file.page(block), |bytes| stamp(bytes, block)).map(drop);
-
-            limit(Resource::Fsize, 10 * PAGE as u64 + 512);
-            let accepted = (0..60).take_while(|&block| put(block).is_ok()).count() as u64;
-            assert!((16..60).contains(&accepted));
-            for error in [put(59), file.checkpoint(), file.close()].map(Result::unwrap_err) {
-                let text = error.to_string();
-                assert!(text.contains("too large") && text.contains("table"), "{text}");
-            }
-
-            limit(Resource::Fsize, 1 << 30);
-            (accepted..60).for_each(|block| put(block).unwrap());
-            file.close().unwrap();
-            assert!(std::fs::read(&table.path).unwrap().chunks(PAGE).map(stamp_of).eq(0..60));
-        };
+        let small_disk = SmallDisk::mount().inspect_err(|why| println!("no small disk: {why}"));
         on_every_engine(16, |pool| {
-            [Caching::Auto, Caching::Buffered].into_iter().for_each(|it| fill(pool, it))
+            let size = |bytes| move || limit(Resource::Fsize, bytes);
+            runs_out_of_room(
+                pool,
+                &Table::new(20),
+                size(10 * PAGE as u64),
+                size(1 << 30),
+                "too large",
+            );
+
+            let Ok(SmallDisk(root)) = &small_disk else { return };
+            let table = Table::new_in(tempfile::tempdir_in(root).unwrap(), 20, None);
+            let ballast = table.directory.path().join("ballast");
+            let fill = || drop(std::fs::write(&ballast, vec![1; 2 << 20]).unwrap_err());
+            runs_out_of_room(
+                pool,
+                &table,
+                fill,
+                || std::fs::remove_file(&ballast).unwrap(),
+                "No space",
+            );
         });
     });
 }

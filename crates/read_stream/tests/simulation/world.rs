@@ -15,7 +15,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -63,9 +63,14 @@ pub struct World {
     record: Record,
 }
 
+/// Files that are dropped as a failure unwinds still call their hooks, which must not bury it.
+fn lock(model: &Mutex<Model>) -> MutexGuard<'_, Model> {
+    model.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Subject {
     pub fn model(&self) -> MutexGuard<'_, Model> {
-        self.model.lock().unwrap()
+        lock(&self.model)
     }
 
     pub fn open<A: Access>(&self, pool: &Pool, options: FileOptions<A>) -> File<A> {
@@ -82,7 +87,7 @@ impl Subject {
         let model = self.model.clone();
         FileOptions::writable(self.policy.unwrap())
             .create()
-            .before_write(move |block, image| model.lock().unwrap().approve(block, image))
+            .before_write(move |block, image| lock(&model).approve(block, image))
     }
 
     /// Its pages as the operating system has them, without the pool.
