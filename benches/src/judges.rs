@@ -124,21 +124,21 @@ impl fmt::Display for SideBySide {
     }
 }
 
-/// The fewest samples that criterion takes.
-const SAMPLES: u32 = 10;
-
 impl Judge for Criterion {
     fn run(&mut self, mut contest: Contest<'_>) -> Result<()> {
         let mut group = self.benchmark_group(&contest.work);
         group.throughput(Throughput::Elements(contest.units));
-        group.sampling_mode(SamplingMode::Flat).sample_size(SAMPLES as usize).nresamples(10_000);
-        // A run is already a long loop, so one warms up and one makes a sample.
-        group.warm_up_time(Duration::from_nanos(1));
+        group.sampling_mode(SamplingMode::Flat).sample_size(10).nresamples(10_000);
+        // A run is already a long loop, so one warms up and one makes a sample, standing for
+        // however many criterion asks for. The measurement time is never spent: it only keeps
+        // criterion from warning that ten runs do not fit.
+        group.warm_up_time(Duration::from_nanos(1)).measurement_time(Duration::from_secs(20));
         for index in 0..contest.contenders.len() {
-            group.measurement_time(contest.sample(index)?.wall * (SAMPLES + 2));
             group.bench_function(contest.contenders[index].label(), |bencher| {
-                let mut wall = || contest.sample(index).expect("the first run succeeded").wall;
-                bencher.iter_custom(|runs| (0..runs).map(|_| wall()).sum());
+                bencher.iter_custom(|runs| match contest.sample(index) {
+                    Ok(sample) => sample.wall.mul_f64(runs as f64),
+                    Err(error) => panic!("{error:#}"),
+                });
             });
         }
         group.finish();

@@ -38,10 +38,14 @@ fn main() -> Result<()> {
         let start = Instant::now();
         let mut judge = SideBySide::default();
         (section.run)(&mut judge).with_context(|| format!("in section {}", section.name))?;
-        print!("### {}\n\n{judge}", section.name);
+        let tables = judge.to_string();
+        if tables.is_empty() {
+            continue;
+        }
+        print!("### {}\n\n{tables}", section.name);
         eprintln!("{} took {:.0?}", section.name, start.elapsed());
         if let Some(page) = &update {
-            replace_tables(page, section.name, &judge.to_string())
+            replace_tables(page, section.name, &tables)
                 .with_context(|| format!("updating {}", page.display()))?;
         }
     }

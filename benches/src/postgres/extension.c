@@ -58,14 +58,10 @@ probe(Buffer buffer)
 }
 
 /* Pins, latches, reads a byte of and releases each block. */
-PG_FUNCTION_INFO_V1(time_pins);
-Datum
-time_pins(PG_FUNCTION_ARGS)
+static uint64
+pin_each(Relation table, Numbers blocks)
 {
-	Relation	table = relation_open(PG_GETARG_OID(0), AccessShareLock);
-	Numbers		blocks = numbers(PG_GETARG_BYTEA_P(1));
 	uint64		sum = 0;
-	uint64		start_ns = now_ns();
 
 	while (blocks.next < blocks.end)
 	{
@@ -75,8 +71,7 @@ time_pins(PG_FUNCTION_ARGS)
 		sum += probe(buffer);
 		UnlockReleaseBuffer(buffer);
 	}
-	relation_close(table, NoLock);
-	return timing(start_ns, sum);
+	return sum;
 }
 
 static BlockNumber
@@ -88,16 +83,12 @@ next_block(ReadStream *stream, void *state, void *payload)
 }
 
 /* Reads a byte of each block through a read stream, without a latch. */
-PG_FUNCTION_INFO_V1(time_stream);
-Datum
-time_stream(PG_FUNCTION_ARGS)
+static uint64
+stream_each(Relation table, Numbers blocks)
 {
-	Relation	table = relation_open(PG_GETARG_OID(0), AccessShareLock);
-	Numbers		blocks = numbers(PG_GETARG_BYTEA_P(1));
-	uint64		sum = 0;
-	uint64		start_ns = now_ns();
 	ReadStream *stream = read_stream_begin_relation(READ_STREAM_USE_BATCHING, NULL, table,
 													MAIN_FORKNUM, next_block, &blocks, 0);
+	uint64		sum = 0;
 	Buffer		buffer;
 
 	while (BufferIsValid(buffer = read_stream_next_buffer(stream, NULL)))
@@ -106,8 +97,34 @@ time_stream(PG_FUNCTION_ARGS)
 		ReleaseBuffer(buffer);
 	}
 	read_stream_end(stream);
+	return sum;
+}
+
+/* Times one of the two on the table and the block list that a call names. */
+static Datum
+time_reading(FunctionCallInfo fcinfo, uint64 (*read_each) (Relation, Numbers))
+{
+	Relation	table = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Numbers		blocks = numbers(PG_GETARG_BYTEA_P(1));
+	uint64		start_ns = now_ns();
+	Datum		result = timing(start_ns, read_each(table, blocks));
+
 	relation_close(table, NoLock);
-	return timing(start_ns, sum);
+	return result;
+}
+
+PG_FUNCTION_INFO_V1(time_pins);
+Datum
+time_pins(PG_FUNCTION_ARGS)
+{
+	return time_reading(fcinfo, pin_each);
+}
+
+PG_FUNCTION_INFO_V1(time_stream);
+Datum
+time_stream(PG_FUNCTION_ARGS)
+{
+	return time_reading(fcinfo, stream_each);
 }
 
 /* Looks up relations by oid. The answer is the sum of their column counts. */

@@ -1,6 +1,7 @@
 //! Away from the usual case: other engines, page sizes, pools, thread counts and amounts of data.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bufmgr::{FileOptions, Pool, PoolBuilder};
@@ -28,12 +29,7 @@ fn builder() -> PoolBuilder {
     Pool::builder().page_size(PAGE).memory(POOL_MIB << 20)
 }
 
-fn stream(
-    pool: PoolBuilder,
-    path: &std::path::Path,
-    caching: Caching,
-    blocks: &[u64],
-) -> Result<Sample> {
+fn stream(pool: PoolBuilder, path: &Path, caching: Caching, blocks: &[u64]) -> Result<Sample> {
     let file = pool.build()?.open(path, FileOptions::read_only().caching(caching))?;
     let (pool, page_size) = (file.pool(), file.pool().page_size());
     let kernel_pages = if file.is_direct() { 0 } else { blocks.len() };
@@ -152,14 +148,10 @@ pub fn files(judge: &mut dyn Judge) -> Result<()> {
     }
     rustix::fs::syncfs(&source)?;
     uncache(&source)?;
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: limit.maximum, ..limit },
-    )?;
 
-    let open = |paths: &[std::path::PathBuf]| {
+    let open = |paths: &[PathBuf]| {
         let pool = subject::pool(384)?;
+        wake_free_memory(512)?;
         let files = paths.iter().map(|path| pool.open(path, FileOptions::read_only()));
         anyhow::Ok(files.collect::<Result<Vec<_>, _>>()?)
     };
