@@ -10,7 +10,7 @@ use crate::{
     file::{Descriptors, Files, random},
     frames::Frames,
     pool::Core,
-    sync::{Arc, AtomicU64},
+    sync::{Arc, advice::AtomicU64},
     write::Writer,
 };
 

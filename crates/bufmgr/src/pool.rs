@@ -15,7 +15,7 @@ use crate::{
     frames::{Frames, state::*},
     io::{Parking, Requests, unwrap_ready},
     stats::Counters,
-    sync::{Arc, AtomicU64, Relaxed},
+    sync::{Arc, Relaxed, advice::AtomicU64},
     write::Writer,
 };
 

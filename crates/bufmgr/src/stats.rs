@@ -5,7 +5,7 @@ use std::{
     ops::{Add, Sub},
 };
 
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{Relaxed, advice::AtomicU64};
 
 /// What one client or stream has done. Subtract an earlier value to get an interval's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

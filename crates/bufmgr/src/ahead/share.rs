@@ -2,7 +2,7 @@
 
 use crate::{
     pool::Core,
-    sync::{AtomicUsize, Relaxed},
+    sync::{Relaxed, advice::AtomicUsize},
 };
 
 /// Advice only, so Relaxed: overshooting costs a second read at worst.

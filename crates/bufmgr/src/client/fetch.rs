@@ -10,7 +10,7 @@ use super::ReadLog;
 use crate::{
     Error, Result, Waiter,
     file::{FileState, PageKey},
-    frames::{FrameId, Need, Shortage, state::*},
+    frames::{FrameId, Need, Shortage, Touch, state::*},
     io::{Cause, Obstacle, Staged},
     pool::Core,
     sync::Arc,
@@ -141,6 +141,7 @@ impl Fetch {
     fn verify(&self, frame: FrameId) -> Result<()> {
         let mut unproven = Unproven { core: &self.core, frame, failure: None };
         let file = self.core.files.get(self.key.file)?;
+        self.core.frames.memory.witness(frame, Touch::Read);
         // SAFETY: a `BUSY` frame that is not `VALID` is this thread's alone.
         let bytes = unsafe { self.core.frames.memory.bytes(frame).as_ref() };
         let block = self.key.block;

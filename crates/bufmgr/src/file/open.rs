@@ -25,9 +25,9 @@ pub(crate) struct Files {
     register: Mutex<Register>,
 }
 
-/// A number that differs from pool to pool.
+/// A number that differs from pool to pool, except under loom, whose runs must repeat.
 pub(crate) fn random() -> u64 {
-    std::hash::RandomState::new().hash_one(0)
+    if cfg!(loom) { 0 } else { std::hash::RandomState::new().hash_one(0) }
 }
 
 impl Files {

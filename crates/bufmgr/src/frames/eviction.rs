@@ -26,7 +26,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::{Directory, FrameId, state::*};
+use super::{Directory, FrameId, Touch, state::*};
 use crate::{file::PageKey, sync::Relaxed};
 
 /// The frames of one read.
@@ -271,6 +271,8 @@ impl Directory<'_> {
             // Should the page be pinned by now, the emptied target waits for the next move.
             let Some(state) = self.vacate(frame, HELD) else { return false };
             let (from, to) = (frames.memory.bytes(frame), frames.memory.bytes(target));
+            frames.memory.witness(frame, Touch::Read);
+            frames.memory.witness(target, Touch::Write);
             // SAFETY: the two frames are on either side of `end`. Both are unpinned, unmapped and
             // free of I/O, and only the holder of the directory lock can change that.
             unsafe { to.cast::<u8>().copy_from_nonoverlapping(from.cast(), from.len()) };

@@ -63,6 +63,16 @@ pub(crate) struct FrameMemory {
     frames: usize,
     /// Shared with requests in flight, so that the memory outlives them.
     mapping: Arc<Mapping>,
+    /// Loom cannot see the bytes, so each frame has a cell that stands for them.
+    #[cfg(loom)]
+    cells: Vec<loom::cell::UnsafeCell<()>>,
+}
+
+/// A kind of access to a frame's bytes.
+#[derive(Clone, Copy)]
+pub(crate) enum Touch {
+    Read,
+    Write,
 }
 
 // SAFETY: `start` only repeats the address of `mapping`.
@@ -73,7 +83,14 @@ unsafe impl Sync for FrameMemory {}
 impl FrameMemory {
     pub(crate) fn new(frames: usize, page_size: usize) -> Result<Self> {
         let mapping = Arc::new(Mapping::new(frames * page_size)?);
-        Ok(Self { start: mapping.start, page_size, frames, mapping })
+        Ok(Self {
+            start: mapping.start,
+            page_size,
+            frames,
+            mapping,
+            #[cfg(loom)]
+            cells: (0..frames).map(|_| loom::cell::UnsafeCell::new(())).collect(),
+        })
     }
 
     #[inline]
@@ -90,13 +107,26 @@ impl FrameMemory {
         NonNull::slice_from_raw_parts(start, self.page_size)
     }
 
+    /// Shows loom an access to the bytes of `frame`, for it to find races. Otherwise a no-op.
+    #[inline(always)]
+    #[cfg_attr(loom, track_caller)]
+    pub(crate) fn witness(&self, _frame: FrameId, _touch: Touch) {
+        #[cfg(loom)]
+        match _touch {
+            Touch::Read => self.cells[_frame.index()].with(|_| ()),
+            Touch::Write => self.cells[_frame.index()].with_mut(|_| ()),
+        }
+    }
+
     /// A buffer over `frames`, with adjacent ones joined into one part.
     ///
     /// # Safety
     /// The frames must be distinct, and nothing else may touch them until the buffer is dropped.
     pub(crate) unsafe fn buffer(&self, frames: impl Iterator<Item = FrameId>) -> pageio::Buffer {
         let mut parts = SmallVec::<[NonNull<[u8]>; 4]>::new();
-        for bytes in frames.map(|frame| self.bytes(frame)) {
+        for frame in frames {
+            self.witness(frame, Touch::Write);
+            let bytes = self.bytes(frame);
             match parts.last_mut() {
                 Some(last) if last.addr().get() + last.len() == bytes.addr().get() => {
                     *last = NonNull::slice_from_raw_parts(last.cast(), last.len() + bytes.len());

@@ -12,13 +12,17 @@ use self::{directory::Books, memory::LazyArray, state::*, translation::Translati
 pub(crate) use self::{
     directory::Directory,
     eviction::{Need, Run, Shortage},
-    memory::FrameMemory,
+    memory::{FrameMemory, Touch},
     state::Descriptor,
 };
 use crate::{
     Result, cpu,
     file::PageKey,
-    sync::{AtomicU32, AtomicUsize, Mutex, Relaxed, lock},
+    sync::{
+        Mutex, Relaxed,
+        advice::{AtomicU32, AtomicUsize},
+        lock,
+    },
 };
 
 /// The number of a frame.

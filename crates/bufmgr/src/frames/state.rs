@@ -19,7 +19,7 @@
 
 use crate::{
     file::PageKey,
-    sync::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release},
+    sync::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release, StateWord, advice},
 };
 
 /// The count of shared pins: one for each client that holds the frame, and for each owned page.
@@ -76,13 +76,13 @@ pub(crate) fn without_forgotten_latches(state: u64) -> u64 {
 #[derive(Default)]
 #[repr(align(32))]
 pub(crate) struct Descriptor {
-    state: AtomicU64,
+    state: StateWord,
     file: AtomicU64,
     block: AtomicU64,
     /// The next frame whose page has the same slot in the translation array.
     pub(super) next: AtomicU32,
     /// The pool's count of first uses when this page had its own.
-    pub(super) first_use: AtomicU32,
+    pub(super) first_use: advice::AtomicU32,
 }
 
 impl Descriptor {

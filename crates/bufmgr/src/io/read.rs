@@ -9,7 +9,7 @@ use super::{Batch, Operation, requests::Outcome};
 use crate::{
     Error, Result,
     file::{FileState, Handle},
-    frames::{FrameId, Need, Run, Shortage, state::*},
+    frames::{FrameId, Need, Run, Shortage, Touch, state::*},
     pool::Core,
     sync::{Acquire, Arc, AtomicBool, Mutex, Release, lock},
 };
@@ -169,6 +169,7 @@ impl Core {
     pub(super) fn finish_read(&self, read: Read, outcome: &Outcome, now_ns: u64) {
         let Read { path, ready, block, frames, mailbox, news } = read;
         let page_size = self.frames.memory.page_size();
+        frames.iter().for_each(|&frame| self.frames.memory.witness(frame, Touch::Write));
         let bytes = *outcome.as_ref().unwrap_or(&0);
         let (arrived, lost) = frames.split_at((bytes / page_size).min(frames.len()));
         for &frame in arrived {

@@ -12,7 +12,7 @@ use std::{
 use crate::{
     Access, PageId, ReadOnly, Result, Waiter, Writable,
     client::Unproven,
-    frames::{Descriptor, FrameId, state::*},
+    frames::{Descriptor, FrameId, Touch, state::*},
     io::unwrap_ready,
     pool::Core,
 };
@@ -63,6 +63,13 @@ impl<A: Access> Pinned<A> {
     #[inline(always)]
     fn descriptor(&self) -> &Descriptor {
         self.core().frames.get(self.frame)
+    }
+
+    #[inline(always)]
+    #[cfg_attr(loom, track_caller)]
+    fn touch(&self, touch: Touch) -> NonNull<[u8]> {
+        self.core().frames.memory.witness(self.frame, touch);
+        self.bytes
     }
 
     /// Which page this is.
@@ -179,7 +186,7 @@ impl Deref for Pinned<ReadOnly> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: a read-only file's page does not change while it is pinned.
-        unsafe { self.bytes.as_ref() }
+        unsafe { self.touch(Touch::Read).as_ref() }
     }
 }
 
@@ -204,7 +211,7 @@ impl<A: Access> Deref for ReadGuard<'_, A> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: the page is read-only, or the shared latch keeps writers out.
-        unsafe { self.page.bytes.as_ref() }
+        unsafe { self.page.touch(Touch::Read).as_ref() }
     }
 }
 
@@ -239,7 +246,7 @@ impl Deref for WriteGuard<'_> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: the exclusive latch keeps out other guards and write-back.
-        unsafe { self.page.bytes.as_ref() }
+        unsafe { self.page.touch(Touch::Read).as_ref() }
     }
 }
 
@@ -247,7 +254,7 @@ impl DerefMut for WriteGuard<'_> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `deref`, and this is the latch's only guard.
-        unsafe { &mut *self.page.bytes.as_ptr() }
+        unsafe { self.page.touch(Touch::Write).as_mut() }
     }
 }
 

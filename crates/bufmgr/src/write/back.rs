@@ -8,7 +8,7 @@ use pageio::{Buffer, Request};
 use crate::{
     Error, Result, WritePolicy,
     file::{FileState, Handle},
-    frames::{Run, state::*},
+    frames::{Run, Touch, state::*},
     io::{Batch, Operation},
     pool::Core,
     sync::{Arc, Mutex, Release, lock},
@@ -125,6 +125,7 @@ impl<'a> Round<'a> {
         };
         let copies = image.parts_mut().flat_map(|part| part.chunks_exact_mut(page_size));
         for (copy, &frame) in copies.zip(&frames) {
+            core.frames.memory.witness(frame, Touch::Read);
             // SAFETY: the frame is `BUSY`, which no exclusive latch is held with, and `WRITING`,
             // which keeps its page in it.
             copy.copy_from_slice(unsafe { core.frames.memory.bytes(frame).as_ref() });

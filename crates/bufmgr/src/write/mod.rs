@@ -19,7 +19,7 @@ use crate::{
     file::FileState,
     frames::{FrameId, state::*},
     pool::Core,
-    sync::{AtomicUsize, Mutex, Relaxed, lock},
+    sync::{Mutex, Relaxed, advice::AtomicUsize, lock},
 };
 
 pub(crate) struct Writer {

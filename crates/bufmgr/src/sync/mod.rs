@@ -1,0 +1,38 @@
+//! The one source of atomics, locks and threads, so that loom checks the real code.
+
+#[cfg(loom)]
+mod word;
+
+#[cfg(not(loom))]
+pub(crate) use std::{
+    sync::{
+        Condvar, Mutex, MutexGuard,
+        atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicU64 as StateWord},
+    },
+    thread,
+};
+
+#[cfg(loom)]
+pub(crate) use {
+    loom::{
+        sync::{
+            Condvar, Mutex, MutexGuard,
+            atomic::{AtomicBool, AtomicU32, AtomicU64},
+        },
+        thread,
+    },
+    word::StateWord,
+};
+
+pub(crate) use std::sync::Arc;
+pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+/// Atomics that only count or advise. They order nothing, so loom is spared them.
+pub(crate) mod advice {
+    pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+}
+
+/// Locks `mutex`. Poison is ignored: guards that run while a caller unwinds must still clean up.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

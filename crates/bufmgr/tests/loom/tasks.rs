@@ -1,0 +1,65 @@
+//! Wakers, and the threads that the pool starts for them.
+
+use std::{
+    pin::pin,
+    task::{Context, Waker},
+};
+
+use bufmgr::{Access, File, Writable};
+use loom::future::block_on;
+
+use crate::world::*;
+
+fn read_async<A: Access>(file: &File<A>, block: u64) -> u8 {
+    block_on(async {
+        stamp_of(&file.pool().pin_async(file.page(block)).await.unwrap().read_async().await)
+    })
+}
+
+#[test]
+fn a_task_is_woken_whoever_collects_its_read() {
+    model(2, |world| {
+        let thread = |file: &File| read(file, 2).unwrap();
+        assert_eq!(race(&world.read_only(), |file| read_async(file, 1), thread), (1, 2));
+    });
+}
+
+#[test]
+fn a_task_is_woken_when_a_frame_comes_free() {
+    model(1, |world| {
+        let file = world.read_only();
+        let held = world.pool.pin(file.page(1)).unwrap();
+        assert_eq!(race(&file, |_| drop(held), |file| read_async(file, 2)).1, 2);
+    });
+}
+
+#[test]
+fn a_task_is_woken_when_a_latch_comes_free() {
+    model(1, |world| {
+        let file = world.steal();
+        read(&file, 1).unwrap();
+        let write = |file: &File<Writable>| bump(file, 1).unwrap();
+        assert!(matches!(race(&file, |file| read_async(file, 1), write).0, 1 | 11));
+    });
+}
+
+#[test]
+fn a_task_gets_a_dirty_frame_cleaned() {
+    model(1, |world| {
+        let file = world.steal();
+        bump(&file, 1).unwrap();
+        assert_eq!(read_async(&file, 2), 2);
+        assert_eq!(world.disk().pages[1], 11);
+    });
+}
+
+#[test]
+fn a_dropped_future_strands_no_other_waiter() {
+    model(1, |world| {
+        let give_up = |file: &File| {
+            let future = pin!(file.pool().pin_async(file.page(1)));
+            let _ = future.poll(&mut Context::from_waker(Waker::noop()));
+        };
+        assert_eq!(race(&world.read_only(), give_up, |file| read(file, 1).unwrap()).1, 1);
+    });
+}
