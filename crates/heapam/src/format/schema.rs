@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::tuple::{MIN_TUPLE_SIZE, Tuple, info};
+use super::tuple::{MIN_TUPLE_SIZE, Tuple};
 use super::value::Value;
 use crate::{Damage, Tid};
 
@@ -111,7 +111,7 @@ pub enum Fixed<const N: usize> {
 }
 
 /// Reads one column. A fixed-width column that follows only others like it is found without a
-/// walk in every row that has no nulls.
+/// walk in every row that has no null up to it.
 #[derive(Clone, Debug)]
 pub struct Field {
     schema: Schema,
@@ -141,9 +141,8 @@ impl Field {
     /// If the column is not.
     #[inline(always)]
     pub fn fixed<const N: usize>(&self, tuple: Tuple<'_>) -> Result<Fixed<N>, Damage> {
-        assert!(usize::from(self.width) == N && N > 0, "the column has another width");
-        if let Some(bytes) = self.at_known_offset(tuple, N).and_then(<[u8]>::first_chunk) {
-            return Ok(Fixed::Bytes(*bytes));
+        if let Some(bytes) = self.direct(tuple) {
+            return Ok(Fixed::Bytes(bytes));
         }
         rarely();
         Ok(match self.walk(tuple.bytes(), tuple.tid())? {
@@ -153,23 +152,36 @@ impl Field {
         })
     }
 
+    /// The short cut of [`fixed`](Self::fixed) alone, for a loop that is to hold no call. `None`
+    /// says only that this row needs `fixed`.
+    ///
+    /// # Panics
+    /// If the column is not `N` bytes wide.
+    #[inline(always)]
+    pub fn direct<const N: usize>(&self, tuple: Tuple<'_>) -> Option<[u8; N]> {
+        assert!(usize::from(self.width) == N && N > 0, "the column has another width");
+        self.at_known_offset(tuple, N)?.first_chunk().copied()
+    }
+
     #[inline(always)]
     fn at_known_offset<'a>(&self, tuple: Tuple<'a>, width: usize) -> Option<&'a [u8]> {
-        let offset = usize::from(self.offset);
-        let bytes = tuple.bytes().get(offset..offset + width)?;
-        let header = tuple.header();
-        let plain = !header.has(info::HAS_NULLS)
-            && usize::from(header.values_at) == MIN_TUPLE_SIZE
-            && self.index < tuple.column_count();
-        plain.then_some(bytes)
+        let mut offset = usize::from(self.offset);
+        if !tuple.is_plain_through(self.index) {
+            rarely();
+            offset += tuple.bitmap_overhang(self.index)?;
+        }
+        tuple.bytes().get(offset..offset + width)
     }
 
     /// Takes the tuple in pieces, which travel in registers; a whole one would be stored to the
     /// stack for each row of the caller's loop.
     #[inline(never)]
     fn walk<'a>(&self, bytes: &'a [u8], tid: Tid) -> Result<Value<'a>, Damage> {
-        let mut values = Tuple::new(bytes, tid).values(&self.schema).take(self.index + 1);
-        values.try_fold(Value::Missing, |_, value| value)
+        let mut values = Tuple::new(bytes, tid).values(&self.schema);
+        for _ in 0..self.index {
+            values.next().transpose()?;
+        }
+        values.next().expect("the schema has the column")
     }
 }
 
@@ -209,7 +221,7 @@ impl<'a, 's> Values<'a, 's> {
         Values { problem: Some(problem), ..Values::new(columns, 0, &[], &[], tid) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, index: usize, column: Column) -> Option<Value<'a>> {
         if index >= self.stored {
             return self.problem.is_none().then_some(Value::Missing);
@@ -238,7 +250,7 @@ impl<'a, 's> Values<'a, 's> {
 impl<'a> Iterator for Values<'a, '_> {
     type Item = Result<Value<'a>, Damage>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let column = *self.columns.get(self.next)?;
         self.next += 1;

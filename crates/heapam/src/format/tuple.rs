@@ -153,7 +153,7 @@ impl<'a> Tuple<'a> {
     }
 
     /// The value of every column of `schema`, in order. An error is the last item.
-    #[inline]
+    #[inline(always)]
     pub fn values<'s>(&self, schema: &'s Schema) -> Values<'a, 's> {
         let header = self.header();
         let stored = self.column_count();
@@ -167,6 +167,32 @@ impl<'a> Tuple<'a> {
         }
         let bitmap = &self.bytes[size_of::<TupleHeader>()..][..bitmap_size];
         Values::new(columns, stored, bitmap, &self.bytes[values_at..], self.tid)
+    }
+
+    /// Whether the tuple stores column `index`, has no nulls, and has the header length that goes
+    /// with that. The three fields share a word, so this is one load and one comparison.
+    #[inline(always)]
+    pub(super) fn is_plain_through(&self, index: usize) -> bool {
+        const fn word(shape: u64, info: u16, values_at: u64) -> u64 {
+            shape << 16 | (info as u64) << 32 | values_at << 48
+        }
+        const COLUMNS: u64 = shape::COLUMN_COUNT as u64;
+        let stored = self.bytes[16..].first_chunk().expect("a tuple's size was checked");
+        let fields = u64::from_le_bytes(*stored) & word(COLUMNS, info::HAS_NULLS, 0xFF);
+        let least = word(index as u64 + 1, 0, MIN_TUPLE_SIZE as u64);
+        fields.wrapping_sub(least) <= word(COLUMNS, 0, 0)
+    }
+
+    /// How far a null bitmap pushes the values back, if it shows no null up to column `index`.
+    #[inline(always)]
+    pub(super) fn bitmap_overhang(&self, index: usize) -> Option<usize> {
+        let (header, bitmap) = (self.header(), &self.bytes[size_of::<TupleHeader>()..]);
+        let bits = bitmap.first_chunk().map_or(bitmap[0].into(), |&word| u64::from_le_bytes(word));
+        let values_at = aligned(size_of::<TupleHeader>() + self.column_count().div_ceil(8));
+        let present = header.has(info::HAS_NULLS)
+            && usize::from(header.values_at) == values_at
+            && index < self.column_count().min(bits.trailing_ones() as usize);
+        present.then(|| values_at - MIN_TUPLE_SIZE)
     }
 
     #[cold]

@@ -79,7 +79,7 @@ pub enum Value<'a> {
 impl<'a> Value<'a> {
     /// Reads the variable-width value at the start of `bytes`, and says how many bytes it takes.
     /// `None` if it is malformed or cut short.
-    #[inline]
+    #[inline(always)]
     pub fn parse_variable(bytes: &'a [u8]) -> Option<(Value<'a>, usize)> {
         let first = *bytes.first()?;
         if first == EXTERNAL {
