@@ -1,12 +1,8 @@
 //! What is done with each row: test it, then count it, add it up or print it.
-//!
-//! One condition on an integer, a date or a timestamp is tested first, by code compiled for its
-//! width. Where it is the only one, counts and integer sums are loops with no other decision in
-//! them. Everything else takes the general path, a row at a time.
 
 use std::io::Write;
 
-use heapam::{Field, Fixed, Schema, Tuple, Width};
+use heapam::Schema;
 
 use super::csv::Csv;
 use super::row::{Reader, Row};
@@ -55,6 +51,21 @@ impl<'a> Results<'a> {
         self.rows == self.limit
     }
 
+    /// How many more rows are wanted.
+    #[inline]
+    pub(super) fn room(&self) -> u64 {
+        self.limit - self.rows
+    }
+
+    /// Takes `rows` rows at once, whose values in the summed column come to `total`.
+    #[inline]
+    pub(super) fn add_integers(&mut self, rows: u64, total: i128) {
+        self.rows += rows;
+        if let Some(sum) = &mut self.sum {
+            sum.add_integers(total, rows > 0);
+        }
+    }
+
     pub(super) fn push_count(&mut self) {
         digits::push_integer(&mut self.text, self.rows as i64);
         self.text.push(b'\n');
@@ -80,45 +91,7 @@ pub(super) struct Consumer<'a, 'out> {
     pub(super) results: &'a mut Results<'out>,
 }
 
-/// A scan of a table, with its loop open to the code that is to go inside it.
-pub(super) trait Scan {
-    /// Calls `take` on each batch of rows, none larger than a page's, until it returns false.
-    fn for_each(&mut self, take: &mut impl Take) -> Result<(), Fault>;
-}
-
-pub(super) trait Take {
-    fn take<'r>(&mut self, rows: impl ExactSizeIterator<Item = Tuple<'r>>) -> Result<bool, Fault>;
-}
-
 impl Consumer<'_, '_> {
-    /// Takes a table's rows until they end or the limit is reached.
-    pub(super) fn consume(&mut self, scan: &mut impl Scan) -> Result<(), Fault> {
-        let Some((reader, low, high)) = &self.program.first_test else {
-            return self.consume_where(scan, Always);
-        };
-        match reader.ty.width() {
-            Width::Fixed(2) => self.consume_where(scan, Between::<2>::new(reader, *low, *high)?),
-            Width::Fixed(4) => self.consume_where(scan, Between::<4>::new(reader, *low, *high)?),
-            _ => self.consume_where(scan, Between::<8>::new(reader, *low, *high)?),
-        }
-    }
-
-    fn consume_where(&mut self, scan: &mut impl Scan, test: impl Test) -> Result<(), Fault> {
-        let program = self.program;
-        match &program.action {
-            _ if !program.tests.is_empty() => {}
-            Action::Count => return scan.for_each(&mut Loop(self, test, Count)),
-            Action::Sum(reader) if reader.ty == Type::Int4 => {
-                return scan.for_each(&mut Loop(self, test, Integer::<4>::new(reader)?));
-            }
-            Action::Sum(reader) if reader.ty == Type::Int8 => {
-                return scan.for_each(&mut Loop(self, test, Integer::<8>::new(reader)?));
-            }
-            Action::Sum(_) | Action::Print(_) => {}
-        }
-        scan.for_each(&mut Loop(self, test, General))
-    }
-
     /// Takes one row that passed the first test, and says whether more are wanted.
     #[inline(never)]
     pub(super) fn take_row<'r>(&mut self, row: impl Row<'r>) -> Result<bool, Fault> {
@@ -153,124 +126,5 @@ impl Consumer<'_, '_> {
             }
         }
         Ok(())
-    }
-}
-
-/// A signed column that is `N` bytes wide.
-struct Integer<const N: usize> {
-    field: Field,
-    missing: Option<i64>,
-}
-
-impl<const N: usize> Integer<N> {
-    fn new(reader: &Reader) -> Result<Self, Fault> {
-        let missing = reader.missing.as_deref().map(|bytes| reader.ty.rank(bytes)).transpose()?;
-        Ok(Self { field: reader.field.clone(), missing })
-    }
-
-    #[inline(always)]
-    fn get(&self, row: Tuple<'_>) -> Result<Option<i64>, Fault> {
-        Ok(match self.field.fixed::<N>(row)? {
-            Fixed::Bytes(bytes) => {
-                let mut wide = [0; 8];
-                wide[..N].copy_from_slice(&bytes);
-                Some(i64::from_le_bytes(wide) << (64 - 8 * N) >> (64 - 8 * N))
-            }
-            Fixed::Null => None,
-            Fixed::Missing => self.missing,
-        })
-    }
-}
-
-trait Test {
-    fn passes(&self, row: Tuple<'_>) -> Result<bool, Fault>;
-}
-
-struct Always;
-
-impl Test for Always {
-    #[inline(always)]
-    fn passes(&self, _: Tuple<'_>) -> Result<bool, Fault> {
-        Ok(true)
-    }
-}
-
-struct Between<const N: usize> {
-    column: Integer<N>,
-    low: i64,
-    /// How far above `low` a value may be.
-    span: u64,
-}
-
-impl<const N: usize> Between<N> {
-    fn new(reader: &Reader, low: i64, high: i64) -> Result<Self, Fault> {
-        Ok(Self { column: Integer::new(reader)?, low, span: high.abs_diff(low) })
-    }
-}
-
-impl<const N: usize> Test for Between<N> {
-    #[inline(always)]
-    fn passes(&self, row: Tuple<'_>) -> Result<bool, Fault> {
-        let within = |value: i64| value.wrapping_sub(self.low).cast_unsigned() <= self.span;
-        Ok(self.column.get(row)?.is_some_and(within))
-    }
-}
-
-/// What a tight loop adds up beside the number of rows.
-trait Total {
-    /// Whether there is a tight loop.
-    const TIGHT: bool = true;
-
-    #[inline(always)]
-    fn term(&self, _: Tuple<'_>) -> Result<Option<i64>, Fault> {
-        Ok(None)
-    }
-}
-
-struct Count;
-
-impl Total for Count {}
-
-impl<const N: usize> Total for Integer<N> {
-    #[inline(always)]
-    fn term(&self, row: Tuple<'_>) -> Result<Option<i64>, Fault> {
-        self.get(row)
-    }
-}
-
-struct General;
-
-impl Total for General {
-    const TIGHT: bool = false;
-}
-
-struct Loop<'c, 'a, 'out, T, S>(&'c mut Consumer<'a, 'out>, T, S);
-
-impl<T: Test, S: Total> Take for Loop<'_, '_, '_, T, S> {
-    #[inline(always)]
-    fn take<'r>(&mut self, rows: impl ExactSizeIterator<Item = Tuple<'r>>) -> Result<bool, Fault> {
-        let Self(consumer, test, total) = self;
-        let results = &mut *consumer.results;
-        if S::TIGHT && (rows.len() as u64) < results.limit - results.rows {
-            let (mut count, mut sum, mut any) = (0, 0, false);
-            for row in rows {
-                // No branch depends on the test, which may be a coin's toss.
-                let (passes, term) = (test.passes(row)?, total.term(row)?);
-                count += u64::from(passes);
-                sum += i128::from(term.unwrap_or(0) & -i64::from(passes));
-                any |= passes & term.is_some();
-            }
-            results.rows += count;
-            if let Some(running) = &mut results.sum {
-                running.add_integers(sum, any);
-            }
-            return Ok(true);
-        }
-        for row in rows {
-            if test.passes(row)? && !consumer.take_row(row)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }

@@ -24,7 +24,7 @@ impl Csv {
         Self { columns, ascending, reach }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push<'r>(
         &self,
         row: impl Row<'r>,
@@ -75,19 +75,28 @@ fn push_field(
     out: &mut Vec<u8>,
 ) -> Result<(), Fault> {
     if let Some(bytes) = unpacker.unpack(value, column.missing.as_deref())? {
-        let start = out.len();
-        column.ty.print(bytes, out)?;
-        // The text of other types is never empty, and has none of CSV's special characters.
-        let printed = match column.ty {
-            Type::Text | Type::PaddedText => Some(bytes),
-            Type::Name | Type::Char => Some(&out[start..]),
-            _ => None,
-        };
-        if printed.is_some_and(needs_quotes) {
-            quote(out, start);
+        // Where an arm names the type, the match inside `print` is compiled away. Only text can be
+        // empty or hold one of CSV's special characters.
+        match column.ty {
+            Type::Int4 => Type::Int4.print(bytes, out)?,
+            Type::Int8 => Type::Int8.print(bytes, out)?,
+            Type::Text | Type::PaddedText if !needs_quotes(bytes) => out.extend_from_slice(bytes),
+            ty @ (Type::Text | Type::PaddedText | Type::Name | Type::Char) => {
+                push_quoted_if_needed(ty, bytes, out)?;
+            }
+            ty => ty.print(bytes, out)?,
         }
     }
     out.push(b',');
+    Ok(())
+}
+
+fn push_quoted_if_needed(ty: Type, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
+    let start = out.len();
+    ty.print(bytes, out)?;
+    if needs_quotes(&out[start..]) {
+        quote(out, start);
+    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@
 mod condition;
 mod consumer;
 mod csv;
+mod loops;
 mod plan;
 mod row;
 mod run;

@@ -1,12 +1,12 @@
 //! Runs a plan: starts its scans, and feeds their rows to the consumer.
 
 use std::io::Write;
-use std::iter;
 
 use bufmgr::{ReadOnly, ReadStats};
 use heapam::{Direction, Heap, IndexScan, ScanOptions, SeqScan, TidBitmap, TidSource};
 
-use super::consumer::{Consumer, Results, Scan, Take};
+use super::consumer::{Consumer, Results};
+use super::loops::{Scan, Take};
 use super::plan::{IndexUse, Plan, Summary};
 use crate::Error;
 use crate::error::Fault;
@@ -59,8 +59,8 @@ impl Plan {
             let program = &part.program;
             // With conditions left to test, more rows are read than the limit says.
             let hinted = match self.limit {
-                Some(limit) if program.first_test.is_none() && program.tests.is_empty() => {
-                    options.clone().limit_hint(limit - results.rows)
+                Some(_) if program.first_test.is_none() && program.tests.is_empty() => {
+                    options.clone().limit_hint(results.room())
                 }
                 _ => options.clone(),
             };
@@ -161,12 +161,10 @@ impl Progress<'_> {
 struct Pages<'a, 'p>(&'a mut SeqScan<ReadOnly>, &'a mut Progress<'p>);
 
 impl Scan for Pages<'_, '_> {
-    // Each instance is a function of its own, so that its loop has the registers to itself.
-    #[inline(never)]
     fn for_each(&mut self, take: &mut impl Take) -> Result<(), Fault> {
         let Self(scan, progress) = self;
         while let Some(rows) = scan.next_batch()?
-            && take.take(rows)?
+            && take.page(rows)?
         {
             progress.step();
         }
@@ -185,7 +183,7 @@ impl<S: TidSource> Scan for Fetches<'_, '_, S> {
     fn for_each(&mut self, take: &mut impl Take) -> Result<(), Fault> {
         let Self(scan, direction, progress) = self;
         while let Some(row) = scan.next_row(*direction)?
-            && take.take(iter::once(row))?
+            && take.row(row)?
         {
             progress.step();
         }

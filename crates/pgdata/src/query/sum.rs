@@ -35,7 +35,7 @@ impl Sum {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         self.any = true;
         match self.ty {

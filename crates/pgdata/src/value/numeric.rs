@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use super::digits::{eight, push_padded};
+use super::digits::{four, push_small};
 use crate::format::{Malformed, bytes_at};
 
 const BASE: i64 = 10_000;
@@ -86,9 +86,9 @@ impl<'a> Numeric<'a> {
             Class::Negative => out.push(b'-'),
             Class::Zero | Class::Positive => {}
         }
-        let push_digit = |out: &mut Vec<u8>, power| out.extend(&eight(self.digit(power))[4..]);
+        let push_digit = |out: &mut Vec<u8>, power| out.extend_from_slice(&four(self.digit(power)));
         let first = if self.class == Class::Zero { 0 } else { self.weight.max(0) };
-        push_padded(out, self.digit(first), 1);
+        push_small(out, self.digit(first));
         (0..first).rev().for_each(|power| push_digit(out, power));
         if self.scale > 0 {
             out.push(b'.');

@@ -3,7 +3,7 @@
 //! A date counts days, and a timestamp microseconds, from 2000-01-01 in the Gregorian calendar.
 //! The least and the greatest integer are the two infinities. The year before 1 is 1 BC.
 
-use super::digits::{eight, push_padded};
+use super::digits::{eight, four, push_small, two};
 
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
@@ -19,17 +19,18 @@ pub(super) enum Zone {
 }
 
 /// The year (0 is 1 BC), month and day.
+#[inline(always)]
 fn civil(days: i64) -> (i64, u32, u32) {
-    let days = days - MARCH_2000;
-    let (era, day) = (days.div_euclid(ERA_DAYS), days.rem_euclid(ERA_DAYS) as u32);
-    let century = (4 * day + 3) / ERA_DAYS as u32;
-    let day = day - century * 36_524;
-    let year = (4 * day + 3) / 1461;
-    let day = day - year * 1461 / 4;
-    let month = (5 * day + 2) / 153;
-    let day = day - (153 * month + 2) / 5 + 1;
-    let year = 2000 + era * 400 + i64::from(century * 100 + year);
-    if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
+    // Counting from before any day that can be stored or written keeps the divisions unsigned.
+    const ERAS_BEFORE: i64 = 30_000;
+    let quarter_days = 4 * (days - MARCH_2000 + ERAS_BEFORE * ERA_DAYS).cast_unsigned() + 3;
+    let century = (quarter_days / ERA_DAYS as u64).cast_signed();
+    let quarter_days = (quarter_days % ERA_DAYS as u64) as u32 | 3;
+    let (year, day) = (quarter_days / 1461, quarter_days % 1461 / 4);
+    let (month, day) = ((5 * day + 2) / 153, (5 * day + 2) % 153 / 5 + 1);
+    let next_year = u32::from(month >= 10);
+    let year = 2000 - 400 * ERAS_BEFORE + 100 * century + i64::from(year + next_year);
+    (year, month + 3 - 12 * next_year, day)
 }
 
 /// The inverse of [`civil`], for dates that exist.
@@ -42,11 +43,14 @@ fn days(year: i64, month: u32, day: u32) -> Option<i64> {
 }
 
 /// Appends the day, then whatever `time` appends, then the era if it is BC.
-#[inline]
+#[inline(always)]
 fn push_day(out: &mut Vec<u8>, days: i64, time: impl FnOnce(&mut Vec<u8>)) {
     let (year, month, day) = civil(days);
-    push_padded(out, if year > 0 { year } else { 1 - year } as u32, 4);
-    let [.., m1, m2, d1, d2] = eight(month * 100 + day);
+    match if year > 0 { year } else { 1 - year } as u32 {
+        short @ ..10_000 => out.extend_from_slice(&four(short)),
+        long => push_small(out, long),
+    }
+    let ([m1, m2], [d1, d2]) = (two(month), two(day));
     out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
     time(out);
     if year <= 0 {
@@ -69,13 +73,14 @@ pub(super) fn push_timestamp(out: &mut Vec<u8>, micros: i64, zone: Zone) {
         _ => push_day(out, micros.div_euclid(DAY), |out| {
             let micros = micros.rem_euclid(DAY);
             let (seconds, fraction) = ((micros / SECOND) as u32, (micros % SECOND) as u32);
-            let clock = seconds / 3600 * 10_000 + seconds / 60 % 60 * 100 + seconds % 60;
-            let [_, _, h1, h2, m1, m2, s1, s2] = eight(clock);
+            let ([h1, h2], [m1, m2]) = (two(seconds / 3600), two(seconds / 60 % 60));
+            let [s1, s2] = two(seconds % 60);
             out.extend_from_slice(&[b' ', h1, h2, b':', m1, m2, b':', s1, s2]);
             if fraction != 0 {
                 let mut text = eight(fraction * 10);
                 text[0] = b'.';
-                let zeros = text.iter().rev().take_while(|&&digit| digit == b'0').count();
+                let digits = u64::from_le_bytes(text) ^ u64::from_le_bytes([b'0'; 8]);
+                let zeros = digits.leading_zeros() as usize / 8;
                 out.extend_from_slice(&text);
                 out.truncate(out.len() - zeros);
             }
