@@ -278,6 +278,17 @@ fn a_batch_costs_one_system_call_and_no_allocation() {
 }
 
 #[test]
+fn a_low_memlock_limit_gives_a_smaller_ring() {
+    let depth_within = |most| {
+        let refusal = || Err(io::Error::from_raw_os_error(libc::ENOMEM));
+        let ring =
+            setup::largest(|depth| if depth > most { refusal() } else { setup::ring(depth) });
+        ring.map(|ring| Uring::new(ring, Linux).info().max_depth).ok()
+    };
+    assert_eq!([1000, 64, 63].map(depth_within), [Some(256), Some(64), None]);
+}
+
+#[test]
 fn refusals_at_set_up_name_their_cause() {
     for (errno, word) in
         [(libc::EPERM, "policy"), (libc::ENOSYS, "sandbox"), (libc::ENOMEM, "memlock")]

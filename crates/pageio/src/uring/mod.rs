@@ -81,7 +81,7 @@ pub(crate) struct Uring<K: Kernel = Linux> {
 
 impl Uring {
     pub(crate) fn start() -> Result<Self, Error> {
-        Ok(Self::new(setup::largest_ring()?, Linux))
+        Ok(Self::new(setup::largest(setup::ring)?, Linux))
     }
 }
 

@@ -9,8 +9,8 @@ const DEPTHS: [u32; 4] = [4096, 1024, 256, 64];
 /// The most entries that one system call submits.
 const MAX_BATCH: u32 = 512;
 
-/// The deepest ring that the host allows.
-pub(super) fn largest_ring() -> Result<IoUring, Error> {
+/// The deepest ring that `ring` has the memory for.
+pub(crate) fn largest(ring: impl Fn(u32) -> io::Result<IoUring>) -> Result<IoUring, Error> {
     let mut result = ring(DEPTHS[0]);
     for depth in &DEPTHS[1..] {
         if result.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::OutOfMemory) {

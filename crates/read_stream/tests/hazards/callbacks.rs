@@ -164,15 +164,19 @@ fn a_waker_pins_pages_itself() {
     let table = Table::new(100);
     for_every_engine(16, |builder| {
         let pool = builder().build().unwrap();
-        let (file, next, first) = (table.open(&pool), AtomicU64::new(0), table.stamp(0));
-        let wrong = Arc::new(AtomicBool::new(false));
-        let (own_file, went_wrong) = (file.clone(), wrong.clone());
+        let (file, next) = (table.open(&pool), AtomicU64::new(0));
+        let (own_file, nested, (report, reports)) =
+            (file.clone(), AtomicU64::new(0), mpsc::channel());
         poll_with(&table, &file, move || {
-            let block = next.fetch_add(37, SeqCst) % 100;
-            let page = own_file.pool().pin(own_file.page(block));
-            went_wrong.fetch_or(!page.is_ok_and(|page| stamp_of(&page) == first + block), SeqCst);
+            // A pin that waits can call this waker again, and each such call holds a frame.
+            if nested.fetch_add(1, SeqCst) < 4 {
+                let block = next.fetch_add(37, SeqCst) % 100;
+                let page = own_file.pool().pin(own_file.page(block));
+                let _ = report.send((block, page.map(|page| page.to_vec())));
+            }
+            nested.fetch_sub(1, SeqCst);
         });
-        assert!(!wrong.load(SeqCst));
+        reports.iter().for_each(|(block, bytes)| table.check(&bytes.unwrap(), block));
     });
 }
 

@@ -86,6 +86,14 @@ fn io_uring_is_missing_as_under_gvisor() {
 }
 
 #[test]
+fn no_ring_fits_in_lockable_memory() {
+    in_child(|| {
+        refuse(libc::SYS_io_uring_setup, libc::ENOMEM);
+        falls_back("memlock");
+    });
+}
+
+#[test]
 fn a_ring_may_be_made_but_not_entered() {
     in_child(|| {
         refuse(libc::SYS_io_uring_enter, libc::EPERM);
