@@ -98,7 +98,7 @@ impl Source for Downlinks {
     type Payload = u32;
     type Error = bufmgr::Error;
 
-    fn next(&mut self, _: Urgency) -> Result<Next<ReadOnly, u32>, bufmgr::Error> {
+    fn next(&mut self, _: Urgency) -> Result<Next<u32>, bufmgr::Error> {
         if (self.next.hops - self.walk).abs() > GROWTH * (self.walk - self.origin).abs() {
             return Ok(Next::NotYet);
         }

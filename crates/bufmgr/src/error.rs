@@ -35,7 +35,7 @@ pub enum Error {
     #[error("{} was replaced by another file while it was open", path.display())]
     Replaced { path: Arc<Path> },
     /// The file was closed or dropped, or the page id comes from another pool.
-    #[error("the file is closed, or belongs to another pool")]
+    #[error("the file was closed or dropped, or belongs to another pool")]
     Closed,
     /// The file has no such block.
     #[error("block {block} is past the end of {}, which has {pages} pages", path.display())]

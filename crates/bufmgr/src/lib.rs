@@ -23,6 +23,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// First, so that the documentation of `Pool` opens with its everyday methods.
+mod pool;
+
 pub mod ahead;
 mod builder;
 mod client;
@@ -32,7 +35,6 @@ mod file;
 mod frames;
 mod io;
 mod page;
-mod pool;
 mod stats;
 mod sync;
 mod write;

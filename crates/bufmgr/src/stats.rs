@@ -12,7 +12,8 @@ use crate::sync::{Relaxed, advice::AtomicU64};
 pub struct ReadStats {
     /// Pages pinned or delivered.
     pub pages: u64,
-    /// Those of them that had been used before, since they were last read.
+    /// Those of them that cost no read. A page's first use after a read is not a hit, even if
+    /// read-ahead had it ready.
     pub hits: u64,
     /// Read requests issued.
     pub reads: u64,

@@ -159,7 +159,7 @@ impl Evidence<'_> {
             ),
             (Limit::Depth, Stop::Ramp) => (
                 format!("Scans were too short for look-ahead to grow, leaving {depth}."),
-                "Tell the stream how many pages will be wanted (`expect`), or fetch them as a batch.",
+                "Tell the stream how many pages will be wanted (`expect_pages`), or fetch them as a batch.",
             ),
             (Limit::Depth, _) => (
                 format!("The stream judged {depth} to be enough, yet pages came late."),

@@ -27,10 +27,15 @@ enum Status<E> {
     Failed(E),
 }
 
-pub(crate) struct Feed<S: Source> {
-    pub(crate) entries: Entries<S>,
+pub(crate) struct Feed<
+    S: Source,
+    A = <S as Source>::Access,
+    T = <S as Source>::Payload,
+    E = <S as Source>::Error,
+> {
+    pub(crate) entries: VecDeque<Entry<A, T>>,
     pub(crate) source: S,
-    status: Status<S::Error>,
+    status: Status<E>,
 }
 
 impl<S: Source> Feed<S> {

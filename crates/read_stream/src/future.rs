@@ -1,16 +1,24 @@
 //! Waiting for a page in a task.
 
 use std::{
+    fmt,
     pin::Pin,
     task::{Context, Poll, ready},
 };
+
+use bufmgr::Access;
 
 use crate::{ReadStream, Source, stream::Delivery};
 
 /// The future of [`ReadStream::next_page_async`].
 #[must_use = "futures do nothing unless they are awaited"]
-#[derive(Debug)]
-pub struct NextPage<'s, S: Source>(pub(crate) Option<&'s mut ReadStream<S>>);
+pub struct NextPage<
+    's,
+    S: Source,
+    A: Access = <S as Source>::Access,
+    T = <S as Source>::Payload,
+    E = <S as Source>::Error,
+>(pub(crate) Option<&'s mut ReadStream<S, A, T, E>>);
 
 impl<'s, S: Source> Future for NextPage<'s, S> {
     type Output = Delivery<'s, S>;
@@ -25,11 +33,17 @@ impl<'s, S: Source> Future for NextPage<'s, S> {
 }
 
 /// A future that is given up must not keep a frame pinned.
-impl<S: Source> Drop for NextPage<'_, S> {
+impl<S: Source, A: Access, T, E> Drop for NextPage<'_, S, A, T, E> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(stream) = &mut self.0 {
             stream.stop_waiting();
         }
+    }
+}
+
+impl<S: Source> fmt::Debug for NextPage<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NextPage").field(&self.0).finish()
     }
 }

@@ -355,7 +355,7 @@ impl<A: Access> Issuer<A> {
         end: usize,
     ) {
         while self.issued < end {
-            if !pool.expect(entries[self.issued].page) {
+            if !pool.keep_if_cached(entries[self.issued].page) {
                 return self.keep_vigil();
             }
             self.pass(&mut entries[self.issued]);

@@ -8,6 +8,7 @@ use bufmgr::{Access, PageId, ReadOnly};
 ///
 /// For a plain iterator there is [`Pages`], and for pages found along the way [`Queue`]. A source
 /// may block, and may pin pages of the same pool: it is never called with reads half submitted.
+/// In a task, though, it blocks the executor: await what it needs outside, and feed a `Queue`.
 pub trait Source {
     /// Whether its pages are read-only or writable.
     type Access: Access;
@@ -21,7 +22,7 @@ pub trait Source {
     /// # Errors
     /// An error is delivered in its turn, after the pages before it. The source is asked again
     /// only if the consumer carries on past it.
-    fn next(&mut self, urgency: Urgency) -> Result<Next<Self::Access, Self::Payload>, Self::Error>;
+    fn next(&mut self, urgency: Urgency) -> Result<Next<Self::Payload, Self::Access>, Self::Error>;
 }
 
 /// Why a [`Source`] is being asked.
@@ -35,7 +36,7 @@ pub enum Urgency {
 
 /// A [`Source`]'s answer.
 #[derive(Debug)]
-pub enum Next<A, T> {
+pub enum Next<T, A = ReadOnly> {
     /// A page, and what to deliver with it.
     Page(PageId<A>, T),
     /// Nothing now; ask again later.
@@ -61,7 +62,7 @@ impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> Source for Pages<I> {
     type Error = bufmgr::Error;
 
     #[inline]
-    fn next(&mut self, _: Urgency) -> bufmgr::Result<Next<A, T>> {
+    fn next(&mut self, _: Urgency) -> bufmgr::Result<Next<T, A>> {
         Ok(self.0.next().map_or(Next::Finished, |(page, payload)| Next::Page(page, payload)))
     }
 }
@@ -100,7 +101,7 @@ impl<T, A: Access> Source for Queue<T, A> {
     type Error = bufmgr::Error;
 
     #[inline]
-    fn next(&mut self, _: Urgency) -> bufmgr::Result<Next<A, T>> {
+    fn next(&mut self, _: Urgency) -> bufmgr::Result<Next<T, A>> {
         Ok(self.0.pop_front().map_or(Next::NotYet, |(page, payload)| Next::Page(page, payload)))
     }
 }

@@ -37,14 +37,22 @@ pub(crate) type Delivery<'s, S> = Result<
 ///
 /// It pins only the page that it has delivered last. Dropping it never waits: reads in flight
 /// belong to the pool. It is `Send` if its source is.
-pub struct ReadStream<S: Source> {
-    cursor: Cursor<S::Access>,
-    feed: Feed<S>,
+///
+/// Write its type as `ReadStream<S>`. The other parameters only repeat the source's types: without
+/// them, rustc cannot prove a task `Send` whose stream is over `keys.iter().map(..)`.
+pub struct ReadStream<
+    S: Source,
+    A: Access = <S as Source>::Access,
+    T = <S as Source>::Payload,
+    E = <S as Source>::Error,
+> {
+    cursor: Cursor<A>,
+    feed: Feed<S, A, T, E>,
     ramp: Ramp,
     calm: bool,
     pace: Pace,
     options: Options,
-    issuer: Issuer<S::Access>,
+    issuer: Issuer<A>,
 }
 
 impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> ReadStream<Pages<I>> {
@@ -57,20 +65,37 @@ impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> ReadStream<Pages<I>> {
     /// with no ramp-up.
     pub fn batch(pool: &Pool, pages: impl IntoIterator<IntoIter = I>) -> Self {
         let mut stream = Self::new(pool, pages);
-        stream.expect(u64::MAX);
+        stream.expect_pages(u64::MAX);
         stream
     }
 }
 
 impl<T, A: Access> ReadStream<Queue<T, A>> {
     /// Adds a page to those that are wanted. Its read starts with the next call for a page.
+    ///
+    /// A delivered page borrows the stream, and `while let` keeps that borrow for its whole body.
+    /// So loop with `let ... else`, and drop the page, or make it
+    /// [owned](LentPage::into_owned), before pushing.
     pub fn push(&mut self, page: PageId<A>, payload: T) {
         self.feed.source.push(page, payload);
+    }
+
+    /// Forgets every page that was pushed and not delivered, to start a new search. It is
+    /// [`Queue::clear`] and [`reset`](Self::reset).
+    pub fn clear(&mut self) {
+        self.feed.source.clear();
+        self.reset();
+    }
+}
+
+impl<T, A: Access> Extend<(PageId<A>, T)> for ReadStream<Queue<T, A>> {
+    fn extend<I: IntoIterator<Item = (PageId<A>, T)>>(&mut self, pages: I) {
+        pages.into_iter().for_each(|(page, payload)| self.push(page, payload));
     }
 }
 
 impl<S: Source> ReadStream<S> {
-    /// A stream over any source.
+    /// A stream over any source: a [`Queue`], your own, or an iterator in [`Pages::new`].
     pub fn with_options(pool: &Pool, source: S, options: Options) -> Self {
         Self {
             cursor: Cursor::new(pool),
@@ -204,13 +229,16 @@ impl<S: Source> ReadStream<S> {
 
     /// Says that `pages` more will be wanted. The stream reads that far with no ramp-up, and no
     /// further until they have been used.
-    pub fn expect(&mut self, pages: u64) {
+    pub fn expect_pages(&mut self, pages: u64) {
         self.ramp.expect(pages);
         self.issuer.expect(usize::try_from(pages).unwrap_or(usize::MAX));
     }
 
     /// Forgets the pages that it has taken from the source, and the hint, to start a new scan. It
     /// never waits, and keeps what it has learnt of the device, the consumer and the length of scans.
+    ///
+    /// The source is left as it is: reposition it with [`source_mut`](Self::source_mut), or for a
+    /// [`Queue`] call [`clear`](Self::clear) instead.
     pub fn reset(&mut self) {
         self.stop_waiting();
         self.cursor.release();
@@ -250,15 +278,6 @@ impl<S: Source> ReadStream<S> {
     #[inline(always)]
     fn prefetches(&self) -> bool {
         self.options.cpu_prefetch == CpuPrefetch::On
-    }
-
-    #[inline(always)]
-    pub(crate) fn stop_waiting(&mut self) {
-        if self.cursor.is_waiting()
-            && let Some(entry) = self.feed.entries.front()
-        {
-            self.cursor.end_wait(entry.page);
-        }
     }
 
     #[inline(always)]
@@ -372,6 +391,17 @@ impl<S: Source> ReadStream<S> {
         self.issuer.note_delivered(&mut self.cursor, &entry);
         self.ramp.note_use();
         entry.payload
+    }
+}
+
+impl<S: Source, A: Access, T, E> ReadStream<S, A, T, E> {
+    #[inline(always)]
+    pub(crate) fn stop_waiting(&mut self) {
+        if self.cursor.is_waiting()
+            && let Some(entry) = self.feed.entries.front()
+        {
+            self.cursor.end_wait(entry.page);
+        }
     }
 }
 

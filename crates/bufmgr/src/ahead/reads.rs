@@ -20,6 +20,7 @@ pub enum Residency {
     Cached,
 }
 
+/// For writing a read-ahead policy; see [`ahead`](crate::ahead).
 impl Pool {
     /// Whether the pool has a page. It takes no lock, and does not count as a use.
     #[inline]
@@ -33,11 +34,11 @@ impl Pool {
 
     /// Says whether a page is in the pool, and if so asks eviction to pass over it once.
     #[inline]
-    pub fn expect<A: Access>(&self, page: PageId<A>) -> bool {
+    pub fn keep_if_cached<A: Access>(&self, page: PageId<A>) -> bool {
         let frames = &self.core.frames;
         let Some(frame) = frames.hint(page.key) else { return false };
-        let expect = |state| (state & (MAPPED | HOT | AHEAD) == MAPPED).then_some(state | AHEAD);
-        let _ = frames.get(frame).update(expect);
+        let keep = |state| (state & (MAPPED | HOT | AHEAD) == MAPPED).then_some(state | AHEAD);
+        let _ = frames.get(frame).update(keep);
         true
     }
 }

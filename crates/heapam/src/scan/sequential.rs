@@ -47,7 +47,7 @@ impl<A: Access> Source for Blocks<A> {
     type Error = bufmgr::Error;
 
     #[inline]
-    fn next(&mut self, _: Urgency) -> Result<Next<A, ()>, bufmgr::Error> {
+    fn next(&mut self, _: Urgency) -> Result<Next<(), A>, bufmgr::Error> {
         Ok(Iterator::next(self).map_or(Next::Finished, |page| Next::Page(page, ())))
     }
 }

@@ -289,7 +289,7 @@ impl<A: Access, S: TidSource> Source for Window<A, S> {
     type Error = bufmgr::Error;
 
     #[inline]
-    fn next(&mut self, _: Urgency) -> Result<Next<A, i64>, bufmgr::Error> {
+    fn next(&mut self, _: Urgency) -> Result<Next<i64, A>, bufmgr::Error> {
         let direction = self.plan.direction;
         loop {
             let ahead = &self.sides[direction as usize].batches;

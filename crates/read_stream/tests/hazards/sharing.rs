@@ -66,7 +66,7 @@ fn one_streams_reset_leaves_anothers_completions_alone() {
         let again = (0..120).cycle().step_by(7).map(|block| (file.page(block), block));
         let mut restless = ReadStream::new(pool, again);
         for block in (0..120).step_by(2) {
-            restless.expect(3);
+            restless.expect_pages(3);
             table.take(&mut restless);
             restless.reset();
             assert_eq!(table.take(&mut steady), block);

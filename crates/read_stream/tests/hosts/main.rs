@@ -259,7 +259,7 @@ fn absurd_sizes_are_refused_and_absurd_depths_held_to_what_is_possible() {
             let source = Pages::new(wanted(&file, blocks));
             let mut stream =
                 ReadStream::with_options(pool, source, Options::default().depth(depth));
-            stream.expect(u64::MAX);
+            stream.expect_pages(u64::MAX);
             (0..3).for_each(|_| assert!(matches!(stream.next_page(), Err(Error::PastEnd { .. }))));
             (0..100).for_each(|block| assert_eq!(table.take(&mut stream), block));
         }

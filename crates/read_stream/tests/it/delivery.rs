@@ -101,7 +101,7 @@ impl Source for Walk {
     type Payload = u64;
     type Error = WalkError;
 
-    fn next(&mut self, urgency: Urgency) -> Result<Next<ReadOnly, u64>, WalkError> {
+    fn next(&mut self, urgency: Urgency) -> Result<Next<u64>, WalkError> {
         if self.next == 60 {
             return Ok(Next::Finished);
         }
@@ -196,4 +196,16 @@ fn upcoming_pages_can_be_previewed() {
     rig.consume(&mut stream, 10, Duration::ZERO);
     let (preview, &block) = stream.upcoming(3).unwrap();
     assert_eq!((block, preview.peek_u32(8), preview.peek_u32(PAGE + 9)), (13, 13, 13));
+}
+
+#[test]
+fn a_cleared_queue_delivers_nothing_of_the_search_before() {
+    let rig = Rig::new(Device::NVME, 256);
+    let file = rig.stamped(0, 1000);
+    let mut stream = ReadStream::with_options(&rig.pool, Queue::new(), Options::default());
+    stream.extend((0..1000).map(|block| (file.page(block), block)));
+    assert_eq!(stream.next_page().unwrap().unwrap().1, 0);
+    stream.clear();
+    stream.extend([7, 3].map(|block| (file.page(block), block)));
+    assert_eq!(drain(&mut stream), [7, 3]);
 }

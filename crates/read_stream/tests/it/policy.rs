@@ -147,7 +147,7 @@ fn a_batch_or_a_hint_takes_one_round_trip() {
     assert!(rig.consume(&mut batch, usize::MAX, NO_WORK) < 2 * Device::REMOTE.latency);
 
     let mut hinted = stream(&file, scattered().skip(40).take(1000));
-    hinted.expect(30);
+    hinted.expect_pages(30);
     assert!(rig.consume(&mut hinted, 30, NO_WORK) < 2 * Device::REMOTE.latency);
     assert_eq!(hinted.stats().pages_read, 30);
 }

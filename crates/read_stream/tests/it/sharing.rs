@@ -73,7 +73,10 @@ fn a_stream_shrinks_to_the_frames_that_pins_leave() {
 }
 
 async fn scan(file: File, index: u64) {
-    let mut stream = stream(&file, blocks(index));
+    // A closure that takes a reference is the kind that rustc has trouble proving `Send`.
+    let list: Vec<u64> = blocks(index).collect();
+    let pages = list.iter().map(|&block| (file.page(block), block));
+    let mut stream = read_stream::ReadStream::new(file.pool(), pages);
     for expected in blocks(index) {
         let (page, block) = stream.next_page_async().await.unwrap().unwrap();
         // A page can be held across an await, in a task that moves between threads.

@@ -48,7 +48,7 @@ impl<A: Access> Source for Script<A> {
     type Payload = Ticket<A>;
     type Error = Failure;
 
-    fn next(&mut self, urgency: Urgency) -> Result<Next<A, Ticket<A>>, Failure> {
+    fn next(&mut self, urgency: Urgency) -> Result<Next<Ticket<A>, A>, Failure> {
         match (self.rng.u8(..40), self.list.back()) {
             (0, _) if urgency == Urgency::Ahead => return Ok(Next::NotYet),
             (1, Some(Some(last))) => drop(self.pool.pin(last.id)),
@@ -235,7 +235,7 @@ impl<A: Access> Side<A> {
         let script = Script { list: expected.clone(), rng: rng.fork(), pool: pool.clone() };
         let mut stream = ReadStream::with_options(pool, script, options);
         if rng.u8(..4) == 0 {
-            stream.expect([rng.u64(..50), u64::MAX][rng.usize(..2)]);
+            stream.expect_pages([rng.u64(..50), u64::MAX][rng.usize(..2)]);
         }
         self.scans.push(Scan { stream, order, expected, unattributed: 0 });
     }
