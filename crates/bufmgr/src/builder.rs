@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 use pageio::{Engine, EngineKind};
 
 use crate::{
-    Error, MAX_PAGE_SIZE, MIN_PAGE_SIZE, Pool, Result,
+    Error, MAX_PAGE_SIZE, MIN_PAGE_SIZE, Pool, Result, cgroup,
     file::{Descriptors, Files, random},
     frames::Frames,
     pool::Core,
@@ -14,6 +14,8 @@ use crate::{
     write::Writer,
 };
 
+/// No container is smaller, so a smaller pool is spared the look-up.
+const SMALLEST_MEMORY_LIMIT: usize = 4 << 20;
 const MAX_FRAMES: usize = 1 << 30;
 /// Longer than any process runs, and short enough to add to a time.
 const MAX_PIN_TIMEOUT: Duration = Duration::from_secs(1 << 32);
@@ -85,6 +87,10 @@ impl PoolBuilder {
         let len = memory / page_size;
         if !(1..=MAX_FRAMES).contains(&len) {
             return Err(Error::PoolSize { bytes: memory, page_size });
+        }
+        let limit = (memory >= SMALLEST_MEMORY_LIMIT).then(cgroup::memory_limit).flatten();
+        if let Some(limit) = limit.filter(|&limit| memory as u64 >= limit) {
+            return Err(Error::MemoryLimit { bytes: memory, limit });
         }
         let (frames, writer) = (Frames::new(len, page_size)?, Writer::new(len, page_size)?);
         let engine = engine.map_or_else(|| kind.start().map_err(Error::Engine), Ok)?;

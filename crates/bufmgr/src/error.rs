@@ -19,6 +19,11 @@ pub enum Error {
     /// The system refused the pool's memory.
     #[error("cannot reserve {bytes} bytes of memory for the pool: {cause}")]
     Memory { bytes: usize, cause: pageio::Error },
+    /// Filling the pool would get the process killed.
+    #[error(
+        "a pool of {bytes} bytes does not fit under this container's memory limit of {limit} bytes"
+    )]
+    MemoryLimit { bytes: usize, limit: u64 },
     /// The I/O engine did not start.
     #[error(transparent)]
     Engine(pageio::Error),

@@ -28,6 +28,7 @@ mod pool;
 
 pub mod ahead;
 mod builder;
+mod cgroup;
 mod client;
 mod cpu;
 mod error;

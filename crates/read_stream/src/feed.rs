@@ -18,8 +18,6 @@ pub(crate) struct Entry<A, T> {
     pub(crate) leads: bool,
 }
 
-pub(crate) type Entries<S> = VecDeque<Entry<<S as Source>::Access, <S as Source>::Payload>>;
-
 enum Status<E> {
     Open,
     Finished,

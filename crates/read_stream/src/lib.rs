@@ -29,6 +29,7 @@ mod device;
 mod feed;
 mod future;
 mod issue;
+mod limits;
 mod options;
 mod pace;
 mod plan;

@@ -343,7 +343,7 @@ impl<S: Source> ReadStream<S> {
         self.wake();
         self.issuer.absorb_finished_reads(&mut self.cursor);
         if self.options.order == Order::Completion {
-            self.issuer.promote_ready::<S>(self.cursor.pool(), &mut self.feed.entries);
+            self.issuer.promote_ready(self.cursor.pool(), &mut self.feed.entries);
         }
         self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, waiter)
     }

@@ -202,3 +202,14 @@ fn look_ahead_into_the_source_is_bounded() {
         assert!(pulled.get() - used <= (8 * (used - 1)).min(1 << 16));
     }
 }
+
+#[test]
+fn one_miss_does_not_keep_a_stream_looking_far_ahead() {
+    let rig = Rig::new(Device::NVME, 64);
+    let file = rig.sparse();
+    let pulled = std::cell::Cell::new(0);
+    let same_page = std::iter::repeat((file.page(0), ())).inspect(|_| pulled.update(|it| it + 1));
+    let mut stream = ReadStream::new(&rig.pool, same_page);
+    rig.consume(&mut stream, 5000, NO_WORK);
+    assert!(pulled.get() <= 5000 + 16, "{}", pulled.get());
+}

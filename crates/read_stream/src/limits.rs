@@ -1,0 +1,161 @@
+//! Whether a missing page is read now, and with how many of its neighbours.
+//!
+//! 1. The page that the consumer needs is read whatever the limits say.
+//! 2. A read that does not fit whole waits for room, rather than go out in splinters.
+//! 3. Pages that came along with a neighbour may take half of the room at most, so that distant
+//!    ones cannot starve the near ones.
+
+use bufmgr::{Pool, ahead::Reuse};
+
+use crate::{Depth, device::Device, ramp::Ramp, trace::Stop, window::Window};
+
+/// The most page ids that a stream holds.
+pub(crate) const MOST_PLANNED: usize = 1 << 16;
+const LONGEST_REACH: usize = MOST_PLANNED * 3 / 4;
+/// After losing pages to eviction, the stream wins back one page of room for each this many used.
+const USES_PER_PAGE_REGAINED: usize = 8;
+
+/// What a stream has out.
+#[derive(Clone, Copy)]
+pub(crate) struct Load {
+    pub(crate) in_flight: usize,
+    /// Reads that the consumer has not reached.
+    pub(crate) leading: usize,
+    /// Pages read and not delivered.
+    pub(crate) ahead: usize,
+    /// Those of them that came along with a neighbour.
+    pub(crate) far: usize,
+}
+
+/// The most pages that may be ahead, and who says so.
+#[derive(Clone, Copy)]
+pub(crate) struct Room(usize, Stop);
+
+/// What a stream has learnt of its consumer, its device and its pool.
+pub(crate) struct Limits {
+    pub(crate) window: Window,
+    pub(crate) device: Device,
+    depth: Depth,
+    engine_limit: usize,
+    longest_read: usize,
+    reach: usize,
+    /// The last read was short for want of planned neighbours.
+    wants_reach: bool,
+    /// Room for pages ahead, times `USES_PER_PAGE_REGAINED`, as learnt from evictions.
+    room: usize,
+    /// What this scan has read.
+    reads: u64,
+    pages: u64,
+}
+
+impl Limits {
+    pub(crate) fn new(pool: &Pool, depth: Depth) -> Self {
+        let longest_read = pool.longest_read();
+        Self {
+            window: Window::new(),
+            device: Device::new(longest_read),
+            depth,
+            engine_limit: pool.engine().max_depth,
+            longest_read,
+            reach: 2 * longest_read,
+            wants_reach: false,
+            room: usize::MAX,
+            reads: 0,
+            pages: 0,
+        }
+    }
+
+    pub(crate) fn restart(&mut self) {
+        self.window.restart();
+        (self.reads, self.pages) = (0, 0);
+    }
+
+    /// How many entries planning stays beyond issuing.
+    pub(crate) fn reach(&self) -> usize {
+        self.reach
+    }
+
+    pub(crate) fn most_entries(&self, ramp: &Ramp) -> usize {
+        if self.depth == Depth::Auto { ramp.entries().min(MOST_PLANNED) } else { MOST_PLANNED }
+    }
+
+    /// `share` is the pool's limit.
+    pub(crate) fn room(&self, ramp: &Ramp, share: usize) -> Room {
+        let pool = share.min(self.room / USES_PER_PAGE_REGAINED);
+        match ramp.pages() {
+            earned if self.depth == Depth::Auto && earned < pool => Room(earned, Stop::Ramp),
+            _ => Room(pool, Stop::Pins),
+        }
+    }
+
+    /// The most reads that may lead, and that may be in flight.
+    pub(crate) fn window_and_cap(&self) -> (usize, usize) {
+        match self.depth {
+            Depth::Auto => (self.window.reads(), self.device.cap().min(self.engine_limit)),
+            Depth::Fixed(depth) => (MOST_PLANNED, depth.clamp(1, self.engine_limit)),
+        }
+    }
+
+    /// A consumer that is not waiting can afford to let a system call's worth of room gather.
+    pub(crate) fn allow_a_batch(&self, load: Load) -> bool {
+        let (window, cap) = self.window_and_cap();
+        let room = window.saturating_sub(load.leading).min(cap.saturating_sub(load.in_flight));
+        room > if self.depth == Depth::Auto { window.min(cap) / 4 } else { 0 }
+    }
+
+    /// What forbids one more read ahead, whatever its length.
+    pub(crate) fn check_depth(&self, load: Load) -> Result<(), Stop> {
+        let (window, cap) = self.window_and_cap();
+        if load.in_flight >= cap {
+            let by_device = self.depth == Depth::Auto && cap < self.engine_limit;
+            return Err(if by_device { Stop::Device } else { Stop::Depth });
+        }
+        if load.leading >= window { Err(Stop::Consumer) } else { Ok(()) }
+    }
+
+    /// How many pages to read of a planned `run`.
+    pub(crate) fn length(
+        &mut self,
+        run: usize,
+        load: Load,
+        Room(most, stop): Room,
+        is_needed: bool,
+    ) -> Result<usize, Stop> {
+        self.wants_reach = run < self.longest_read;
+        let pages = run.min(self.longest_read).min((most / 2).saturating_sub(load.far).max(1));
+        match most.saturating_sub(load.ahead) {
+            left if left >= pages => Ok(pages),
+            left if is_needed => Ok(left.max(1)),
+            _ => Err(stop),
+        }
+    }
+
+    /// A scan that has filled the whole pool with long reads will not be back soon.
+    pub(crate) fn note_read(&mut self, pool: &Pool, pages: u64) -> Reuse {
+        (self.reads, self.pages) = (self.reads + 1, self.pages + pages);
+        let long_reads = 2 * self.pages >= self.reads * self.longest_read as u64;
+        if long_reads && self.pages > pool.frames() as u64 {
+            Reuse::Unlikely
+        } else {
+            Reuse::Possible
+        }
+    }
+
+    /// The consumer has to wait; see [`Window::note_wait`].
+    pub(crate) fn note_wait(&mut self, leading: usize, window_was_limit: bool) {
+        self.window.note_wait(leading, window_was_limit);
+        if self.wants_reach {
+            self.reach = (2 * self.reach).min(LONGEST_REACH);
+        }
+    }
+
+    /// Of `ahead` pages, eviction has left only `kept`.
+    pub(crate) fn note_evicted(&mut self, ahead: usize, kept: usize) {
+        self.room = (ahead / 2).max(kept) * USES_PER_PAGE_REGAINED;
+    }
+
+    #[inline]
+    pub(crate) fn note_use(&mut self) {
+        self.room = self.room.saturating_add(1);
+    }
+}
