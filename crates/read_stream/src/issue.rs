@@ -124,6 +124,13 @@ impl<A: Access> Issuer<A> {
         self.limits.device.end_round_if_due();
     }
 
+    /// Looking ahead took longer than the consumer's own work, though nothing was waited for.
+    pub(crate) fn note_costly_turn(&mut self) {
+        if self.stalled && self.stop == Stop::Consumer {
+            self.limits.window.widen_for_batching();
+        }
+    }
+
     pub(crate) fn latency_ns(&self) -> Option<u64> {
         self.limits.device.latency_ns()
     }

@@ -12,6 +12,9 @@ const LONGEST_STRIDE: u64 = 32;
 pub(crate) struct Pace {
     /// When the consumer last got a page from a turn.
     resumed_ns: u64,
+    /// When this turn began, and how long the consumer had worked before it.
+    began_ns: u64,
+    worked_ns: u64,
     stride: u64,
     taken: u64,
 }
@@ -30,13 +33,16 @@ impl Pace {
 
     /// Sets the next stride from the consumer's work since the last turn ended.
     pub(crate) fn begin_turn(&mut self, now_ns: u64, latency_ns: Option<u64>) {
-        let page_ns = now_ns.saturating_sub(self.resumed_ns) / self.taken.max(1);
+        (self.began_ns, self.worked_ns) = (now_ns, now_ns.saturating_sub(self.resumed_ns));
+        let page_ns = self.worked_ns / self.taken.max(1);
         let interval_ns = latency_ns.unwrap_or(0) / TURNS_PER_LATENCY;
         self.stride = (interval_ns / page_ns.max(1)).min(LONGEST_STRIDE);
         self.taken = self.stride;
     }
 
-    pub(crate) fn end_turn(&mut self, now_ns: u64) {
+    /// Says whether the turn took longer than the consumer's work before it.
+    pub(crate) fn end_turn(&mut self, now_ns: u64) -> bool {
         (self.resumed_ns, self.taken) = (now_ns, 1);
+        now_ns.saturating_sub(self.began_ns) > self.worked_ns
     }
 }

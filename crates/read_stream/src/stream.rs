@@ -377,9 +377,12 @@ impl<S: Source> ReadStream<S> {
                 done => break done.map(drop),
             }
         };
+        let waited = self.cursor.is_waiting();
         self.stop_waiting();
         let payload = self.take_first();
-        self.pace.end_turn(self.pool().now_ns());
+        if self.pace.end_turn(self.pool().now_ns()) && !waited {
+            self.issuer.note_costly_turn();
+        }
         self.calm = self.issuer.try_rest(&self.cursor);
         Poll::Ready(result.map(|()| Some(payload)).map_err(S::Error::from))
     }

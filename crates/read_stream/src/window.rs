@@ -1,10 +1,11 @@
 //! How far ahead the consumer needs the stream to be.
 //!
-//! The window counts reads that are issued and that the consumer has not reached. Only a real wait
-//! widens it, and hits have no say at all, so no mix of hits and misses can collapse it.
+//! The window counts reads that are issued and that the consumer has not reached. Real waits
+//! widen it, and hits have no say at all, so no mix of hits and misses can collapse it.
 
 /// The window narrows after this many times its length, in reads, without a wait.
 const CALM_WINDOWS: usize = 4;
+const BATCHING_READS: usize = 64;
 const FEWEST_CALM_READS: usize = 64;
 
 #[derive(Debug)]
@@ -29,6 +30,12 @@ impl Window {
 
     pub(crate) fn widen_to(&mut self, reads: usize) {
         self.reads = self.reads.max(reads);
+    }
+
+    /// Reads that finish inside their submit, as from the kernel's cache, never make the consumer
+    /// wait. They need a window all the same, to share the cost of a system call.
+    pub(crate) fn widen_for_batching(&mut self) {
+        self.reads += usize::from(self.reads < BATCHING_READS);
     }
 
     /// The consumer has to wait, with `ahead` reads issued beyond its page. `was_limit` says

@@ -81,10 +81,11 @@ pub(super) struct Clock {
 impl Clock {
     fn fingerprint(&self, key: PageKey) -> (usize, u16) {
         // Without the random half of the file's id, so that a simulated run repeats.
-        let hash = FxBuildHasher
-            .hash_one((key.file as u32, key.block))
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        ((((hash >> 32) * self.evicted.len() as u64) >> 32) as usize, (hash >> 16) as u16 | 1)
+        let base = u64::from(key.file as u32);
+        // Neighbours are remembered and forgotten together. Were a random few to turn hot, they
+        // would cut up the next scan's reads.
+        let index = base.wrapping_add(key.block) % self.evicted.len().max(1) as u64;
+        (index as usize, FxBuildHasher.hash_one((base, key.block)) as u16 | 1)
     }
 
     pub(super) fn recalls(&self, key: PageKey) -> bool {

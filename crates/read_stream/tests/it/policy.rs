@@ -213,3 +213,16 @@ fn one_miss_does_not_keep_a_stream_looking_far_ahead() {
     rig.consume(&mut stream, 5000, NO_WORK);
     assert!(pulled.get() <= 5000 + 16, "{}", pulled.get());
 }
+
+#[test]
+fn repeated_scans_of_a_file_that_does_not_fit_keep_their_long_reads() {
+    for pages in [24_000, 40_000, 100_000] {
+        let rig = Rig::new(Device::NVME, 1 << 14);
+        let file = rig.sparse();
+        for _ in 0..5 {
+            let mut stream = stream(&file, 0..pages);
+            rig.consume(&mut stream, usize::MAX, NO_WORK);
+            assert!(stream.stats().reads <= pages / 200, "{}", stream.stats());
+        }
+    }
+}
