@@ -14,6 +14,8 @@ pub(crate) struct Entry<A, T> {
     pub(crate) pending: bool,
     /// The plan may have it as read.
     pub(crate) missed: bool,
+    /// Its page was cached, and is being kept for it.
+    pub(crate) kept: bool,
     /// A read was issued on its account, and counts against the window until it is reached.
     pub(crate) leads: bool,
 }
@@ -56,6 +58,7 @@ impl<S: Source> Feed<S> {
                     frame: Guess::default(),
                     pending: false,
                     missed: false,
+                    kept: false,
                     leads: false,
                 });
                 return Some(page);

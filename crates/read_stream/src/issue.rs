@@ -13,7 +13,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use bufmgr::{
     Access, PageId, Pool,
-    ahead::{Cursor, Issued, Reads, Residency, Waiter},
+    ahead::{Cursor, Issued, Kept, Reads, Residency, Waiter},
 };
 
 use crate::{
@@ -31,6 +31,8 @@ const VIGIL_NS_PER_HIT: u64 = 64;
 const VIGIL_HITS: std::ops::RangeInclusive<u64> = 256..=1 << 20;
 /// The vigil before any read has shown the latency.
 const FIRST_VIGIL_HITS: u64 = 1024;
+/// When the plan turns out stale, this many reads' worth of entries are looked at again.
+const READS_REVISITED: usize = 4;
 /// An idle device gets this much to do before the rest of a batch is prepared.
 const FIRST_BATCH_PAGES: usize = 64;
 
@@ -50,6 +52,8 @@ pub(crate) struct Issuer<A> {
     noted: usize,
     /// Entries that lead a read.
     leading: usize,
+    /// Entries whose cached pages are being kept.
+    kept: usize,
     /// Hits left to look through before the stream stops looking.
     vigil: u64,
     /// `stop` holds the entry at `issued` back.
@@ -70,6 +74,7 @@ impl<A: Access> Issuer<A> {
             issued: 0,
             noted: 0,
             leading: 0,
+            kept: 0,
             vigil: 0,
             stalled: false,
             stop: Stop::Ramp,
@@ -91,8 +96,10 @@ impl<A: Access> Issuer<A> {
 
     /// Whether there is nothing left to look after, in which case it forgets its place.
     pub(crate) fn try_rest(&mut self, cursor: &Cursor<A>) -> bool {
-        let idle =
-            self.vigil == 0 && self.leading == 0 && self.plan.is_empty() && cursor.in_flight() == 0;
+        let idle = self.vigil == 0
+            && self.leading + self.kept == 0
+            && self.plan.is_empty()
+            && cursor.in_flight() == 0;
         if idle {
             (self.issued, self.noted, self.stalled) = (0, 0, false);
             self.reporter.stopped(cursor, Stop::Consumer);
@@ -109,10 +116,11 @@ impl<A: Access> Issuer<A> {
     pub(crate) fn restart(&mut self, cursor: &mut Cursor<A>) {
         if !self.plan.is_empty() {
             self.plan.clear();
-            cursor.claim(0);
         }
+        cursor.claim(0);
         self.limits.restart();
-        (self.issued, self.noted, self.leading, self.searched, self.vigil) = (0, 0, 0, 0, 0);
+        (self.issued, self.noted, self.searched) = (0, 0, 0);
+        (self.leading, self.kept, self.vigil) = (0, 0, 0);
         (self.stalled, self.head_awaited) = (false, false);
     }
 
@@ -149,9 +157,10 @@ impl<A: Access> Issuer<A> {
         }
         if entry.missed {
             self.plan.note_delivered(entry.page);
-            if self.plan.ahead() == 0 {
-                cursor.claim(0);
-            }
+        }
+        self.kept -= usize::from(entry.kept);
+        if self.claim() == 0 {
+            cursor.claim(0);
         }
         self.leading -= usize::from(entry.leads);
         self.stalled &= self.issued > 0;
@@ -204,11 +213,11 @@ impl<A: Access> Issuer<A> {
             {
                 break self.stop;
             }
-            self.pass_cached(cursor.pool(), &mut feed.entries, end);
+            let room = self.limits.room(ramp, cursor.share());
+            self.pass_cached(cursor.pool(), &mut feed.entries, end, room);
             if self.issued < end {
                 let (window, cap) = self.limits.window_and_cap();
                 self.reporter.limits(cursor, window, cap);
-                let room = self.limits.room(ramp, cursor.share());
                 let stop = self.issue_up_to(end, cursor, &mut feed.entries, room, waiter).err();
                 self.stalled = stop.is_some();
                 if let Some(stop) = stop {
@@ -260,13 +269,7 @@ impl<A: Access> Issuer<A> {
             return;
         }
         let ahead = self.plan.ahead();
-        for entry in entries.range_mut(..self.issued) {
-            if pool.residency(entry.page) == Residency::Missing {
-                self.plan.note_missing(entry.page);
-                self.leading -= usize::from(entry.leads);
-                (entry.pending, entry.missed, entry.leads) = (true, true, false);
-            }
-        }
+        self.note_missing(pool, entries.range_mut(..self.issued));
         if self.plan.ahead() < ahead {
             self.limits.note_evicted(ahead, self.plan.ahead());
         }
@@ -284,26 +287,60 @@ impl<A: Access> Issuer<A> {
         while feed.entries.len() < entries && !dry {
             dry = feed.pull().inspect(|&page| pool.prefetch_slot(page)).is_none();
         }
-        for entry in feed.entries.range_mut(self.noted..) {
-            entry.pending = pool.residency(entry.page) == Residency::Missing;
-            if entry.pending {
-                entry.missed = true;
-                self.plan.note_missing(entry.page);
-            }
-        }
+        self.note_missing(pool, feed.entries.range_mut(self.noted..));
         self.noted = feed.entries.len();
         dry
     }
 
-    /// Moves `issued` on to the next missing page.
-    fn pass_cached<T>(&mut self, pool: &Pool, entries: &mut VecDeque<Entry<A, T>>, end: usize) {
-        while self.issued < end {
-            if !pool.keep_if_cached(entries[self.issued].page) {
-                return self.keep_vigil();
+    /// Enters in the plan those of `entries` that are missing and not pending yet.
+    fn note_missing<'e, T: 'e>(
+        &mut self,
+        pool: &Pool,
+        entries: impl Iterator<Item = &'e mut Entry<A, T>>,
+    ) {
+        for entry in entries.filter(|entry| !entry.pending) {
+            if pool.residency(entry.page) == Residency::Missing {
+                self.plan.note_missing(entry.page);
+                self.leading -= usize::from(entry.leads);
+                (entry.pending, entry.missed, entry.leads) = (true, true, false);
             }
-            self.pass(&mut entries[self.issued]);
+        }
+    }
+
+    /// Moves `issued` on to the next missing page, as far as there is room to keep cached ones.
+    fn pass_cached<T>(
+        &mut self,
+        pool: &Pool,
+        entries: &mut VecDeque<Entry<A, T>>,
+        end: usize,
+        room: Room,
+    ) {
+        while self.issued < end && (self.claim() < room.share || self.issued == 0) {
+            let entry = &mut entries[self.issued];
+            match pool.keep_if_cached(entry.page) {
+                Kept::Missing => {
+                    if !entry.pending {
+                        // It was evicted after it was planned; most likely its neighbours were too.
+                        let near = self.issued + READS_REVISITED * pool.longest_read();
+                        self.note_missing(
+                            pool,
+                            entries.range_mut(self.issued..near.min(self.noted)),
+                        );
+                    }
+                    return self.keep_vigil();
+                }
+                Kept::Now => self.kept += usize::from(!std::mem::replace(&mut entry.kept, true)),
+                Kept::Already => {}
+            }
+            self.pass(entry);
             self.vigil = self.vigil.saturating_sub(1);
         }
+    }
+
+    /// The frames that look-ahead is taking up.
+    #[inline]
+    fn claim(&self) -> usize {
+        self.plan.ahead() + self.kept
     }
 
     fn pass<T>(&mut self, entry: &mut Entry<A, T>) {
@@ -315,7 +352,13 @@ impl<A: Access> Issuer<A> {
     }
 
     fn load(&self, in_flight: usize) -> Load {
-        Load { in_flight, leading: self.leading, ahead: self.plan.ahead(), far: self.plan.far() }
+        Load {
+            in_flight,
+            leading: self.leading,
+            ahead: self.plan.ahead(),
+            far: self.plan.far(),
+            kept: self.kept,
+        }
     }
 
     /// Issues the entries before `end`, or says what held it back.
@@ -335,7 +378,7 @@ impl<A: Access> Issuer<A> {
             let outcome = cursor.read_ahead(waiter, |reads| {
                 loop {
                     self.issue(reads, &mut entries[self.issued], blocks)?;
-                    self.pass_cached(reads.pool(), entries, end);
+                    self.pass_cached(reads.pool(), entries, end, room);
                     if self.issued >= end || self.plan.ahead() >= enough {
                         return Ok(());
                     }
@@ -343,7 +386,7 @@ impl<A: Access> Issuer<A> {
                     blocks = self.next_read(reads.pool(), page, reads.in_flight(), room)?;
                 }
             });
-            cursor.claim(self.plan.ahead());
+            cursor.claim(self.claim());
             outcome?;
         }
         Ok(())

@@ -25,11 +25,18 @@ pub(crate) struct Load {
     pub(crate) ahead: usize,
     /// Those of them that came along with a neighbour.
     pub(crate) far: usize,
+    /// Cached pages that eviction was asked to spare.
+    pub(crate) kept: usize,
 }
 
-/// The most pages that may be ahead, and who says so.
+/// The most pages that may be ahead.
 #[derive(Clone, Copy)]
-pub(crate) struct Room(usize, Stop);
+pub(crate) struct Room {
+    /// Of pages read, by the ramp.
+    earned: usize,
+    /// Of pages read or kept, by the pool.
+    pub(crate) share: usize,
+}
 
 /// What a stream has learnt of its consumer, its device and its pool.
 pub(crate) struct Limits {
@@ -81,11 +88,8 @@ impl Limits {
 
     /// `share` is the pool's limit.
     pub(crate) fn room(&self, ramp: &Ramp, share: usize) -> Room {
-        let pool = share.min(self.room / USES_PER_PAGE_REGAINED);
-        match ramp.pages() {
-            earned if self.depth == Depth::Auto && earned < pool => Room(earned, Stop::Ramp),
-            _ => Room(pool, Stop::Pins),
-        }
+        let earned = if self.depth == Depth::Auto { ramp.pages() } else { usize::MAX };
+        Room { earned, share: share.min(self.room / USES_PER_PAGE_REGAINED) }
     }
 
     /// The most reads that may lead, and that may be in flight.
@@ -118,11 +122,15 @@ impl Limits {
         &mut self,
         run: usize,
         load: Load,
-        Room(most, stop): Room,
+        room: Room,
         is_needed: bool,
     ) -> Result<usize, Stop> {
         self.wants_reach = run < self.longest_read;
-        let pages = run.min(self.longest_read).min((most / 2).saturating_sub(load.far).max(1));
+        let share = room.share.saturating_sub(load.kept);
+        let (most, stop) =
+            if room.earned < share { (room.earned, Stop::Ramp) } else { (share, Stop::Pins) };
+        let half = room.earned.min(room.share) / 2;
+        let pages = run.min(self.longest_read).min(half.saturating_sub(load.far).max(1));
         match most.saturating_sub(load.ahead) {
             left if left >= pages => Ok(pages),
             left if is_needed => Ok(left.max(1)),

@@ -14,6 +14,6 @@ pub(crate) use self::share::Budget;
 pub use self::{
     cursor::{Cursor, Fetched, LentPage},
     preview::{Guess, Preview},
-    reads::{Issued, Reads, Residency, Reuse},
+    reads::{Issued, Kept, Reads, Residency, Reuse},
 };
 pub use crate::io::{FinishedRead, Obstacle, Waiter};

@@ -32,15 +32,25 @@ impl Pool {
         }
     }
 
-    /// Says whether a page is in the pool, and if so asks eviction to pass over it once.
+    /// Asks eviction to pass over a page once, if it is in the pool.
     #[inline]
-    pub fn keep_if_cached<A: Access>(&self, page: PageId<A>) -> bool {
+    pub fn keep_if_cached<A: Access>(&self, page: PageId<A>) -> Kept {
         let frames = &self.core.frames;
-        let Some(frame) = frames.hint(page.key) else { return false };
+        let Some(frame) = frames.hint(page.key) else { return Kept::Missing };
         let keep = |state| (state & (MAPPED | HOT | AHEAD) == MAPPED).then_some(state | AHEAD);
-        let _ = frames.get(frame).update(keep);
-        true
+        if frames.get(frame).update(keep).is_ok() { Kept::Now } else { Kept::Already }
     }
+}
+
+/// What came of [`Pool::keep_if_cached`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kept {
+    /// The page is not in the pool.
+    Missing,
+    /// It was hot, or kept before.
+    Already,
+    /// It now takes up room for look-ahead, like a page that was read ahead.
+    Now,
 }
 
 /// Whether pages might be wanted again before the pool has to evict them.
