@@ -1,10 +1,14 @@
 //! Opening a file, and the pool's table of open files.
 
-use std::{hash::BuildHasher, io::ErrorKind, path::Path};
+use std::{
+    hash::BuildHasher,
+    io::ErrorKind,
+    path::Path,
+    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
 
-use dashmap::DashMap;
 use pageio::{FileIdentity, Mode};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::{Access, FileOptions, FileState, Layout, Segment, id::file_id, segment_path};
 use crate::{
@@ -20,8 +24,11 @@ struct Register {
     opened: FxHashMap<FileIdentity, (usize, bool)>,
 }
 
+type ById = FxHashMap<u64, Arc<FileState>>;
+
 pub(crate) struct Files {
-    by_id: DashMap<u64, Arc<FileState>, FxBuildHasher>,
+    /// Nothing else is locked or waited for under this lock, so loom need not see it.
+    by_id: RwLock<ById>,
     register: Mutex<Register>,
 }
 
@@ -35,16 +42,24 @@ impl Files {
         // Starting anywhere, an id that strays into another pool names no file there.
         let register =
             Register { next_serial: random() as u32, next_base: 0, opened: FxHashMap::default() };
-        Self { by_id: DashMap::default(), register: Mutex::new(register) }
+        Self { by_id: RwLock::default(), register: Mutex::new(register) }
+    }
+
+    fn by_id(&self) -> RwLockReadGuard<'_, ById> {
+        self.by_id.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn by_id_mut(&self) -> RwLockWriteGuard<'_, ById> {
+        self.by_id.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn get(&self, id: u64) -> Result<Arc<FileState>> {
-        self.by_id.get(&id).map(|file| file.clone()).ok_or(Error::Closed)
+        self.by_id().get(&id).cloned().ok_or(Error::Closed)
     }
 
     /// In the order of opening, so that a simulated run repeats.
     pub(crate) fn all(&self) -> Vec<Arc<FileState>> {
-        let mut files: Vec<_> = self.by_id.iter().map(|file| file.clone()).collect();
+        let mut files: Vec<_> = self.by_id().values().cloned().collect();
         files.sort_unstable_by_key(|file| file.id);
         files
     }
@@ -61,19 +76,19 @@ impl Files {
         loop {
             register.next_serial = register.next_serial.wrapping_add(1);
             file.id = file_id::<A>(register.next_serial, register.next_base);
-            if !self.by_id.contains_key(&file.id) {
+            if !self.by_id().contains_key(&file.id) {
                 break;
             }
         }
         register.next_base = register.next_base.wrapping_add(span as u32);
         let file = Arc::new(file);
-        self.by_id.insert(file.id, file.clone());
+        self.by_id_mut().insert(file.id, file.clone());
         Ok(file)
     }
 
     pub(crate) fn remove(&self, file: &FileState) {
         let identity = lock(&file.segments)[0].identity;
-        self.by_id.remove(&file.id);
+        self.by_id_mut().remove(&file.id);
         let mut register = lock(&self.register);
         let (count, _) = register.opened.get_mut(&identity).expect("counted when added");
         *count -= 1;
