@@ -1,5 +1,6 @@
 //! Tests beside a real PostgreSQL 18, whose bin folder is in `FOREREAD_PG_BIN`.
 
+mod accepted;
 mod histories;
 mod server;
 mod values;
