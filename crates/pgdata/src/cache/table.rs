@@ -35,9 +35,8 @@ impl<K: Hash + Eq, V> Table<K, V> {
 
     #[inline]
     fn home(&self, key: &K) -> usize {
-        // The hasher rotates its best bits to the top of the low 26. Taking the slot from those
-        // spreads consecutive ids evenly, whatever the table's size.
-        let hash = FxBuildHasher.hash_one(key).rotate_right(26) >> 32;
+        // The slot comes from the top bits, which one more multiplication mixes well.
+        let hash = FxBuildHasher.hash_one(key).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
         ((hash * self.slots.len() as u64) >> 32) as usize
     }
 

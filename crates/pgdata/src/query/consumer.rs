@@ -5,12 +5,13 @@ use std::io::Write;
 use heapam::Schema;
 
 use super::csv::Csv;
+use super::plan::Summary;
 use super::row::{Reader, Row};
 use super::sum::Sum;
+use crate::Error;
 use crate::error::Fault;
 use crate::toast::Unpacker;
-use crate::value::{Interval, digits};
-use crate::{Error, Type};
+use crate::value::{Interval, Text};
 
 /// Output is written in pieces of about this size, which stay in the CPU's cache.
 const FLUSH_BYTES: usize = 128 << 10;
@@ -18,7 +19,7 @@ const FLUSH_BYTES: usize = 128 << 10;
 /// The work to do on the rows of one table or index.
 pub(super) struct Program {
     pub(super) schema: Schema,
-    /// Only for a table's rows. Its type [is signed](Type::is_signed).
+    /// Only for a table's rows. Its type [is signed](crate::Type::is_signed).
     pub(super) first_test: Option<(Reader, i64, i64)>,
     pub(super) tests: Vec<(Reader, Interval)>,
     pub(super) action: Action,
@@ -35,15 +36,16 @@ pub(super) struct Results<'a> {
     pub(super) rows: u64,
     limit: u64,
     sum: Option<Sum>,
-    /// Whole rows that are yet to be written.
-    text: Vec<u8>,
+    /// Its first `unwritten` bytes are whole rows.
+    buffer: Vec<u8>,
+    unwritten: usize,
     out: &'a mut dyn Write,
 }
 
 impl<'a> Results<'a> {
-    /// `summed` is the type of the column to add up, if there is one.
-    pub(super) fn new(limit: u64, summed: Option<Type>, out: &'a mut dyn Write) -> Self {
-        Self { rows: 0, limit, sum: summed.and_then(Sum::new), text: Vec::new(), out }
+    pub(super) fn new(limit: u64, summary: Summary, out: &'a mut dyn Write) -> Self {
+        let sum = if let Summary::Sum(ty) = summary { Sum::new(ty) } else { None };
+        Self { rows: 0, limit, sum, buffer: Vec::new(), unwritten: 0, out }
     }
 
     #[inline]
@@ -66,22 +68,20 @@ impl<'a> Results<'a> {
         }
     }
 
-    pub(super) fn push_count(&mut self) {
-        digits::push_integer(&mut self.text, self.rows as i64);
-        self.text.push(b'\n');
+    /// Writes the last rows, or the count or the sum.
+    pub(super) fn finish(&mut self, summary: Summary) -> Result<(), Error> {
+        let mut line = match (summary, &self.sum) {
+            (Summary::Count, _) => self.rows.to_string().into(),
+            (_, Some(sum)) => sum.text()?,
+            _ => return write(self.out, &self.buffer[..self.unwritten]),
+        };
+        line.push(b'\n');
+        write(self.out, &line)
     }
+}
 
-    pub(super) fn push_sum(&mut self) -> Result<(), Error> {
-        self.sum.as_ref().expect("the plan has a sum").push(&mut self.text)?;
-        self.text.push(b'\n');
-        Ok(())
-    }
-
-    pub(super) fn flush(&mut self) -> Result<(), Error> {
-        let written = self.out.write_all(&self.text).and_then(|()| self.out.flush());
-        self.text.clear();
-        written.map_err(|cause| Error::Output(cause.into()))
-    }
+fn write(out: &mut dyn Write, text: &[u8]) -> Result<(), Error> {
+    out.write_all(text).and_then(|()| out.flush()).map_err(|cause| Error::Output(cause.into()))
 }
 
 /// Runs a [`Program`] on the rows of one scan.
@@ -92,39 +92,44 @@ pub(super) struct Consumer<'a, 'out> {
 }
 
 impl Consumer<'_, '_> {
-    /// Takes one row that passed the first test, and says whether more are wanted.
+    /// Takes rows that passed the first test, and says whether more are wanted.
     #[inline(never)]
-    pub(super) fn take_row<'r>(&mut self, row: impl Row<'r>) -> Result<bool, Fault> {
-        self.process(row).map_err(|fault| fault.at(row.place()))?;
-        Ok(!self.results.is_full())
-    }
-
-    #[inline(always)]
-    fn process<'r>(&mut self, row: impl Row<'r>) -> Result<(), Fault> {
+    pub(super) fn take_rows<'r>(&mut self, rows: &[impl Row<'r>]) -> Result<bool, Fault> {
         let Self { program: Program { schema, tests, action, .. }, unpacker, results } = self;
-        for (reader, interval) in tests {
-            match reader.read(row, schema, unpacker)? {
-                Some(bytes) if interval.contains(reader.ty, bytes)? => {}
-                _ => return Ok(()),
-            }
-        }
-        results.rows += 1;
-        match action {
-            Action::Count => {}
-            Action::Sum(reader) => {
-                if let (Some(bytes), Some(sum)) =
-                    (reader.read(row, schema, unpacker)?, &mut results.sum)
-                {
-                    sum.add(bytes)?;
+        let Results { rows: taken, limit, sum, buffer, unwritten, out } = &mut **results;
+        let mut text = Text { buffer, len: *unwritten };
+        'rows: for row in rows {
+            // The row's place is loaded only if it is needed.
+            let locate = |fault: Fault| fault.at(row.place());
+            for (reader, interval) in tests {
+                match reader.read(*row, schema, unpacker).map_err(locate)? {
+                    Some(bytes)
+                        if interval.contains(reader.ty, bytes).map_err(|m| locate(m.into()))? => {}
+                    _ => continue 'rows,
                 }
             }
-            Action::Print(csv) => {
-                csv.push(row, schema, unpacker, &mut results.text)?;
-                if results.text.len() >= FLUSH_BYTES {
-                    results.flush()?;
+            match action {
+                Action::Count => {}
+                Action::Sum(reader) => {
+                    let bytes = reader.read(*row, schema, unpacker).map_err(locate)?;
+                    if let (Some(bytes), Some(sum)) = (bytes, &mut *sum) {
+                        sum.add(bytes).map_err(locate)?;
+                    }
+                }
+                Action::Print(csv) => {
+                    csv.push(*row, schema, unpacker, &mut text).map_err(locate)?;
+                    if text.len >= FLUSH_BYTES {
+                        write(*out, &text.buffer[..text.len])?;
+                        text.len = 0;
+                    }
                 }
             }
+            *taken += 1;
+            if taken == limit {
+                break;
+            }
         }
-        Ok(())
+        *unwritten = text.len;
+        Ok(taken != limit)
     }
 }

@@ -1,27 +1,25 @@
 //! Rows as `COPY ... (FORMAT csv)` prints them.
 
-use heapam::{Schema, Value};
-use smallvec::SmallVec;
+use heapam::{Schema, Value, Values};
 
 use super::row::{Reader, Row};
 use crate::Type;
 use crate::error::Fault;
 use crate::toast::Unpacker;
+use crate::value::Text;
 
 /// The columns to print.
 pub(super) struct Csv {
     columns: Vec<Reader>,
-    /// Whether one walk along a row meets them in order.
-    ascending: bool,
-    /// How many of a row's values that walk covers.
-    reach: usize,
+    /// Unless one walk along a row meets them in order, how many values are collected first.
+    collected: usize,
 }
 
 impl Csv {
     pub(super) fn new(columns: Vec<Reader>) -> Self {
-        let ascending = columns.is_sorted_by(|left, right| left.position < right.position);
+        let in_order = columns.is_sorted_by(|left, right| left.position < right.position);
         let reach = columns.iter().map(|column| column.position + 1).max().unwrap_or(0);
-        Self { columns, ascending, reach }
+        Self { columns, collected: if in_order { 0 } else { reach } }
     }
 
     #[inline(always)]
@@ -30,40 +28,44 @@ impl Csv {
         row: impl Row<'r>,
         schema: &Schema,
         unpacker: &mut Unpacker<'_>,
-        out: &mut Vec<u8>,
+        text: &mut Text<'_>,
     ) -> Result<(), Fault> {
-        let start = out.len();
-        let values = row.values(schema);
-        if self.ascending {
-            let (mut values, mut position) = (values, 0);
-            for column in &self.columns {
-                let value = loop {
+        let start = text.len;
+        let (mut values, mut position) = (row.values(schema), 0);
+        let collected = match self.collected {
+            0 => Vec::new(),
+            count => collect(row.values(schema), count)?,
+        };
+        for column in &self.columns {
+            let value = match collected.get(column.position) {
+                Some(&value) => value,
+                None => loop {
                     let value = values.next().expect("the schema has the column")?;
                     position += 1;
                     if position > column.position {
                         break value;
                     }
-                };
-                push_field(column, value, unpacker, out)?;
-            }
-        } else {
-            let values: SmallVec<[Value<'_>; 32]> =
-                values.take(self.reach).collect::<Result<_, _>>()?;
-            for column in &self.columns {
-                push_field(column, values[column.position], unpacker, out)?;
-            }
+                },
+            };
+            push_field(column, value, unpacker, text)?;
         }
-        match &mut out[start..] {
-            // Alone on a line, this would mark the end of the data.
-            [b'\\', b'.', b','] => {
-                out.truncate(start);
-                out.extend_from_slice(b"\"\\.\"\n");
-            }
-            [.., comma] => *comma = b'\n',
-            [] => out.push(b'\n'),
+        // The last comma goes. Alone on a line, `\.` would mark the end of the data.
+        text.len -= usize::from(!self.columns.is_empty());
+        if text.len - start == 2 && text.buffer[start..text.len] == *b"\\." {
+            text.len = quote(text.buffer, start, text.len);
         }
+        text.push(b"\n");
         Ok(())
     }
+}
+
+#[inline(never)]
+fn collect<'r>(values: Values<'r, '_>, count: usize) -> Result<Vec<Value<'r>>, Fault> {
+    let mut collected = Vec::with_capacity(count);
+    for value in values.take(count) {
+        collected.push(value?);
+    }
+    Ok(collected)
 }
 
 /// Appends a field and a comma.
@@ -72,31 +74,22 @@ fn push_field(
     column: &Reader,
     value: Value<'_>,
     unpacker: &mut Unpacker<'_>,
-    out: &mut Vec<u8>,
+    text: &mut Text<'_>,
 ) -> Result<(), Fault> {
     if let Some(bytes) = unpacker.unpack(value, column.missing.as_deref())? {
-        // Where an arm names the type, the match inside `print` is compiled away. Only text can be
-        // empty or hold one of CSV's special characters.
-        match column.ty {
-            Type::Int4 => Type::Int4.print(bytes, out)?,
-            Type::Int8 => Type::Int8.print(bytes, out)?,
-            Type::Text | Type::PaddedText if !needs_quotes(bytes) => out.extend_from_slice(bytes),
-            ty @ (Type::Text | Type::PaddedText | Type::Name | Type::Char) => {
-                push_quoted_if_needed(ty, bytes, out)?;
-            }
-            ty => ty.print(bytes, out)?,
+        let start = text.len;
+        column.ty.write(bytes, text)?;
+        // Only text can be empty or hold one of CSV's special characters.
+        let special = match column.ty {
+            Type::Text | Type::PaddedText => needs_quotes(bytes),
+            Type::Name | Type::Char => needs_quotes(&text.buffer[start..text.len]),
+            _ => false,
+        };
+        if special {
+            text.len = quote(text.buffer, start, text.len);
         }
     }
-    out.push(b',');
-    Ok(())
-}
-
-fn push_quoted_if_needed(ty: Type, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
-    let start = out.len();
-    ty.print(bytes, out)?;
-    if needs_quotes(&out[start..]) {
-        quote(out, start);
-    }
+    text.push(b",");
     Ok(())
 }
 
@@ -113,11 +106,12 @@ fn needs_quotes(text: &[u8]) -> bool {
     }
 }
 
-/// Puts quotes around the end of `out`, from `start`, and doubles those within it.
-fn quote(out: &mut Vec<u8>, start: usize) {
-    let mut end = out.len();
-    let mut added = 1 + memchr::memchr_iter(b'"', &out[start..]).count();
-    out.resize(end + added + 1, b'"');
+/// Puts quotes around `out[start..end]`, doubles those within it, and returns its new end.
+fn quote(out: &mut Vec<u8>, start: usize, mut end: usize) -> usize {
+    let mut added = 1 + memchr::memchr_iter(b'"', &out[start..end]).count();
+    let closing = end + added;
+    out.resize(out.len().max(closing + 1), 0);
+    out[closing] = b'"';
     // From the back, each stretch that begins with a quote moves by the quotes added before it.
     while added > 1 {
         let found = memchr::memrchr(b'"', &out[start..end]).expect("the quotes were counted");
@@ -128,4 +122,5 @@ fn quote(out: &mut Vec<u8>, start: usize) {
     }
     out.copy_within(start..end, start + 1);
     out[start] = b'"';
+    closing + 1
 }

@@ -195,12 +195,13 @@ fn consume_page(
     test: &impl Test,
     consumer: &mut Consumer<'_, '_>,
 ) -> Result<bool, Fault> {
+    let mut passed = Vec::with_capacity(rows.len());
     for row in rows {
-        if test.passes(row)? && !consumer.take_row(row)? {
-            return Ok(false);
+        if test.passes(row)? {
+            passed.push(row);
         }
     }
-    Ok(true)
+    consumer.take_rows(&passed)
 }
 
 struct Loop<'c, 'a, 'out, T, S>(&'c mut Consumer<'a, 'out>, T, S);
@@ -226,7 +227,7 @@ impl<T: Test, S: Total> Take for Loop<'_, '_, '_, T, S> {
                 consumer.results.add_integers(count, sum);
                 Ok(!consumer.results.is_full())
             }
-            None => Ok(!test.passes(row)? || consumer.take_row(row)?),
+            None => Ok(!test.passes(row)? || consumer.take_rows(&[row])?),
         }
     }
 }

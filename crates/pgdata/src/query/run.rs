@@ -47,8 +47,7 @@ impl Plan {
     ) -> Result<Outcome, Error> {
         let pool = self.cluster.pool();
         let started_ns = pool.now_ns();
-        let summed = if let Summary::Sum(ty) = self.summary { Some(ty) } else { None };
-        let mut results = Results::new(self.limit.unwrap_or(u64::MAX), summed, out);
+        let mut results = Results::new(self.limit.unwrap_or(u64::MAX), self.summary, out);
         let mut progress = Progress { steps: 0, report };
         let mut reads = ReadStats::default();
         for part in &self.parts {
@@ -72,12 +71,7 @@ impl Plan {
         }
         let elapsed_ns = pool.now_ns() - started_ns;
         self.cluster.check_unchanged()?;
-        match self.summary {
-            Summary::Nothing => {}
-            Summary::Count => results.push_count(),
-            Summary::Sum(_) => results.push_sum()?,
-        }
-        results.flush()?;
+        results.finish(self.summary)?;
         Ok(Outcome { rows: results.rows, reads, elapsed_ns })
     }
 
@@ -128,7 +122,7 @@ impl Plan {
                 while let Some((batch, entry)) = scan.next_entry(direction)? {
                     progress.step();
                     if needs_keys {
-                        let taken = consumer.take_row(batch.entry(entry));
+                        let taken = consumer.take_rows(&[batch.entry(entry)]);
                         taken.map_err(|fault| fault.in_file(index.path()))?;
                     } else {
                         consumer.results.rows += 1;

@@ -4,7 +4,6 @@ use std::ops::Add;
 
 use crate::error::Fault;
 use crate::format::bytes_at;
-use crate::value::float::{self, Float};
 use crate::value::numeric::{Numeric, NumericSum};
 use crate::{Error, Type};
 
@@ -54,24 +53,23 @@ impl Sum {
         self.any |= any;
     }
 
-    /// Appends the sum's text, which is empty for null.
-    pub(super) fn push(&self, out: &mut Vec<u8>) -> Result<(), Error> {
-        match self.ty {
-            _ if !self.any => {}
-            Type::Float4 => float::push(out, self.single),
-            Type::Float8 => float::push(out, self.double),
-            Type::Numeric => {
-                let stored = self.numeric.finish().ok_or(Error::Overflow)?;
-                Numeric::parse(&stored).expect("a sum is well formed").push(out);
-            }
-            _ => out.extend_from_slice(self.integer.to_string().as_bytes()),
-        }
-        Ok(())
+    /// The sum's text, which is empty for null.
+    pub(super) fn text(&self) -> Result<Vec<u8>, Error> {
+        let stored = match self.ty {
+            _ if !self.any => return Ok(Vec::new()),
+            Type::Float4 => self.single.to_le_bytes().into(),
+            Type::Float8 => self.double.to_le_bytes().into(),
+            Type::Numeric => self.numeric.finish().ok_or(Error::Overflow)?,
+            _ => return Ok(self.integer.to_string().into()),
+        };
+        let mut text = Vec::new();
+        self.ty.print(&stored, &mut text).expect("a sum is well formed");
+        Ok(text)
     }
 }
 
 #[inline]
-fn add_float<F: Float + Add<Output = F>>(sum: &mut F, value: F) -> Result<(), Fault> {
+fn add_float<F: Copy + Into<f64> + Add<Output = F>>(sum: &mut F, value: F) -> Result<(), Fault> {
     let infinite = |value: F| value.into().is_infinite();
     let next = *sum + value;
     if infinite(next) && !infinite(*sum) && !infinite(value) {

@@ -1,7 +1,6 @@
-//! Writes decimal digits, eight at a time in a register.
-//!
-//! A copy of variable length is a call, and costs more than finding the digits. So these append a
-//! constant number of bytes and then cut off the excess.
+//! Decimal digits, found eight at a time in a register.
+
+use super::text::{Pen, Slot};
 
 const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 const EIGHT_DIGITS: u64 = 100_000_000;
@@ -45,41 +44,40 @@ pub(super) fn eight(value: u32) -> [u8; 8] {
     (spread(value.into()) | ZEROS).to_le_bytes()
 }
 
-/// Appends `value`, which is below 10^8, without leading zeros.
+/// Writes `value`, which is below 10^8, without leading zeros.
 #[inline(always)]
-pub(super) fn push_small(out: &mut Vec<u8>, value: u32) {
-    let digits = spread(value.into());
-    let skipped = (digits | 1 << 56).trailing_zeros() / 8;
-    let len = out.len() + 8 - skipped as usize;
-    out.extend_from_slice(&((digits | ZEROS) >> (8 * skipped)).to_le_bytes());
-    out.truncate(len);
+pub(super) fn put_small(pen: &mut Pen<'_>, value: u32) {
+    // Counted apart from the digits, so that the next value's place is known before they are.
+    let len = (value | 1).ilog10() + 1;
+    pen.put_first(len as usize, &((spread(value.into()) | ZEROS) >> (64 - 8 * len)).to_le_bytes());
 }
 
 #[inline(always)]
-pub(crate) fn push_integer(out: &mut Vec<u8>, value: i64) {
-    if value.cast_unsigned() < EIGHT_DIGITS {
-        push_small(out, value as u32);
-    } else {
-        push_any(out, value);
+pub(super) fn write_integer(slot: &mut Slot, value: i64) -> usize {
+    if value.cast_unsigned() >= EIGHT_DIGITS {
+        return write_any(slot, value);
     }
+    let mut pen = Pen::new(slot);
+    put_small(&mut pen, value as u32);
+    pen.len()
 }
 
-fn push_any(out: &mut Vec<u8>, value: i64) {
-    if value < 0 {
-        out.push(b'-');
-    }
+fn write_any(slot: &mut Slot, value: i64) -> usize {
+    let mut pen = Pen::new(slot);
+    pen.put_first((value < 0).into(), b"-");
     let value = value.unsigned_abs();
-    if value < EIGHT_DIGITS {
-        return push_small(out, value as u32);
+    let (high, low) = (value / EIGHT_DIGITS, (value % EIGHT_DIGITS) as u32);
+    if high == 0 {
+        put_small(&mut pen, low);
+        return pen.len();
     }
-    let high = value / EIGHT_DIGITS;
     if high < EIGHT_DIGITS {
-        push_small(out, high as u32);
+        put_small(&mut pen, high as u32);
     } else {
-        push_small(out, (high / EIGHT_DIGITS) as u32);
-        out.extend_from_slice(&eight((high % EIGHT_DIGITS) as u32));
+        put_small(&mut pen, (high / EIGHT_DIGITS) as u32);
+        pen.put(&eight((high % EIGHT_DIGITS) as u32));
     }
-    out.extend_from_slice(&eight((value % EIGHT_DIGITS) as u32));
+    pen.put(&eight(low)).len()
 }
 
 #[cfg(test)]
@@ -91,9 +89,9 @@ mod tests {
         let around_powers = (0..19).flat_map(|power| [-1, 0, 1].map(|by| 10_i64.pow(power) + by));
         let every_lane = (0..10_000).map(|lane| lane * 10_001);
         for value in around_powers.chain(every_lane).flat_map(|v| [v, -v]).chain([i64::MIN]) {
-            let mut out = Vec::new();
-            push_integer(&mut out, value);
-            assert_eq!(out, value.to_string().as_bytes());
+            let mut slot = [0; size_of::<Slot>()];
+            let len = write_integer(&mut slot, value);
+            assert_eq!(&slot[..len], value.to_string().as_bytes());
         }
     }
 }

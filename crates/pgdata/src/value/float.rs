@@ -1,11 +1,13 @@
 //! `float4` and `float8`: their text, and their order.
 
 use std::fmt::LowerExp;
-use std::io::Write;
 use std::str::FromStr;
 
+use super::digits::{put_small, write_integer};
+use super::text::{Pen, Slot};
+
 /// What differs between `f32` and `f64`.
-pub(crate) trait Float:
+pub(super) trait Float:
     Copy + PartialOrd + LowerExp + FromStr + Into<f64> + zmij::Float
 {
     /// Magnitudes from the first up to the second print without an exponent.
@@ -30,22 +32,23 @@ impl Float for f64 {
     }
 }
 
-/// Appends the shortest decimal that is nearer to `value` than to any other float.
-pub(crate) fn push<F: Float>(out: &mut Vec<u8>, value: F) {
+/// Writes the shortest decimal that is nearer to `value` than to any other float.
+pub(super) fn write<F: Float>(slot: &mut Slot, value: F) -> usize {
     let (wide, magnitude): (f64, F) = (value.into(), value.magnitude());
+    let mut pen = Pen::new(slot);
     if wide.is_nan() {
-        return out.extend_from_slice(b"NaN");
+        return pen.put(b"NaN").len();
     }
-    if wide.is_sign_negative() {
-        out.push(b'-');
-    }
+    pen.put_first(wide.is_sign_negative().into(), b"-");
     if wide.is_infinite() {
-        return out.extend_from_slice(b"Infinity");
+        return pen.put(b"Infinity").len();
     }
     let mut buffer = zmij::Buffer::new();
     let shortest = buffer.format_finite(magnitude);
     if wide == 0.0 || (F::PLAIN.0..F::PLAIN.1).contains(&magnitude) {
-        return out.extend_from_slice(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes());
+        // A whole number comes with ".0".
+        let excess = if wide as i64 as f64 == wide { 2 } else { 0 };
+        return pen.put_first(shortest.len() - excess, shortest.as_bytes()).len();
     }
     // The usual shortest decimal can lie exactly half way to the next float, as 1e23 does.
     // PostgreSQL never prints such a one, and takes more digits instead.
@@ -55,7 +58,8 @@ pub(crate) fn push<F: Float>(out: &mut Vec<u8>, value: F) {
         precision += 1;
         decimal = Decimal::parse(&format!("{magnitude:.precision$e}"));
     }
-    decimal.push_scientific(out);
+    decimal.put_scientific(&mut pen);
+    pen.len()
 }
 
 /// `digits` times ten to the power `exponent`. The digits do not end in zero.
@@ -86,14 +90,14 @@ impl Decimal {
         self.exponent >= 0 && self.digits.trailing_zeros() as i32 + self.exponent == half_gap_log2
     }
 
-    fn push_scientific(&self, out: &mut Vec<u8>) {
-        let start = out.len();
-        super::digits::push_integer(out, self.digits as i64);
-        let decimals = out.len() - start - 1;
-        if decimals > 0 {
-            out.insert(start + 1, b'.');
-        }
-        write!(out, "e{:+03}", self.exponent + decimals as i32).expect("a Vec takes any write");
+    fn put_scientific(&self, pen: &mut Pen<'_>) {
+        let mut digits = [0; size_of::<Slot>()];
+        let len = write_integer(&mut digits, self.digits.cast_signed());
+        pen.put(&digits[..1]).put_first((len > 1).into(), b".").put(&digits[1..len]);
+        let exponent = self.exponent + len as i32 - 1;
+        let size = exponent.unsigned_abs();
+        pen.put(if exponent < 0 { b"e-" } else { b"e+" }).put_first((size < 10).into(), b"0");
+        put_small(pen, size);
     }
 }
 

@@ -1,9 +1,10 @@
 //! The types whose values we can print and compare.
 
-pub(crate) mod digits;
-pub(crate) mod float;
+mod digits;
+mod float;
 mod interval;
 pub(crate) mod numeric;
+mod text;
 mod time;
 
 use std::cmp::Ordering;
@@ -11,6 +12,8 @@ use std::cmp::Ordering;
 use heapam::Width;
 pub(crate) use interval::Interval;
 use numeric::Numeric;
+pub(crate) use text::Text;
+use text::{Pen, Slot};
 use time::Zone;
 
 use crate::format::{Malformed, bytes_at};
@@ -84,33 +87,53 @@ impl Type {
     }
 
     /// Appends PostgreSQL's text for a value, given its bytes without header or compression.
-    #[inline(always)]
     pub fn print(self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
+        Text::append_to(out, |text| self.write(bytes, text))
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(self, bytes: &[u8], text: &mut Text<'_>) -> Result<(), Malformed> {
+        /// Each use names its type, so that the match in `rank` is compiled away.
+        macro_rules! ranked {
+            ($ty:ident, |$slot:ident, $rank:ident| $write:expr) => {{
+                let $rank = Self::$ty.rank(bytes)?;
+                text.append_slot(
+                    #[inline(always)]
+                    |$slot| $write,
+                );
+            }};
+        }
         match self {
-            // Each arm names its type, so that the match in `rank` is compiled away.
-            Self::Int2 => digits::push_integer(out, Self::Int2.rank(bytes)?),
-            Self::Int4 => digits::push_integer(out, Self::Int4.rank(bytes)?),
-            Self::Int8 => digits::push_integer(out, Self::Int8.rank(bytes)?),
-            Self::Oid => digits::push_integer(out, Self::Oid.rank(bytes)?),
-            Self::Bool => out.push(if Self::Bool.rank(bytes)? == 0 { b'f' } else { b't' }),
-            Self::Float4 => float::push(out, f32::from_le_bytes(bytes_at(bytes, 0)?)),
-            Self::Float8 => float::push(out, f64::from_le_bytes(bytes_at(bytes, 0)?)),
-            Self::Numeric => Numeric::parse(bytes)?.push(out),
-            Self::Text | Self::PaddedText => out.extend_from_slice(bytes),
-            Self::Name => out.extend_from_slice(until_nul(bytes)),
-            Self::Char => match bytes_at(bytes, 0)? {
-                [0] => {}
-                [byte @ ..128] => out.push(byte),
-                [byte] => out.extend_from_slice(format!("\\{byte:03o}").as_bytes()),
-            },
-            Self::Bytea => {
-                out.extend_from_slice(b"\\x");
-                push_hex(out, bytes);
+            Self::Int2 => ranked!(Int2, |slot, rank| digits::write_integer(slot, rank)),
+            Self::Int4 => ranked!(Int4, |slot, rank| digits::write_integer(slot, rank)),
+            Self::Int8 => ranked!(Int8, |slot, rank| digits::write_integer(slot, rank)),
+            Self::Oid => ranked!(Oid, |slot, rank| digits::write_integer(slot, rank)),
+            Self::Char => ranked!(Char, |slot, rank| write_char(slot, rank as u8)),
+            Self::Date => ranked!(Date, |slot, rank| time::write_date(slot, rank as i32)),
+            Self::Timestamp | Self::TimestampTz => {
+                let zone = if self == Self::Timestamp { Zone::None } else { Zone::Utc };
+                ranked!(Timestamp, |slot, rank| time::write_timestamp(slot, rank, zone));
             }
-            Self::Date => time::push_date(out, i32::from_le_bytes(bytes_at(bytes, 0)?)),
-            Self::Timestamp => time::push_timestamp(out, Self::Int8.rank(bytes)?, Zone::None),
-            Self::TimestampTz => time::push_timestamp(out, Self::Int8.rank(bytes)?, Zone::Utc),
-            Self::Uuid => push_uuid(out, bytes_at(bytes, 0)?),
+            Self::Bool => text.push(&[b"ft"[Self::Bool.rank(bytes)? as usize]]),
+            Self::Float4 => {
+                let value = f32::from_le_bytes(bytes_at(bytes, 0)?);
+                text.append_slot(|slot| float::write(slot, value));
+            }
+            Self::Float8 => {
+                let value = f64::from_le_bytes(bytes_at(bytes, 0)?);
+                text.append_slot(|slot| float::write(slot, value));
+            }
+            Self::Numeric => {
+                let value = Numeric::parse(bytes)?;
+                text.append(value.room(), |room| value.write(room));
+            }
+            Self::Text | Self::PaddedText => text.push(bytes),
+            Self::Name => text.push(until_nul(bytes)),
+            Self::Bytea => text.append(2 + 2 * bytes.len(), |room| write_bytea(room, bytes)),
+            Self::Uuid => {
+                let value = bytes_at(bytes, 0)?;
+                text.append_slot(|slot| write_uuid(slot, value));
+            }
         }
         Ok(())
     }
@@ -177,19 +200,24 @@ fn without_padding(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
 }
 
-#[inline]
-fn push_hex(out: &mut Vec<u8>, bytes: &[u8]) {
-    let start = out.len();
-    out.resize(start + 2 * bytes.len(), 0);
-    const_hex::encode_to_slice(bytes, &mut out[start..]).expect("there is room for every byte");
+fn write_char(slot: &mut Slot, byte: u8) -> usize {
+    let mut pen = Pen::new(slot);
+    match byte {
+        0 => 0,
+        1..128 => pen.put(&[byte]).len(),
+        _ => pen.put(b"\\").put(&[6, 3, 0].map(|shift| b'0' + (byte >> shift & 7))).len(),
+    }
 }
 
-fn push_uuid(out: &mut Vec<u8>, bytes: [u8; 16]) {
+fn write_bytea(room: &mut [u8], bytes: &[u8]) -> usize {
+    room[..2].copy_from_slice(b"\\x");
+    const_hex::encode_to_slice(bytes, &mut room[2..]).expect("there is room for every byte");
+    room.len()
+}
+
+fn write_uuid(slot: &mut Slot, bytes: [u8; 16]) -> usize {
     let mut buffer = const_hex::Buffer::<16, false>::new();
-    let hex = buffer.format(&bytes).as_bytes();
-    let mut text = [b'-'; 36];
-    for (dashes, group) in [0..8, 8..12, 12..16, 16..20, 20..32].into_iter().enumerate() {
-        text[group.start + dashes..group.end + dashes].copy_from_slice(&hex[group]);
-    }
-    out.extend_from_slice(&text);
+    let (hex, mut pen) = (buffer.format(&bytes).as_bytes(), Pen::new(slot));
+    pen.put(&hex[..8]).put(b"-").put(&hex[8..12]).put(b"-").put(&hex[12..16]).put(b"-");
+    pen.put(&hex[16..20]).put(b"-").put(&hex[20..32]).len()
 }

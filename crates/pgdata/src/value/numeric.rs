@@ -5,7 +5,8 @@
 
 use std::cmp::Ordering;
 
-use super::digits::{four, push_small};
+use super::digits::{four, put_small};
+use super::text::Pen;
 use crate::format::{Malformed, bytes_at};
 
 const BASE: i64 = 10_000;
@@ -37,7 +38,7 @@ pub(crate) struct Numeric<'a> {
 }
 
 impl<'a> Numeric<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         const DAMAGED: Malformed = Malformed("a numeric value is damaged");
         let special = |class| Ok(Self { class, weight: 0, scale: 0, digits: &[] });
@@ -73,29 +74,41 @@ impl<'a> Numeric<'a> {
     }
 
     /// The digit that multiplies the base to this power.
+    #[inline(always)]
     fn digit(&self, power: i32) -> u32 {
         let digit = usize::try_from(self.weight - power).ok().and_then(|at| self.digits.get(at));
         digit.map_or(0, |&digit| u16::from_le_bytes(digit).into())
     }
 
-    pub(crate) fn push(&self, out: &mut Vec<u8>) {
-        match self.class {
-            Class::NotANumber => return out.extend_from_slice(b"NaN"),
-            Class::Infinity => return out.extend_from_slice(b"Infinity"),
-            Class::NegativeInfinity => return out.extend_from_slice(b"-Infinity"),
-            Class::Negative => out.push(b'-'),
-            Class::Zero | Class::Positive => {}
+    /// Enough for [`write`](Self::write).
+    #[inline(always)]
+    pub(super) fn room(&self) -> usize {
+        4 * self.weight.max(0) as usize + usize::from(self.scale) + 16
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, room: &mut [u8]) -> usize {
+        let mut pen = Pen::new(room);
+        let first = match self.class {
+            Class::NotANumber => return pen.put(b"NaN").len(),
+            Class::Infinity => return pen.put(b"Infinity").len(),
+            Class::NegativeInfinity => return pen.put(b"-Infinity").len(),
+            Class::Zero => 0,
+            Class::Negative | Class::Positive => self.weight.max(0),
+        };
+        pen.put_first((self.class == Class::Negative).into(), b"-");
+        put_small(&mut pen, self.digit(first));
+        for power in (0..first).rev() {
+            pen.put(&four(self.digit(power)));
         }
-        let push_digit = |out: &mut Vec<u8>, power| out.extend_from_slice(&four(self.digit(power)));
-        let first = if self.class == Class::Zero { 0 } else { self.weight.max(0) };
-        push_small(out, self.digit(first));
-        (0..first).rev().for_each(|power| push_digit(out, power));
-        if self.scale > 0 {
-            out.push(b'.');
-            let end = out.len() + usize::from(self.scale);
-            (1..=self.scale.div_ceil(4)).for_each(|place| push_digit(out, -i32::from(place)));
-            out.truncate(end);
+        let (mut decimals, mut power) = (usize::from(self.scale), 0);
+        pen.put_first((decimals > 0).into(), b".");
+        while decimals > 0 {
+            power -= 1;
+            pen.put_first(decimals.min(4), &four(self.digit(power)));
+            decimals = decimals.saturating_sub(4);
         }
+        pen.len()
     }
 
     pub(crate) fn compare(&self, other: &Self) -> Ordering {

@@ -3,7 +3,8 @@
 //! A date counts days, and a timestamp microseconds, from 2000-01-01 in the Gregorian calendar.
 //! The least and the greatest integer are the two infinities. The year before 1 is 1 BC.
 
-use super::digits::{eight, four, push_small, two};
+use super::digits::{eight, four, put_small, two};
+use super::text::{Pen, Slot};
 
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
@@ -42,53 +43,53 @@ fn days(year: i64, month: u32, day: u32) -> Option<i64> {
     (civil(days) == (year, month, day)).then_some(days)
 }
 
-/// Appends the day, then whatever `time` appends, then the era if it is BC.
+/// Writes the day, then whatever `time` writes, then the era if it is BC.
 #[inline(always)]
-fn push_day(out: &mut Vec<u8>, days: i64, time: impl FnOnce(&mut Vec<u8>)) {
+fn write_day(slot: &mut Slot, days: i64, time: impl FnOnce(&mut Pen<'_>)) -> usize {
     let (year, month, day) = civil(days);
+    let mut pen = Pen::new(slot);
     match if year > 0 { year } else { 1 - year } as u32 {
-        short @ ..10_000 => out.extend_from_slice(&four(short)),
-        long => push_small(out, long),
+        short @ ..10_000 => _ = pen.put(&four(short)),
+        long => put_small(&mut pen, long),
     }
-    let ([m1, m2], [d1, d2]) = (two(month), two(day));
-    out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
-    time(out);
+    time(pen.put(b"-").put(&two(month)).put(b"-").put(&two(day)));
     if year <= 0 {
-        out.extend_from_slice(b" BC");
+        pen.put(b" BC");
     }
+    pen.len()
 }
 
-pub(super) fn push_date(out: &mut Vec<u8>, days: i32) {
+fn write_infinity(slot: &mut Slot, negative: bool) -> usize {
+    Pen::new(slot).put_first(negative.into(), b"-").put(b"infinity").len()
+}
+
+pub(super) fn write_date(slot: &mut Slot, days: i32) -> usize {
     match days {
-        i32::MIN => out.extend_from_slice(b"-infinity"),
-        i32::MAX => out.extend_from_slice(b"infinity"),
-        _ => push_day(out, days.into(), |_| ()),
+        i32::MIN | i32::MAX => write_infinity(slot, days < 0),
+        _ => write_day(slot, days.into(), |_| ()),
     }
 }
 
-pub(super) fn push_timestamp(out: &mut Vec<u8>, micros: i64, zone: Zone) {
-    match micros {
-        i64::MIN => out.extend_from_slice(b"-infinity"),
-        i64::MAX => out.extend_from_slice(b"infinity"),
-        _ => push_day(out, micros.div_euclid(DAY), |out| {
-            let micros = micros.rem_euclid(DAY);
-            let (seconds, fraction) = ((micros / SECOND) as u32, (micros % SECOND) as u32);
-            let ([h1, h2], [m1, m2]) = (two(seconds / 3600), two(seconds / 60 % 60));
-            let [s1, s2] = two(seconds % 60);
-            out.extend_from_slice(&[b' ', h1, h2, b':', m1, m2, b':', s1, s2]);
-            if fraction != 0 {
-                let mut text = eight(fraction * 10);
-                text[0] = b'.';
-                let digits = u64::from_le_bytes(text) ^ u64::from_le_bytes([b'0'; 8]);
-                let zeros = digits.leading_zeros() as usize / 8;
-                out.extend_from_slice(&text);
-                out.truncate(out.len() - zeros);
-            }
-            if zone == Zone::Utc {
-                out.extend_from_slice(b"+00");
-            }
-        }),
+pub(super) fn write_timestamp(slot: &mut Slot, micros: i64, zone: Zone) -> usize {
+    if matches!(micros, i64::MIN | i64::MAX) {
+        return write_infinity(slot, micros < 0);
     }
+    write_day(slot, micros.div_euclid(DAY), |pen| {
+        let micros = micros.rem_euclid(DAY).cast_unsigned();
+        let (seconds, fraction) =
+            ((micros / SECOND as u64) as u32, (micros % SECOND as u64) as u32);
+        pen.put(b" ").put(&two(seconds / 3600)).put(b":").put(&two(seconds / 60 % 60));
+        pen.put(b":").put(&two(seconds % 60));
+        if fraction != 0 {
+            let digits = eight(fraction * 100);
+            let zeros =
+                (u64::from_le_bytes(digits) ^ u64::from_le_bytes([b'0'; 8])).leading_zeros();
+            pen.put(b".").put_first(8 - zeros as usize / 8, &digits);
+        }
+        if zone == Zone::Utc {
+            pen.put(b"+00");
+        }
+    })
 }
 
 /// Reads `YYYY-MM-DD [BC]` or an infinity.
