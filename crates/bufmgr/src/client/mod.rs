@@ -21,7 +21,7 @@ pub(crate) use self::{
 use crate::{
     Access, Page, PageId, Pool, ReadStats, Result, Waiter, Writable,
     file::PageKey,
-    frames::{FrameId, Need},
+    frames::Need,
     io::{Staged, unwrap_ready},
 };
 
@@ -45,8 +45,8 @@ struct Ledger {
 
 impl Ledger {
     #[inline(always)]
-    fn remember(&mut self, pin: Pin, origin: Origin) -> (FrameId, Slot) {
-        (pin.frame, self.owner.remember(pin, origin.scope, origin.call))
+    fn remember(&mut self, pin: Pin, origin: Origin) -> (Pin, Slot) {
+        (pin, self.owner.remember(pin, origin.scope, origin.call))
     }
 }
 
@@ -93,7 +93,7 @@ impl Client {
     #[inline(always)]
     fn pin_from<A: Access>(&self, page: PageId<A>, origin: Origin) -> Result<Page<'_, A>> {
         let core = &*self.pool.core;
-        let (frame, slot) = if let Some(frame) = core.frames.hint(page.key)
+        let (pin, slot) = if let Some(frame) = core.frames.hint(page.key)
             && let mut ledger = self.ledger.borrow_mut()
             && let Some(pin) = ledger.pins.hit(core, page.key, frame)
         {
@@ -102,14 +102,14 @@ impl Client {
             self.miss(page.key, Fill::Read, origin)?
         };
         // SAFETY: the slot stands for a pin on this frame, which holds a `VALID` page of `A`.
-        Ok(unsafe { Page::new(self, frame, slot) })
+        Ok(unsafe { Page::new(self, pin, slot) })
     }
 
     /// Out of line, so that dropping a page is one call with its arguments in registers.
     #[inline(never)]
-    pub(crate) fn release(&self, slot: Slot) {
+    pub(crate) fn release(&self, pin: Pin, slot: Slot) {
         let mut ledger = self.ledger.borrow_mut();
-        let pin = ledger.owner.forget(slot);
+        ledger.owner.forget(slot);
         if ledger.pins.release(pin) {
             // Unpinning can call a waker.
             drop(ledger);
@@ -118,7 +118,7 @@ impl Client {
     }
 
     #[cold]
-    fn miss(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(FrameId, Slot)> {
+    fn miss(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(Pin, Slot)> {
         let core = &self.pool.core;
         let frame = self.with_log(|log| {
             unwrap_ready(Fetch::new(core.clone(), key, fill).poll(log, Waiter::Thread))
@@ -151,14 +151,14 @@ impl Client {
         page: PageId<Writable>,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Page<'_, Writable>> {
-        let (frame, slot) = self.miss(
+        let (pin, slot) = self.miss(
             page.key,
             Fill::Later,
             Origin { scope: ROOT_SCOPE, call: Location::caller() },
         )?;
         // SAFETY: the slot stands for a pin on this frame. If the page is not `VALID`, the fetch
         // made it `BUSY` for this thread, and `zeroed` is the first thing done with it.
-        let page = unsafe { Page::new(self, frame, slot) };
+        let page = unsafe { Page::new(self, pin, slot) };
         fill(&mut page.zeroed()?);
         Ok(page)
     }

@@ -11,7 +11,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(crate) struct Pin {
     pub(crate) frame: FrameId,
-    place: Place,
+    pub(crate) place: Place,
 }
 
 /// Holds one shared pin on each frame that `counts` has.

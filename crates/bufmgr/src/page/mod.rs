@@ -6,24 +6,31 @@ mod pinned;
 use std::{fmt, ops::Deref};
 
 pub use self::pinned::{Pinned, ReadGuard, WriteGuard};
-use crate::{Access, Client, Pool, ReadOnly, client::owner::Slot, frames::FrameId};
+use crate::{
+    Access, Client, Pool, ReadOnly,
+    client::{Pin, owner::Slot, refcounts::Place},
+    frames::FrameId,
+};
 
 /// A pin that a [`Client`] or a [`Scope`](crate::Scope) holds, until this is dropped.
 #[must_use]
 pub struct Page<'c, A: Access = ReadOnly> {
     pinned: Pinned<A>,
     client: &'c Client,
+    /// The owner has this too, but a release should not wait to load it from there.
+    place: Place,
     slot: Slot,
 }
 
 impl<'c, A: Access> Page<'c, A> {
     /// # Safety
-    /// `slot` must be the client's record of a pin on `frame`, and nobody else's to forget, in a
+    /// `slot` must be the client's record of `pin`, and nobody else's to forget, in a
     /// scope that outlasts `'c`. The frame must hold a `VALID` page of a file of `A`.
     #[inline(always)]
-    pub(crate) unsafe fn new(client: &'c Client, frame: FrameId, slot: Slot) -> Self {
+    pub(crate) unsafe fn new(client: &'c Client, pin: Pin, slot: Slot) -> Self {
         // SAFETY: the client keeps the pool alive, and the pin lasts until `drop`.
-        Self { pinned: unsafe { Pinned::new(&client.pool.core, frame) }, client, slot }
+        let pinned = unsafe { Pinned::new(&client.pool.core, pin.frame) };
+        Self { pinned, client, place: pin.place, slot }
     }
 
     /// Turns this into a pin that can outlive its client and cross threads.
@@ -44,7 +51,7 @@ impl<A: Access> Deref for Page<'_, A> {
 impl<A: Access> Drop for Page<'_, A> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.client.release(self.slot);
+        self.client.release(Pin { frame: self.pinned.frame(), place: self.place }, self.slot);
     }
 }
 
