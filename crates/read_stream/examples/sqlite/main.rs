@@ -99,7 +99,8 @@ fn summarize(path: &Path) -> Result<Vec<(String, u64, i128)>> {
 
 fn main() -> Result<()> {
     let path = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: sqlite DATABASE")?);
-    for (name, rows, sum) in summarize(&path).map_err(|error| error.to_string())? {
+    let summary = summarize(&path).map_err(|error| format!("{}: {error}", path.display()))?;
+    for (name, rows, sum) in summary {
         println!("{name}: {rows} rows, whose rowids sum to {sum}");
     }
     Ok(())
