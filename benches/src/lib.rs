@@ -4,9 +4,11 @@
 //! `cargo bench` judges them with criterion; the `compare` program alternates the contenders and
 //! prints tables.
 
+mod cachegrind;
 pub mod command;
 mod contest;
 pub mod data;
+pub mod heaps;
 pub mod input;
 pub mod judges;
 mod measure;

@@ -2,14 +2,13 @@
 
 use std::hint::black_box;
 use std::panic::Location;
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bufmgr::internals::{Owner, RefCounts};
 
 use super::held::{Release, STEPS, steps};
 use crate::peers::ledgers::{EarlyExit, SearchAndSwap};
-use crate::{Contest, Judge, Table, Target, measure};
+use crate::{Contest, Judge, Table, Target, cachegrind, measure};
 
 type Steps = [(u16, u16)];
 type Kernel = fn(u16, &Steps) -> u64;
@@ -106,54 +105,23 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     Ok(())
 }
 
-/// Tells a `compare branches` under cachegrind which case and kernel to run, as `CASE KERNEL`. A
-/// kernel number past the last runs everything but the kernel.
-const UNDER_CACHEGRIND: &str = "FOREREAD_BENCH_KERNEL";
-
-/// Instructions and simulated branch misses of one such process.
-fn cachegrind(case: usize, kernel: usize) -> Result<[f64; 2]> {
-    let counts = tempfile::NamedTempFile::new()?;
-    let output = Command::new("valgrind")
-        .args(["--tool=cachegrind", "--cache-sim=no", "--branch-sim=yes"])
-        .arg(format!("--cachegrind-out-file={}", counts.path().display()))
-        .arg(std::env::current_exe()?)
-        .arg("branches")
-        .env(UNDER_CACHEGRIND, format!("{case} {kernel}"))
-        .env_remove("FOREREAD_PG_BIN")
-        .output()?;
-    ensure!(output.status.success(), "valgrind: {}", String::from_utf8_lossy(&output.stderr));
-    let counts = std::fs::read_to_string(counts.path())?;
-    let line = |name| {
-        let line = counts.lines().find_map(|line| line.strip_prefix(name));
-        line.map(str::split_whitespace).with_context(|| format!("cachegrind wrote no {name}"))
-    };
-    let total = |names: &[&str]| -> Result<f64> {
-        let events = line("events:")?.zip(line("summary:")?);
-        events.filter(|(event, _)| names.contains(event)).map(|(_, n)| Ok(n.parse::<f64>()?)).sum()
-    };
-    Ok([total(&["Ir"])?, total(&["Bcm", "Bim"])?])
-}
-
 /// In instructions and simulated branch misses, if valgrind is installed. For `compare` alone.
 pub fn branches(judge: &mut dyn Judge) -> Result<()> {
-    if let Ok(choice) = std::env::var(UNDER_CACHEGRIND) {
-        let (case, kernel) = choice.split_once(' ').context(UNDER_CACHEGRIND)?;
-        let case = CASES.get(case.parse::<usize>()?).context(UNDER_CACHEGRIND)?;
+    // A kernel number past the last runs everything but the kernel.
+    if let Some([case, kernel]) = cachegrind::choice()? {
+        let case = CASES.get(case).context("no such case")?;
         let steps = black_box(steps(case.held, case.release));
-        black_box(
-            case.kernels.get(kernel.parse::<usize>()?).map(|(_, run)| run(case.held, &steps)),
-        );
+        black_box(case.kernels.get(kernel).map(|(_, run)| run(case.held, &steps)));
         return Ok(());
     }
-    if Command::new("valgrind").arg("--version").output().is_err() {
-        eprintln!("valgrind is not installed, so branch misses are not counted");
+    if !cachegrind::is_installed() {
         return Ok(());
     }
     let mut table = Table::new(&["Work", "Contender", "Instructions", "Simulated branch misses"]);
     for (index, case) in CASES.iter().enumerate().filter(|(_, case)| case.held > 1) {
-        let around = cachegrind(index, case.kernels.len())?;
+        let around = cachegrind::count("branches", [index, case.kernels.len()])?;
         for (kernel, (name, _)) in case.kernels.iter().enumerate() {
-            let counts = cachegrind(index, kernel)?;
+            let counts = cachegrind::count("branches", [index, kernel])?;
             let per_pin = |event: usize| (counts[event] - around[event]).max(0.0) / STEPS as f64;
             let work = if kernel == 0 { format!("{}, per pin", case.work) } else { String::new() };
             table.row([

@@ -4,7 +4,10 @@ pub mod asynchronous;
 pub mod cached;
 pub mod catalog;
 pub mod cold;
+pub mod compaction;
+pub mod heap;
 pub mod held;
+pub mod index;
 pub mod ledger;
 pub mod matrix;
 pub mod memory;
@@ -48,6 +51,12 @@ pub const ALL: &[Section] = &[
     Section { name: "cold-scans", run: scans::cold },
     Section { name: "cold-scans-command", run: scans::cold_command },
     Section { name: "csv", run: scans::csv },
+    Section { name: "heap-sequential", run: heap::sequential },
+    Section { name: "heap-indexed", run: heap::indexed },
+    Section { name: "index-workloads", run: index::run },
+    Section { name: "index-branches", run: index::branches },
+    Section { name: "heap-writes", run: heap::writes },
+    Section { name: "compaction", run: compaction::run },
     Section { name: "writes", run: writes::run },
     Section { name: "tracing", run: traces::run },
     Section { name: "engines", run: matrix::engines },

@@ -49,6 +49,14 @@ impl CpuPrefetch {
     pub const OFF: CpuPrefetch = CpuPrefetch { next_tuple: false, across_pages: false };
     /// Both.
     pub const ALL: CpuPrefetch = CpuPrefetch { next_tuple: true, across_pages: true };
+
+    /// The default of sequential scans: what wins in `cargo bench --bench heap`.
+    pub const FOR_SEQUENTIAL_SCANS: CpuPrefetch =
+        CpuPrefetch { next_tuple: false, across_pages: true };
+    /// The default of index, index-only and bitmap scans.
+    pub const FOR_INDEX_SCANS: CpuPrefetch = CpuPrefetch::ALL;
+    /// The default of pruning.
+    pub const FOR_PRUNING: CpuPrefetch = CpuPrefetch::ALL;
 }
 
 /// Options of every kind of scan.

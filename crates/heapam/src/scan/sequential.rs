@@ -17,9 +17,6 @@ use crate::{
 /// How many tuples ahead [`CpuPrefetch::next_tuple`] reaches.
 const TUPLE_DISTANCE: usize = 4;
 
-/// What wins in `cargo bench --bench heap`.
-const DEFAULT_PREFETCH: CpuPrefetch = CpuPrefetch { next_tuple: false, across_pages: true };
-
 /// A range of a file's pages, from one end.
 #[derive(Clone)]
 struct Blocks<A: Access> {
@@ -140,7 +137,7 @@ impl<A: Access> Heap<A> {
         SeqScan {
             pages: PageWalk::new(&self.file, blocks, direction, options),
             judge: options.judge(snapshot),
-            prefetch: options.cpu_prefetch.unwrap_or(DEFAULT_PREFETCH),
+            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::FOR_SEQUENTIAL_SCANS),
             block: 0,
             rows: Box::default(),
             taken: 0,

@@ -28,9 +28,6 @@ use crate::{
 /// again would.
 const CALM_PAGES: u32 = 8192;
 
-/// What wins in `cargo bench --bench heap`.
-const DEFAULT_PREFETCH: CpuPrefetch = CpuPrefetch::ALL;
-
 /// Where pages come from.
 #[derive(Clone, Copy)]
 enum Mode {
@@ -94,7 +91,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             entered: 0..0,
             run: 0,
             skipped: false,
-            prefetch: options.cpu_prefetch.unwrap_or(DEFAULT_PREFETCH),
+            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::FOR_INDEX_SCANS),
             mode: if read_ahead == ReadAhead::Off { Mode::Off } else { Mode::Calm },
             judge: options.judge(snapshot),
             mark: 0,

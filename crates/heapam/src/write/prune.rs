@@ -20,9 +20,6 @@ use crate::{
     PageError, ScanOptions, Snapshot, Table, Tuple, Xid,
 };
 
-/// What wins in `cargo bench --bench heap`.
-const DEFAULT_PREFETCH: CpuPrefetch = CpuPrefetch::ALL;
-
 /// What pruning has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PruneStats {
@@ -83,13 +80,14 @@ struct Pruner {
 impl Table {
     /// Prunes one page, up to the [horizon](crate::Transactions::horizon).
     pub fn prune_page(&self, block: u32) -> Result<PruneStats, Error> {
-        self.prune_with(&mut Pruner::new(self, DEFAULT_PREFETCH), block, None)
+        self.prune_with(&mut Pruner::new(self, CpuPrefetch::FOR_PRUNING), block, None)
     }
 
     /// Prunes every page, reading ahead as a sequential scan does, beside scans and writers. It
     /// also finds the free space that later inserts use.
     pub fn prune(&self, options: &ScanOptions) -> Result<PruneStats, Error> {
-        let mut pruner = Pruner::new(self, options.cpu_prefetch.unwrap_or(DEFAULT_PREFETCH));
+        let mut pruner =
+            Pruner::new(self, options.cpu_prefetch.unwrap_or(CpuPrefetch::FOR_PRUNING));
         let blocks = 0..self.heap.page_count();
         let mut pages = PageWalk::new(&self.heap.file, blocks, Direction::Forward, options);
         let mut stats = PruneStats::default();
