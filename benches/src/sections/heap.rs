@@ -2,13 +2,13 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use anyhow::Result;
-use btree::{BTree, KeyRange};
+use anyhow::{Context, Result};
+use btree::KeyRange;
 use heapam::Direction::Forward;
-use heapam::{CpuPrefetch, Heap, Loops, ScanOptions, Tuple};
+use heapam::{CpuPrefetch, Heap, Loops, ScanOptions, SortedBitmap, TidBitmap, TidSource, Tuple};
 
 use crate::data::{forward, scratch};
-use crate::heaps::{KeyOrder, ROWS_PER_PAGE, Shape, Store, number, snapshot};
+use crate::heaps::{KeyOrder, ROWS_PER_PAGE, Shape, Store, number, snapshot, tid};
 use crate::peers::{Tuning, ceiling};
 use crate::subject::{self, NAME};
 use crate::{Contest, Judge, Sample, Target, measure};
@@ -122,49 +122,59 @@ pub fn sequential(judge: &mut dyn Judge) -> Result<()> {
 
 fn index_scan(
     heap: &Heap,
-    index: &BTree,
+    source: impl TidSource,
     options: &ScanOptions,
     consume: impl Fn(Tuple<'_>) -> Result<u64>,
 ) -> Result<Sample> {
+    let mut scan = heap.index_scan(source, &snapshot(), options);
     measure(|| {
-        let mut scan =
-            heap.index_scan(index.range(KeyRange::all(), options)?, &snapshot(), options);
         let mut sum = 0u64;
         for _ in 0..FETCHES {
-            let Some(tuple) = scan.next_row(Forward)? else { break };
+            let tuple = scan.next_row(Forward)?.context("the source has too few rows")?;
             sum = sum.wrapping_add(consume(tuple)?);
         }
         Ok(sum)
     })
 }
 
-/// Cached index scans.
+fn fetches<S: TidSource>(
+    judge: &mut dyn Judge,
+    name: &str,
+    target: Target,
+    heap: &Heap,
+    source: impl Fn(&ScanOptions) -> Result<S>,
+) -> Result<()> {
+    let (field, default) = (&Shape::Padded.schema().field(0), CpuPrefetch::FOR_INDEX_SCANS);
+    let light = |options: &ScanOptions| {
+        index_scan(heap, source(options)?, options, |tuple| number(field, tuple))
+    };
+    let heavy = |options: &ScanOptions| index_scan(heap, source(options)?, options, digest);
+    light(&ScanOptions::default())?;
+    let contest = |consumer| Contest::new(format!("{name}, {consumer} consumer"), FETCHES, "row");
+    judge.run(prefetches(contest("light").rounds(9), default, target, light).peer(
+        "general loop",
+        Target::None,
+        || light(&general_loop()),
+    ))?;
+    judge.run(prefetches(contest("heavy"), default, Target::None, heavy))
+}
+
+/// Cached index and bitmap scans.
 pub fn indexed(judge: &mut dyn Judge) -> Result<()> {
     let (store, pool) = (Store::new(ROWS)?, subject::pool(POOL_MIB)?);
-    let (heap, field) = (&store.heap(&pool, Shape::Padded)?, &Shape::Padded.schema().field(0));
+    let heap = &store.heap(&pool, Shape::Padded)?;
     read_each_line(heap)?;
-    let default = CpuPrefetch::FOR_INDEX_SCANS;
     for (order, name, target) in [
-        (KeyOrder::Random, "at random", Target::Speedup(1.4)),
-        (KeyOrder::Heap, "in heap order", Target::None),
+        (KeyOrder::Random, "Index scan at random", Target::Speedup(1.4)),
+        (KeyOrder::Heap, "Index scan in heap order", Target::None),
     ] {
-        let index = &store.index(&pool, order)?;
-        let light =
-            |options: &ScanOptions| index_scan(heap, index, options, |tuple| number(field, tuple));
-        let heavy = |options: &ScanOptions| index_scan(heap, index, options, digest);
-        light(&ScanOptions::default())?;
-        let contest = |consumer| {
-            Contest::new(format!("Index scan {name}, {consumer} consumer"), FETCHES, "row")
-                .rounds(9)
-        };
-        judge.run(prefetches(contest("light"), default, target, light).peer(
-            "general loop",
-            Target::None,
-            || light(&general_loop()),
-        ))?;
-        judge.run(prefetches(contest("heavy"), default, Target::None, heavy))?;
+        let index = store.index(&pool, order)?;
+        fetches(judge, name, target, heap, |options| Ok(index.range(KeyRange::all(), options)?))?;
     }
-    Ok(())
+    let mut rng = fastrand::Rng::with_seed(1);
+    let bitmap =
+        SortedBitmap::from(TidBitmap::from_iter((0..ROWS).filter(|_| rng.u8(..5) == 0).map(tid)));
+    fetches(judge, "Bitmap scan of a fifth", Target::None, heap, |_| Ok(bitmap.clone()))
 }
 
 /// A pruning pass that examines every row of a cached table and finds nothing to do; and a load.

@@ -28,7 +28,7 @@ fn race(rig: &Rig<'_>, warmth: Warmth) -> Result<[f64; 2]> {
     let rows = rig.run(ReadAhead::Off)?.rows;
     let (rounds, repeats) = match warmth {
         Warmth::Cached => (61, (CACHED_ROWS / rows).clamp(1, CACHED_REPEATS)),
-        Warmth::Cold | Warmth::Half => (5, 1),
+        Warmth::Cold | Warmth::Half => (if rows > 5000 { 3 } else { 15 }, 1),
     };
     let run = |read_ahead| {
         move || {

@@ -135,7 +135,7 @@ impl KeyColumn {
 
     /// The number that `bytes`, a value of an integer column, stand for.
     #[inline(always)]
-    fn integer(&self, bytes: &[u8]) -> i128 {
+    pub(crate) fn integer(&self, bytes: &[u8]) -> i128 {
         let signed: i64 = match *bytes {
             [a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
             [a, b] => i16::from_le_bytes([a, b]).into(),

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::{Bound, Range};
 
-use heapam::{Direction, Error, PageError, Schema};
+use heapam::{Direction, Error, PageError, Schema, Width};
 use smallvec::SmallVec;
 
 use crate::{IndexTuple, Key, KeyColumn, Node, Nulls, Order};
@@ -114,7 +114,13 @@ impl Span {
     /// One end, ready to be compared with the tuples of an index that has these keys.
     #[inline]
     pub fn edge<'a>(&'a self, end: End, keys: &'a [KeyColumn], schema: &'a Schema) -> Edge<'a> {
-        Edge { equal: &self.equal, cut: &self.cuts[end as usize], keys, schema }
+        let cut = &self.cuts[end as usize];
+        let leading_integer = match (self.equal.first().or(cut.last.as_ref()), keys[0].column.width)
+        {
+            (Some(&Key::Int(key)), Width::Fixed(width)) => Some((key, width.into())),
+            _ => None,
+        };
+        Edge { equal: &self.equal, cut, leading_integer, keys, schema }
     }
 }
 
@@ -134,14 +140,30 @@ fn check<'a>(keys: &'a [KeyColumn], index: usize, key: &Key) -> Result<&'a KeyCo
 pub(crate) struct Edge<'a> {
     equal: &'a [Key],
     cut: &'a Cut,
+    /// The cut's first key and its column's width, if that is an integer.
+    leading_integer: Option<(i64, usize)>,
     keys: &'a [KeyColumn],
     schema: &'a Schema,
 }
 
 impl Edge<'_> {
     /// Whether `tuple` is to the left of the cut.
-    #[inline]
+    #[inline(always)]
     pub fn is_after(&self, tuple: IndexTuple<'_>) -> Result<bool, PageError> {
+        // A leading integer decides nearly every comparison.
+        if let Some((key, width)) = self.leading_integer
+            && let Some(stored) = tuple.first_key(width)
+        {
+            let stored = self.keys[0].integer(stored);
+            if stored != key.into() {
+                return Ok((stored < key.into()) == (self.keys[0].order == Order::Ascending));
+            }
+        }
+        self.compare_each_key(tuple)
+    }
+
+    #[inline(never)]
+    fn compare_each_key(&self, tuple: IndexTuple<'_>) -> Result<bool, PageError> {
         let wanted = self.equal.iter().chain(&self.cut.last);
         for ((key, column), stored) in wanted.zip(self.keys).zip(tuple.values(self.schema)) {
             match column.locate(stored?, key.probe()).map_err(PageError::Hook)? {

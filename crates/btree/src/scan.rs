@@ -66,7 +66,9 @@ impl LeafBatch {
         self.tids.clear();
         self.tuples.clear();
         self.starts.clear();
-        self.tids.reserve(self.slots.len());
+        if !with_keys && node.append_plain_tids(self.slots.clone(), &mut self.tids) {
+            return Ok(());
+        }
         for slot in self.slots.clone() {
             let Some(tuple) = node.live_entry(slot)? else { continue };
             tuple.append_tids(&mut self.tids)?;
@@ -160,10 +162,14 @@ impl RangeScan {
         let (left, right) = (self.edge(None, End::Left), self.edge(None, End::Right));
         self.on_node(block, 0, |node| {
             let slots = node.slots();
-            let start = left.position(node, slots.clone())?;
-            let end = right.position_near(node, start..slots.end)?;
+            // Most leaves of a long range lie wholly within it, which takes no search to see.
+            let is_cut_left = !slots.is_empty() && left.is_after(node.tuple(slots.start)?)?;
+            let start = if is_cut_left { left.position(node, slots.clone())? } else { slots.start };
+            let goes_right = right.is_beyond(node)?;
+            let end =
+                if goes_right { slots.end } else { right.position_near(node, start..slots.end)? };
             let siblings = [Direction::Forward, Direction::Backward].map(|side| node.sibling(side));
-            let goes_on = [end == slots.end && right.is_beyond(node)?, start == slots.start];
+            let goes_on = [goes_right, !is_cut_left];
             Ok(Leaf {
                 block,
                 place,

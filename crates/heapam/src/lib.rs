@@ -41,8 +41,8 @@ pub use write::table::{Table, TableOptions};
 pub mod layout {
     pub use crate::format::aligned;
     pub use crate::format::slotted::{
-        HEADER_SIZE, LinePointer, POINTER_SIZE, SlottedPage, State, free_space, init_meta_page,
-        init_page, push_item,
+        HEADER_SIZE, ItemSpace, LinePointer, POINTER_SIZE, SlottedPage, State, free_space,
+        init_meta_page, init_page, push_item,
     };
     pub use crate::format::value::{Contents, encode_nulls, encode_values};
     pub use crate::heap::open_relation;

@@ -133,6 +133,10 @@ impl Mapping {
         #[cfg(target_os = "linux")]
         // SAFETY: the range is the mapping just made, and this advice leaves its contents alone.
         let _ = unsafe { rustix::mm::madvise(start, len, rustix::mm::Advice::LinuxDontFork) };
+        // Direct I/O on huge pages takes fewer and larger segments.
+        #[cfg(target_os = "linux")]
+        // SAFETY: as above.
+        let _ = unsafe { rustix::mm::madvise(start, len, rustix::mm::Advice::LinuxHugepage) };
         Ok(Self { start: NonNull::new(start.cast()).expect("mmap does not pick address 0"), len })
     }
 }

@@ -185,7 +185,13 @@ impl<S: Source> ReadStream<S> {
     /// As for [`Client::pin`](bufmgr::Client::pin).
     #[inline(always)]
     pub fn hold(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
-        if self.cursor.hit(page, Guess::default()) { Ok(()) } else { self.hold_slowly(page) }
+        if self.try_hold(page) { Ok(()) } else { self.hold_slowly(page) }
+    }
+
+    /// As [`hold`](Self::hold), if the page is cached and ready for use. Otherwise does nothing.
+    #[inline(always)]
+    pub fn try_hold(&mut self, page: PageId<S::Access>) -> bool {
+        self.cursor.hit(page, Guess::default())
     }
 
     #[cold]

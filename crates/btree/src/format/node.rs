@@ -9,7 +9,7 @@ use std::ops::Range;
 use heapam::layout::{LinePointer, SlottedPage, State};
 use heapam::{Damage, Direction, PAGE_SIZE, Tid};
 
-use super::tuple::{IndexTuple, TUPLE_HEADER_SIZE};
+use super::tuple::{IndexTuple, TUPLE_HEADER_SIZE, plain_entry};
 use super::word_at;
 
 pub(crate) const SPECIAL_SIZE: usize = 16;
@@ -130,6 +130,28 @@ impl<'a> Node<'a> {
     pub fn live_entry(&self, slot: u16) -> Result<Option<IndexTuple<'a>>, Damage> {
         let (tuple, pointer) = self.item(slot, false)?;
         Ok((pointer.state() == State::Normal).then_some(tuple))
+    }
+
+    /// Appends the tuple id in each of a leaf's `slots`, if all hold live entries and no posting
+    /// list. It assumes that they do, so as to need no branch for each, and checks at the end.
+    #[inline]
+    pub(crate) fn append_plain_tids(&self, slots: Range<u16>, tids: &mut Vec<Tid>) -> bool {
+        let pointers = &self.page.pointers()[usize::from(slots.start) - 1..][..slots.len()];
+        let (words, items) = (self.page.bytes().as_chunks().0, self.page.item_space());
+        let (mut fault, before) = (0, tids.len());
+        tids.extend(pointers.iter().map(|&pointer| {
+            let pointer = LinePointer::from_bytes(pointer);
+            let (tid, size) = plain_entry(words[pointer.offset() % PAGE_SIZE / TUPLE_HEADER_SIZE]);
+            fault |= -i32::from(size != pointer.size());
+            tid
+        }));
+        for &pointer in pointers {
+            fault |= items.fault(LinePointer::from_bytes(pointer), TUPLE_HEADER_SIZE);
+        }
+        if fault < 0 {
+            tids.truncate(before);
+        }
+        fault >= 0
     }
 
     #[inline(always)]

@@ -110,6 +110,14 @@ impl<'a> IndexTuple<'a> {
         }
     }
 
+    /// The first key, which is `width` bytes wide, if no walk over the values is needed to find it.
+    #[inline(always)]
+    pub(crate) fn first_key(&self, width: usize) -> Option<&'a [u8]> {
+        let is_stored = self.info() & HAS_NULLS == 0
+            && (self.info() & NOT_PLAIN == 0 || self.id().slot & COUNT != 0);
+        self.bytes.get(TUPLE_HEADER_SIZE..TUPLE_HEADER_SIZE + width).filter(|_| is_stored)
+    }
+
     /// The value of each column of `schema`, which is the [index's](crate::BTree::schema). The
     /// columns that a pivot has dropped are [`Value::Missing`].
     #[inline(always)]
@@ -121,6 +129,13 @@ impl<'a> IndexTuple<'a> {
         let data = self.bytes.get(start..).unwrap_or_default();
         Values::new(schema.columns(), stored, bitmap, data, self.place)
     }
+}
+
+/// The tuple id and size in a tuple's header. The size is 0 unless the tuple is a plain entry.
+#[inline(always)]
+pub(crate) fn plain_entry([tid @ .., low, high]: [u8; TUPLE_HEADER_SIZE]) -> (Tid, usize) {
+    let info = u16::from_le_bytes([low, high]);
+    (Tid::from_bytes(tid), if info & NOT_PLAIN == 0 { (info & SIZE).into() } else { 0 })
 }
 
 /// Replaces `out` with the entry that has these keys and points at `tid`.

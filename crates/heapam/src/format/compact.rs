@@ -1,12 +1,11 @@
 //! Closing the gaps that pruning leaves between a page's tuples, without a sort.
 //!
-//! One pass over the line pointers, with no branch per tuple, gives every tuple its new place and
-//! finds the *runs*: tuples that are neighbours now and stay neighbours.
-//!
-//! 1. If each run lies below the one before it, as on a page that only took inserts, the runs
-//!    slide up in place, one move each.
-//! 2. Otherwise a move could overwrite a run that has yet to go, so they are copied from a scratch
+//! 1. If each tuple lies below the one in the slot before it, as on a page that only took inserts,
+//!    one pass over the line pointers finds the *runs* of neighbours, and each slides up in place.
+//! 2. Otherwise a move could overwrite a tuple that has yet to go, so all are copied from a scratch
 //!    copy of the page.
+//!
+//! Which slots are empty is nothing that a CPU can predict, so neither pass branches on it.
 
 use std::hint::select_unpredictable as select;
 
@@ -16,10 +15,16 @@ use super::slotted::{HAS_UNUSED, HEADER_SIZE, Header, LinePointer, POINTER_SIZE}
 use crate::Damage;
 use crate::simd::vectorised;
 
-/// The unit of copying from the scratch page: one vector register.
-const CHUNK: usize = 32;
+type Pointer = [u8; POINTER_SIZE];
 
-/// Where a run ends now, and where it will. It starts where the next one will end.
+/// What the line pointers add up to.
+struct Survey {
+    used_bytes: usize,
+    unused_slots: usize,
+    largest: u32,
+}
+
+/// Where a run ends now, and where it will. It will start where the next one will end.
 #[derive(Clone, Copy)]
 struct Run {
     from_end: u16,
@@ -41,110 +46,108 @@ fn compact_page(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
     if page.0.is_new() {
         return Ok(());
     }
+    let Survey { used_bytes, unused_slots, largest } = survey(page)?;
     let old = page.0.pointers();
-    let (used, unused) = survey(page)?;
     let trailing = old.iter().rev().take_while(|&&pointer| pointer == [0; POINTER_SIZE]).count();
-    let old = &old[..old.len() - trailing];
-    let mut pointers = [[0; POINTER_SIZE]; MAX_SLOTS];
-    let mut runs = [Run { from_end: 0, to_end: 0 }; MAX_SLOTS + 1];
-    let runs = plan(old, &mut pointers, &mut runs);
-    let pointers = pointers[..old.len()].as_flattened();
-    let lower = HEADER_SIZE + pointers.len();
+    let lower = HEADER_SIZE + (old.len() - trailing) * POINTER_SIZE;
+    let mut new = [[0; POINTER_SIZE]; MAX_SLOTS];
+    let new = &mut new[..old.len() - trailing];
 
-    if are_apart(runs) {
-        slide(bytes, runs);
-    } else {
-        gather(bytes, runs, lower);
+    if !slide(bytes, new) {
+        match largest {
+            ..=32 => gather::<32>(bytes, new),
+            33..=64 => gather::<64>(bytes, new),
+            65..=96 => gather::<96>(bytes, new),
+            97..=128 => gather::<128>(bytes, new),
+            _ => gather::<256>(bytes, new),
+        }
     }
-    bytes[HEADER_SIZE..lower].copy_from_slice(pointers);
+    bytes[HEADER_SIZE..lower].copy_from_slice(new.as_flattened());
     let header = Header::of_mut(bytes);
     header.lower.set(lower as u16);
-    header.upper.set((PAGE_SIZE - used) as u16);
-    header.set_flag(HAS_UNUSED, unused > trailing);
+    header.upper.set((PAGE_SIZE - used_bytes) as u16);
+    header.set_flag(HAS_UNUSED, unused_slots > trailing);
     Ok(())
 }
 
-/// Checks every line pointer. Returns the bytes that tuples take, and the count of unused slots.
+/// The bytes that a line pointer's tuple takes, padding included; 0 if it has none.
 #[inline(always)]
-fn survey(page: HeapPage<'_>) -> Result<(usize, usize), Damage> {
-    let (mut used, mut unused, mut bad) = (0u32, 0u32, 0u32);
+fn stored_size(pointer: LinePointer) -> u32 {
+    (pointer.size() as u32 + 7) & !7
+}
+
+#[inline(always)]
+fn moved(pointer: LinePointer, offset: u32) -> Pointer {
+    let moved = pointer.0 & !LinePointer::OFFSET_MASK | offset;
+    select(stored_size(pointer) != 0, moved, pointer.0).to_le_bytes()
+}
+
+/// Checks every line pointer.
+#[inline(always)]
+fn survey(page: HeapPage<'_>) -> Result<Survey, Damage> {
+    let (mut used, mut unused, mut largest, mut sound) = (0u32, 0u32, 0u32, 0u32);
     for &pointer in page.0.pointers() {
         let pointer = LinePointer::from_bytes(pointer);
-        used += (pointer.size() as u32 + 7) & !7;
+        used += stored_size(pointer);
         unused += u32::from(pointer.0 == 0);
-        bad |= u32::from(!(page.is_tuple(pointer) | page.is_placeholder(pointer)));
+        largest = largest.max(stored_size(pointer));
+        sound += u32::from(page.is_tuple(pointer)) + u32::from(page.is_placeholder(pointer));
     }
-    if bad != 0 {
+    if sound != page.slots().into() {
         page.check_pointers()?;
     }
     if used as usize > PAGE_SIZE - usize::from(Header::of(page.0.bytes()).upper.get()) {
         return Err(Damage::page(page.block(), "the page's tuples overlap"));
     }
-    Ok((used as usize, unused as usize))
+    Ok(Survey { used_bytes: used as usize, unused_slots: unused as usize, largest })
 }
 
-/// Fills in the new line pointers. Returns the runs, then an empty one where the last starts.
+/// Moves the tuples and fills in their `new` line pointers, if they are in order.
 #[inline(always)]
-fn plan<'r>(
-    old: &[[u8; POINTER_SIZE]],
-    new: &mut [[u8; POINTER_SIZE]; MAX_SLOTS],
-    runs: &'r mut [Run; MAX_SLOTS + 1],
-) -> &'r [Run] {
-    let (mut count, mut upper, mut above) = (0, PAGE_SIZE as u32, 0);
-    for (old, new) in old.iter().zip(new) {
+fn slide(bytes: &mut [u8; PAGE_SIZE], new: &mut [Pointer]) -> bool {
+    let mut runs = [Run { from_end: 0, to_end: 0 }; MAX_SLOTS + 1];
+    // A run starts below each gap, so tuples above the first gap are in none, and stay.
+    let (mut count, mut upper, mut above) = (0, PAGE_SIZE as u32, PAGE_SIZE as u32);
+    for (old, new) in bytes[HEADER_SIZE..].as_chunks().0.iter().zip(new) {
         let pointer = LinePointer::from_bytes(*old);
-        let (offset, size) = (pointer.offset() as u32, (pointer.size() as u32 + 7) & !7);
-        let live = size != 0;
-        runs[count] = Run { from_end: (offset + size) as u16, to_end: upper as u16 };
-        count += usize::from(live & (offset + size != above));
-        upper -= size;
-        above = select(live, offset, above);
-        *new = select(live, pointer.0 - offset + upper, pointer.0).to_le_bytes();
-    }
-    runs[count] = Run { from_end: 0, to_end: upper as u16 };
-    &runs[..=count]
-}
-
-/// Each run's start now, its start afterwards, and its size.
-#[inline(always)]
-fn moves(runs: &[Run]) -> impl Iterator<Item = (usize, usize, usize)> {
-    runs.iter().zip(&runs[1..]).map(|(run, next)| {
-        let size = usize::from(run.to_end - next.to_end);
-        (usize::from(run.from_end) - size, usize::from(next.to_end), size)
-    })
-}
-
-/// Whether each run ends at or below the start of the one before it.
-#[inline(always)]
-fn are_apart(runs: &[Run]) -> bool {
-    moves(runs).zip(&runs[1..]).all(|((from, ..), next)| usize::from(next.from_end) <= from)
-}
-
-#[inline(always)]
-fn slide(bytes: &mut [u8; PAGE_SIZE], runs: &[Run]) {
-    for (from, to, size) in moves(runs) {
-        if from != to {
-            bytes.copy_within(from..from + size, to);
+        let size = stored_size(pointer);
+        let end = select(size != 0, pointer.offset() as u32 + size, above);
+        if end > above {
+            return false;
         }
+        runs[count] = Run { from_end: end as u16, to_end: upper as u16 };
+        count += usize::from(end < above);
+        (above, upper) = (end - size, upper - size);
+        *new = moved(pointer, upper);
     }
+    runs[count].to_end = upper as u16;
+    for (run, next) in runs.iter().zip(&runs[1..=count]) {
+        let (from_end, to) = (usize::from(run.from_end), usize::from(next.to_end));
+        bytes.copy_within(from_end - (usize::from(run.to_end) - to)..from_end, to);
+    }
+    true
 }
 
-/// Runs are short here, and a call to `memcpy` costs more than the copy. So each is copied in
-/// whole chunks, from its end. What spills below it is overwritten by the next run, or is free.
+/// Moves tuples that lie in any order, and fills in their `new` line pointers.
+///
+/// A call to `memcpy` would cost more than the copy, so each slot gets a copy of `N` bytes that
+/// ends where its tuple does. What spills below is overwritten by the next tuple, or is free space,
+/// or is the header and line pointers, which are put back.
 #[inline(always)]
-fn gather(bytes: &mut [u8; PAGE_SIZE], runs: &[Run], lower: usize) {
+fn gather<const N: usize>(bytes: &mut [u8; PAGE_SIZE], new: &mut [Pointer]) {
     let scratch = *bytes;
-    for (from, to, size) in moves(runs) {
-        let spill = size.wrapping_neg() % CHUNK;
-        if from.min(to) < lower + spill {
-            bytes[to..to + size].copy_from_slice(&scratch[from..from + size]);
-            continue;
+    let mut upper = PAGE_SIZE;
+    for (old, new) in scratch[HEADER_SIZE..].as_chunks().0.iter().zip(new) {
+        let pointer = LinePointer::from_bytes(*old);
+        let size = stored_size(pointer) as usize;
+        let from = &scratch[..select(size != 0, pointer.offset() + size, PAGE_SIZE)];
+        let to = &mut bytes[..upper];
+        upper -= size;
+        match (to.last_chunk_mut::<N>(), from.last_chunk::<N>()) {
+            (Some(to), Some(from)) if size <= N => *to = *from,
+            _ => to[upper..].copy_from_slice(&from[from.len() - size..]),
         }
-        let mut left = size + spill;
-        while left > 0 {
-            left -= CHUNK;
-            let (from, to) = (from - spill + left, to - spill + left);
-            bytes[to..to + CHUNK].copy_from_slice(&scratch[from..from + CHUNK]);
-        }
+        *new = moved(pointer, upper as u32);
     }
+    bytes[..HEADER_SIZE].copy_from_slice(&scratch[..HEADER_SIZE]);
 }

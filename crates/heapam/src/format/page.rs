@@ -69,24 +69,24 @@ impl<'a> HeapPage<'a> {
     #[inline(always)]
     pub(crate) fn resolve(&self, slot: u16, pointer: LinePointer) -> Result<Item<'a>, Damage> {
         let tid = Tid::new(self.block(), slot);
-        if pointer.state() == State::Normal {
-            if let Some(bytes) = self.0.item(pointer, MIN_TUPLE_SIZE) {
-                return Ok(Item::Tuple(Tuple::new(bytes, tid)));
-            }
-        } else if self.is_placeholder(pointer) {
-            return Ok(match pointer.state() {
-                State::Redirect => Item::Redirect(pointer.offset() as u16),
-                State::Dead => Item::Dead,
-                _ => Item::Unused,
-            });
+        if self.is_tuple(pointer) {
+            let bytes = &self.0.bytes()[pointer.offset()..pointer.offset() + pointer.size()];
+            return Ok(Item::Tuple(Tuple::new(bytes, tid)));
         }
-        Err(Damage::at(tid, "the line pointer is invalid"))
+        if !self.is_placeholder(pointer) {
+            return Err(Damage::at(tid, "the line pointer is invalid"));
+        }
+        Ok(match pointer.state() {
+            State::Redirect => Item::Redirect(pointer.offset() as u16),
+            State::Dead => Item::Dead,
+            _ => Item::Unused,
+        })
     }
 
     /// Whether `pointer` is a well-formed pointer to a tuple. Has no branch.
     #[inline(always)]
     pub(crate) fn is_tuple(&self, pointer: LinePointer) -> bool {
-        (pointer.state() == State::Normal) & self.0.holds(pointer, MIN_TUPLE_SIZE)
+        self.0.item_space().fault(pointer, MIN_TUPLE_SIZE) >= 0
     }
 
     /// Whether `pointer` is a well-formed unused, dead or redirecting pointer. Has no branch.

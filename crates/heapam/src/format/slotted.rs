@@ -129,6 +129,32 @@ impl LinePointer {
     }
 }
 
+/// The part of a page that holds its items.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ItemSpace {
+    start: i32,
+    end: i32,
+}
+
+impl ItemSpace {
+    #[inline(always)]
+    fn misfit(self, pointer: LinePointer, min_size: usize) -> i32 {
+        let (offset, size) = (pointer.offset() as i32, pointer.size() as i32);
+        (offset - self.start)
+            | (self.end - offset - size)
+            | (size - min_size as i32)
+            | -(offset & 7)
+    }
+
+    /// Negative unless `pointer` is normal, and names at least `min_size` aligned bytes in this
+    /// space. A number and not a `bool`, because a loop that ORs these together vectorises well.
+    #[inline(always)]
+    pub fn fault(self, pointer: LinePointer, min_size: usize) -> i32 {
+        let state = LinePointer::new(State::Dead, 0, 0).0 & pointer.0;
+        self.misfit(pointer, min_size) | -((state ^ LinePointer::new(State::Normal, 0, 0).0) as i32)
+    }
+}
+
 /// A page whose header has been checked. An all-zero page parses, and has no slots.
 #[derive(Clone, Copy)]
 pub struct SlottedPage<'a> {
@@ -194,21 +220,17 @@ impl<'a> SlottedPage<'a> {
         self.pointers.get(usize::from(slot).wrapping_sub(1)).copied().map(LinePointer::from_bytes)
     }
 
-    /// Whether `pointer` names at least `min_size` aligned bytes among the page's items. Has no
-    /// branch, so that loops over it vectorise.
+    /// Where the page's items lie.
     #[inline(always)]
-    pub fn holds(&self, pointer: LinePointer, min_size: usize) -> bool {
-        let (offset, size) = (pointer.offset() as i32, pointer.size() as i32);
-        (offset >= i32::from(self.upper))
-            & (offset + size <= i32::from(self.special))
-            & (offset & 7 == 0)
-            & (size >= min_size as i32)
+    pub fn item_space(&self) -> ItemSpace {
+        ItemSpace { start: self.upper.into(), end: self.special.into() }
     }
 
-    /// The bytes that `pointer` names, if the page [`holds`](Self::holds) them.
+    /// The bytes that `pointer` names, whatever its state, if they are at least `min_size`, aligned,
+    /// and among the page's items.
     #[inline(always)]
     pub fn item(&self, pointer: LinePointer, min_size: usize) -> Option<&'a [u8]> {
-        if !self.holds(pointer, min_size) {
+        if self.item_space().misfit(pointer, min_size) < 0 {
             return None;
         }
         self.bytes.get(pointer.offset()..pointer.offset() + pointer.size())

@@ -5,9 +5,9 @@ use std::fmt;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::schema::{Schema, Values};
+use super::schema::{Align, Schema, Values};
 use super::slotted::{HEADER_SIZE, POINTER_SIZE};
-use super::value::{Value, encode_nulls, encode_values};
+use super::value::{Value, encode_nulls, encode_values, pad};
 use super::{PAGE_SIZE, aligned};
 use crate::{Damage, Error, Tid, Xid};
 
@@ -90,6 +90,12 @@ impl TupleHeader {
         self.shape.get() & shape::HOT_UPDATED != 0
             && !self.has(info::XMAX_VOID)
             && self.info.get() & info::XMIN_FROZEN != info::XMIN_ABORTED
+    }
+
+    /// Whether the tuple is frozen, names no other transaction, and is in no HOT chain.
+    #[inline(always)]
+    pub fn is_at_rest(&self) -> bool {
+        self.is_frozen() && self.xmax == 0 && self.has(info::XMAX_VOID) && !self.is_heap_only()
     }
 
     /// Whether `xmax` only locks the row. A bare exclusive bit is how old releases said so.
@@ -226,8 +232,8 @@ pub(crate) fn encode_tuple(
     tuple.clear();
     tuple.extend_from_slice(&[0; size_of::<TupleHeader>()]);
     let has_nulls = encode_nulls(values, tuple);
-    let values_at = aligned(tuple.len());
-    tuple.resize(values_at, 0);
+    pad(tuple, Align::Double);
+    let values_at = tuple.len();
     let contents = encode_values(schema.columns(), values, MAX_TUPLE_SIZE, tuple)?;
     let header = TupleHeader::of_mut(tuple);
     header.shape.set(values.len() as u16);

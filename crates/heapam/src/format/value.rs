@@ -9,7 +9,7 @@
 //! | `xxxxxxx1` | 1 byte | up to 126 bytes |
 //! | `00000001` | 2 bytes | a pointer into a TOAST table |
 
-use super::schema::{Column, Width};
+use super::schema::{Align, Column, Width};
 use crate::Error;
 
 const EXTERNAL: u8 = 0x01;
@@ -154,7 +154,7 @@ pub fn encode_values(
     }
     let mut contents = Contents::default();
     for (index, (column, value)) in columns.iter().zip(values).enumerate() {
-        let pad = |out: &mut Vec<u8>| out.resize(column.align.round_up(out.len()), 0);
+        let pad = |out: &mut Vec<u8>| pad(out, column.align);
         match (column.width, *value) {
             (_, Value::Null) => continue,
             (_, Value::Bytes(data) | Value::Compressed { data, .. }) if data.len() > limit => {
@@ -162,7 +162,12 @@ pub fn encode_values(
             }
             (Width::Fixed(width), Value::Bytes(bytes)) if bytes.len() == usize::from(width) => {
                 pad(out);
-                out.extend_from_slice(bytes);
+                // A copy of a known size is one move, where any other is a call.
+                match *bytes {
+                    [a, b, c, d] => out.extend_from_slice(&[a, b, c, d]),
+                    _ if bytes.len() == 8 => out.extend_from_slice(&bytes[..8]),
+                    _ => out.extend_from_slice(bytes),
+                }
                 continue;
             }
             (Width::CString, Value::Bytes(bytes)) if !bytes.contains(&0) => {
@@ -198,6 +203,14 @@ pub fn encode_values(
         return Err(Error::TooLarge { size: out.len(), limit });
     }
     Ok(contents)
+}
+
+/// Appends zeros up to a multiple of `align`.
+#[inline(always)]
+pub(crate) fn pad(out: &mut Vec<u8>, align: Align) {
+    while out.len() != align.round_up(out.len()) {
+        out.push(0);
+    }
 }
 
 /// Appends `pointer`, and says whether it reads back as it was given.

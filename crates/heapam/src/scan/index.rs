@@ -42,21 +42,21 @@ impl<A: Access, S: TidSource> IndexScan<A, S> {
     ///
     /// The first call starts at the end that `direction` leads away from. After `None` the scan
     /// stands just past that end. After an error it has passed no row, and may be tried again.
-    #[inline]
+    #[inline(always)]
     pub fn next_row(&mut self, direction: Direction) -> Result<Option<Tuple<'_>>, Error> {
-        Ok(self.0.advance(direction)?.map(|reached| self.0.tuple(reached)))
+        Ok(self.0.advance(direction)?.then(|| self.0.tuple()))
     }
 }
 
 impl<A: Access, S: TidSource> IndexOnlyScan<A, S> {
     /// The next visible entry, as its batch and its index there. It moves as
     /// [`IndexScan::next_row`] does.
-    #[inline]
+    #[inline(always)]
     pub fn next_entry(
         &mut self,
         direction: Direction,
     ) -> Result<Option<(&S::Batch, usize)>, Error> {
-        Ok(self.0.advance(direction)?.map(|_| self.0.entry()))
+        Ok(self.0.advance(direction)?.then(|| self.0.entry()))
     }
 }
 

@@ -38,7 +38,7 @@ impl ReadAhead {
 /// What a scan asks the CPU to fetch before it is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CpuPrefetch {
-    /// Tuples a few places further on in the same page.
+    /// Tuples a few places further on: in the same page or, with `across_pages`, in any.
     pub next_tuple: bool,
     /// Tuples in the pages that come next.
     pub across_pages: bool,
@@ -56,7 +56,7 @@ impl CpuPrefetch {
     /// The default of index, index-only and bitmap scans.
     pub const FOR_INDEX_SCANS: CpuPrefetch = CpuPrefetch::ALL;
     /// The default of pruning.
-    pub const FOR_PRUNING: CpuPrefetch = CpuPrefetch::ALL;
+    pub const FOR_PRUNING: CpuPrefetch = CpuPrefetch::FOR_SEQUENTIAL_SCANS;
 }
 
 /// Options of every kind of scan.
@@ -67,7 +67,7 @@ pub struct ScanOptions {
     pub(crate) cpu_prefetch: Option<CpuPrefetch>,
     loops: Loops,
     pub(crate) limit_hint: Option<u64>,
-    serializable: Option<Arc<dyn SerializableHook>>,
+    pub(crate) serializable: Option<Arc<dyn SerializableHook>>,
 }
 
 impl ScanOptions {

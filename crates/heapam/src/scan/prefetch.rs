@@ -8,19 +8,26 @@
 //! | 3 × `STAGE` | | the pool's translation entry |
 //! | 2 × `STAGE` | that entry | the frame's descriptor, the page header and the line pointer |
 //! | `STAGE` | the line pointer | the tuple |
+//!
+//! That reaches the first tuple of each run. Within longer runs, each entry prefetches a later one.
+
+use std::ops::Range;
 
 use bufmgr::{Access, PageId, Pool, Preview};
 
 use super::runs::Runs;
 use crate::format::slotted::LinePointer;
-use crate::{Direction, HeapPage, Tid};
+use crate::{CpuPrefetch, Direction, HeapPage, MAX_SLOTS, Tid};
 
 const CACHE_LINE: usize = 64;
 
 const STAGE: isize = 6;
 
-/// How many entries ahead tuples of the current page are prefetched.
-pub(crate) const TUPLE_DISTANCE: isize = 6;
+/// How many entries ahead tuples are prefetched, within runs and on pages being pruned.
+pub(crate) const TUPLE_DISTANCE: isize = 16;
+
+/// The CPU finds this many consecutive tuples by itself, and helping it costs more than it gains.
+const STRIDE_ENTRIES: usize = 32;
 
 /// The bytes from a tuple's start that are prefetched: its header and first columns.
 const TUPLE_REACH: usize = 40;
@@ -56,15 +63,27 @@ impl<A: Access> Stages<'_, A> {
         runs(STAGE).for_each(|index| self.tuple(index));
     }
 
+    /// The entries whose tuples are worth prefetching while the consumer is among `entries`, a run.
+    #[inline(always)]
+    pub fn reach_of(&self, entries: Range<isize>, prefetch: CpuPrefetch) -> Range<isize> {
+        let slot = |entry: isize| usize::from(self.tids[entry as usize].slot);
+        let is_stride = || {
+            entries.len() >= STRIDE_ENTRIES
+                && slot(entries.start) + entries.len() == slot(entries.end - 1) + 1
+        };
+        if !prefetch.next_tuple || entries.len() == 1 || is_stride() {
+            0..0
+        } else if prefetch.across_pages {
+            0..self.tids.len() as isize
+        } else {
+            entries
+        }
+    }
+
     #[inline(always)]
     fn page(&self, index: isize) -> Option<PageId<A>> {
         let run = self.runs.get(index).filter(|run| !run.skipped)?;
         Some(self.file_start.with_block(run.block.into()))
-    }
-
-    #[inline(always)]
-    fn pointer_position(&self, index: isize) -> usize {
-        LinePointer::position(self.tids[self.runs.entrance(index, self.direction) as usize].slot)
     }
 
     #[inline(always)]
@@ -76,19 +95,36 @@ impl<A: Access> Stages<'_, A> {
 
     #[inline(always)]
     fn pointer(&self, index: isize) {
-        if let Some(frame) = self.page(index).and_then(|page| self.pool.preview(page)) {
-            frame.prefetch(0);
-            frame.prefetch(self.pointer_position(index));
+        let Some(frame) = self.page(index).and_then(|page| self.pool.preview(page)) else { return };
+        let entries = self.runs.entries(index);
+        let position = |entry: isize| LinePointer::position(self.tids[entry as usize].slot);
+        frame.prefetch(0);
+        frame.prefetch(position(entries.end - 1));
+        if entries.len() > 1 {
+            let mut line = position(entries.start) / CACHE_LINE * CACHE_LINE;
+            while line < position(entries.end - 1).min(LinePointer::position(MAX_SLOTS as u16)) {
+                frame.prefetch(line);
+                line += CACHE_LINE;
+            }
         }
     }
 
     #[inline(always)]
     fn tuple(&self, index: isize) {
-        if let Some(frame) = self.page(index).and_then(|page| self.pool.preview(page)) {
-            let offset = LinePointer(frame.peek_u32(self.pointer_position(index))).offset();
-            frame.prefetch(offset);
-            frame.prefetch(offset + TUPLE_REACH - 1);
+        if self.page(index).is_some() {
+            let tid = self.tids[self.runs.entrance(index, self.direction) as usize];
+            prefetch_row(self.pool, self.file_start, tid);
         }
+    }
+}
+
+/// Prefetches the tuple at `tid`, whose page need not be pinned.
+#[inline(always)]
+pub(super) fn prefetch_row<A: Access>(pool: &Pool, file_start: PageId<A>, tid: Tid) {
+    if let Some(frame) = pool.preview(file_start.with_block(tid.block.into())) {
+        let offset = LinePointer(frame.peek_u32(LinePointer::position(tid.slot))).offset();
+        frame.prefetch(offset);
+        frame.prefetch(offset + TUPLE_REACH - 1);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bufmgr::{Access, Client, File};
+use bufmgr::{Access, Client, File, Page};
 
 use crate::format::map::MapEntry;
 use crate::format::slotted::SlottedPage;
@@ -13,6 +13,10 @@ pub(super) const MAX_BATCH_ENTRIES: usize = 1024;
 
 /// An empty batch took work to find, so it counts as this many entries of look-ahead.
 const EMPTY_BATCH_WEIGHT: usize = 64;
+
+/// The most pages of the visibility map that are pinned at once, and the pool that each takes.
+const PINNED_MAP_PAGES: usize = 16;
+const FRAMES_PER_MAP_PIN: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Run {
@@ -57,23 +61,39 @@ impl Runs {
         map: &File<A>,
         client: &Client,
     ) -> Result<(), Error> {
-        let (mut left, pages) = (&mut self.runs[..self.count], map.page_count());
-        while let Some(first) = left.first() {
-            let block = MapEntry::of(first.block).block;
-            let count =
-                left.iter().take_while(|run| MapEntry::of(run.block).block == block).count();
-            let same_page = left.split_off_mut(..count).expect("they were just counted");
-            if u64::from(block) < pages {
-                let page = client.pin(map.page(block.into()))?;
-                let bytes = page.read();
-                SlottedPage::parse(&bytes, block, 0)
-                    .map_err(|damage| damage.in_file(map.path()))?;
-                for run in same_page {
-                    run.skipped = MapEntry::of(run.block).is_all_visible(&bytes);
+        // In a random order a batch goes to and fro between the map's pages, so several stay pinned.
+        let mut pinned: [Option<(u32, Page<'_, A>)>; PINNED_MAP_PAGES] = Default::default();
+        let ways = (map.pool().frames() / FRAMES_PER_MAP_PIN).clamp(1, PINNED_MAP_PAGES);
+        let (mask, pages) = ((1 << ways.ilog2()) - 1, map.page_count());
+        for run in &mut self.runs[..self.count] {
+            let entry = MapEntry::of(run.block);
+            let page = match &mut pinned[entry.block as usize & mask] {
+                Some((block, page)) if *block == entry.block => page,
+                _ if u64::from(entry.block) >= pages => continue,
+                way => {
+                    *way = None;
+                    let page = client.pin(map.page(entry.block.into()))?;
+                    let checked = SlottedPage::parse(&page.read(), entry.block, 0).map(drop);
+                    checked.map_err(|damage| damage.in_file(map.path()))?;
+                    &mut way.insert((entry.block, page)).1
                 }
-            }
+            };
+            run.skipped = entry.is_all_visible(&page.read());
         }
         Ok(())
+    }
+
+    /// Joins neighbouring runs that are skipped, which loses their blocks.
+    pub fn join_skipped(&mut self) {
+        let (mut count, mut after_skipped) = (0, false);
+        for index in 0..self.count {
+            let run = self.runs[index];
+            self.runs[count] = run;
+            count += usize::from(!(run.skipped & after_skipped));
+            after_skipped = run.skipped;
+        }
+        self.runs[count] = self.runs[self.count];
+        self.count = count;
     }
 
     #[inline(always)]

@@ -12,13 +12,14 @@
 
 use std::ops::Range;
 
-use bufmgr::ahead::Residency;
-use bufmgr::{Access, File, ReadStats};
+use bufmgr::{Access, File, PageId, ReadStats};
 use read_stream::ReadStream;
 
-use super::prefetch::{Stages, TUPLE_DISTANCE, prefetch_tuple};
+use super::prefetch::{Stages, TUPLE_DISTANCE, prefetch_row};
 use super::unlatched;
 use super::window::Window;
+use crate::visibility::judge::ShortCut;
+use crate::visibility::rows::Found;
 use crate::{
     Chain, CpuPrefetch, Direction, Error, HeapPage, Judge, PageError, ReadAhead, ScanOptions,
     Snapshot, Tid, TidBatch, TidSource, Tuple,
@@ -50,21 +51,19 @@ struct Streaming {
     reads: u64,
 }
 
-/// The row that the walk has reached. An index-only scan may have reached only an entry.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Reached {
-    offset: usize,
-    size: usize,
-    tid: Tid,
-}
-
 pub(super) struct Walk<A: Access, S: TidSource> {
     /// The entry of the current batch that was last visited; one outside it at either end.
     position: isize,
     /// The entries whose page is pinned or skipped, and their run. Empty if there are none.
     entered: Range<isize>,
     run: isize,
+    block: u32,
     skipped: bool,
+    short_cut: ShortCut,
+    /// The entries whose tuples may be prefetched from the entered run.
+    prefetched: Range<isize>,
+    /// The row that was last found.
+    reached: Found,
     prefetch: CpuPrefetch,
     mode: Mode,
     judge: Judge,
@@ -90,15 +89,18 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             position: 0,
             entered: 0..0,
             run: 0,
+            block: 0,
             skipped: false,
+            short_cut: ShortCut::default(),
+            prefetched: 0..0,
+            reached: Found::default(),
             prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::FOR_INDEX_SCANS),
             mode: if read_ahead == ReadAhead::Off { Mode::Off } else { Mode::Calm },
             judge: options.judge(snapshot),
             mark: 0,
             exhausted: false,
             copy: Vec::new(),
-            stream: read_ahead
-                .stream(file.pool(), Window::new(source, file, map, options.limit_hint)),
+            stream: read_ahead.stream(file.pool(), Window::new(source, file, map, options)),
             file: file.clone(),
         }
     }
@@ -106,31 +108,36 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     /// Moves to the next entry that has a visible row. After an error it has not passed the entry
     /// that failed, so no row is lost by calling it again.
     #[inline(always)]
-    pub fn advance(&mut self, direction: Direction) -> Result<Option<Reached>, Error> {
+    pub fn advance(&mut self, direction: Direction) -> Result<bool, Error> {
+        let entry = self.position + direction.step();
+        if self.entered.contains(&entry) && self.visit_quickly(entry, direction) {
+            return Ok(true);
+        }
+        self.advance_slowly(direction)
+    }
+
+    #[inline(never)]
+    fn advance_slowly(&mut self, direction: Direction) -> Result<bool, Error> {
         loop {
             if !self.entered.contains(&(self.position + direction.step()))
                 && !self.enter(direction)?
             {
-                return Ok(None);
+                return Ok(false);
             }
             let entry = self.position + direction.step();
-            let reached =
-                if self.skipped { Some(Reached::default()) } else { self.visit(entry, direction)? };
-            self.position = entry;
-            if reached.is_some() {
-                return Ok(reached);
+            if self.visit_quickly(entry, direction) || self.visit(entry)? {
+                return Ok(true);
             }
         }
     }
 
     /// The row that [`advance`](Self::advance) has just reached.
     #[inline(always)]
-    pub fn tuple(&self, reached: Reached) -> Tuple<'_> {
-        let bytes = match self.stream.page().and_then(unlatched) {
-            Some(page) => &page[reached.offset..reached.offset + reached.size],
-            None => &self.copy,
-        };
-        Tuple::new(bytes, reached.tid)
+    pub fn tuple(&self) -> Tuple<'_> {
+        match self.stream.page().and_then(unlatched).and_then(<[u8]>::first_chunk) {
+            Some(page) => self.reached.tuple(page, self.block),
+            None => Tuple::new(&self.copy, Tid::new(self.block, self.reached.slot())),
+        }
     }
 
     /// The entry that [`advance`](Self::advance) has just reached.
@@ -172,38 +179,59 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         self.stream.stats() + self.stream.source().stats()
     }
 
-    /// Searches the HOT chain that `entry` points at, under the page's latch if it has one.
+    /// Moves to `entry` if it is known at a glance to lead to a visible row.
     #[inline(always)]
-    fn visit(&mut self, entry: isize, direction: Direction) -> Result<Option<Reached>, Error> {
-        let tids = self.stream.source().current.batch.tids();
-        let tid = tids[entry as usize];
-        let bytes = self.stream.page().expect("an entered run's page is pinned").read();
-        let page = HeapPage::parse(&bytes, tid.block)
-            .map_err(|damage| damage.in_file(self.file.path()))?;
-        let later = entry + TUPLE_DISTANCE * direction.step();
-        if self.prefetch.next_tuple && self.entered.contains(&later) {
-            prefetch_tuple(page, tids[later as usize].slot);
+    fn visit_quickly(&mut self, entry: isize, direction: Direction) -> bool {
+        if !self.skipped {
+            let window = self.stream.source();
+            let tids = window.current.batch.tids();
+            let later = entry + TUPLE_DISTANCE * direction.step();
+            if self.prefetched.contains(&later) {
+                prefetch_row(self.stream.pool(), window.file_start, tids[later as usize]);
+            }
+            let slot = tids[entry as usize].slot;
+            let Some(page) = self.stream.page().and_then(unlatched).and_then(<[u8]>::first_chunk)
+            else {
+                return false;
+            };
+            let Some(pointer) = self.judge.sees_root(page, self.short_cut, slot) else {
+                return false;
+            };
+            self.reached = Found::new(slot.into(), pointer);
         }
-        match self.judge.search(page, tid.slot) {
-            Ok(Chain::Visible(tuple)) => {
+        self.position = entry;
+        true
+    }
+
+    /// Moves to `entry`, and searches its HOT chain, under the page's latch if it has one.
+    #[inline(never)]
+    fn visit(&mut self, entry: isize) -> Result<bool, Error> {
+        let tid = self.stream.source().current.batch.tids()[entry as usize];
+        let bytes = self.stream.page().expect("an entered run's page is pinned").read();
+        let failed = |error: PageError| error.in_file(self.file.path(), tid.block);
+        let page = HeapPage::parse(&bytes, tid.block).map_err(|damage| failed(damage.into()))?;
+        let chain = self.judge.search(page, tid.slot).map_err(failed)?;
+        self.position = entry;
+        match chain {
+            Chain::Visible(tuple) => {
                 if A::WRITABLE {
                     tuple.bytes().clone_into(&mut self.copy);
                 }
-                let offset = tuple.bytes().as_ptr().addr() - bytes.as_ptr().addr();
-                Ok(Some(Reached { offset, size: tuple.bytes().len(), tid: tuple.tid() }))
+                let pointer = page.0.pointer(tuple.tid().slot).expect("the tuple is on the page");
+                self.reached = Found::new(tuple.tid().slot.into(), pointer);
+                return Ok(true);
             }
-            Ok(Chain::Invisible) => Ok(None),
-            Ok(Chain::Dead) => {
+            Chain::Invisible => {}
+            Chain::Dead => {
                 drop(bytes);
                 self.stream.source_mut().note_dead(tid);
-                Ok(None)
             }
-            Err(error) => Err(error.in_file(self.file.path(), tid.block)),
         }
+        Ok(false)
     }
 
     /// Enters the run that holds the next entry, if there is one.
-    #[inline(never)]
+    #[inline(always)]
     fn enter(&mut self, direction: Direction) -> Result<bool, Error> {
         let entry = self.position + direction.step();
         let was_entered = !std::mem::take(&mut self.entered).is_empty();
@@ -230,13 +258,18 @@ impl<A: Access, S: TidSource> Walk<A, S> {
                 hook.skipped_page(run.block).map_err(failed)?;
             }
         } else {
-            let cached = self.file.pool().residency(page) == Residency::Cached;
-            let direct = cached && !matches!(self.mode, Mode::Streaming(_));
-            if direct || !self.take_from_stream(direction, cached)? {
+            let is_streaming = matches!(self.mode, Mode::Streaming(_));
+            if (is_streaming || !self.stream.try_hold(page))
+                && !self.take_from_stream(page, direction)?
+            {
                 self.stream.hold(page)?;
             }
+            let bytes = self.stream.page().and_then(unlatched);
+            let parsed = bytes.and_then(|bytes| HeapPage::parse(bytes, run.block).ok());
+            self.short_cut = parsed.map(|page| self.judge.short_cut(page)).unwrap_or_default();
+            self.prefetched = self.stages(direction).reach_of(entries.clone(), self.prefetch);
         }
-        (self.entered, self.skipped) = (entries, run.skipped);
+        (self.entered, self.block, self.skipped) = (entries, run.block, run.skipped);
         Ok(true)
     }
 
@@ -280,7 +313,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
 
     /// Has the stream deliver the current run's page, unless the rules say to pin it directly.
     #[inline(never)]
-    fn take_from_stream(&mut self, direction: Direction, cached: bool) -> Result<bool, Error> {
+    fn take_from_stream(&mut self, page: PageId<A>, direction: Direction) -> Result<bool, Error> {
         let current = &self.stream.source().current;
         let entry = current.base + current.runs.entrance(self.run, direction) as i64;
         let mut streaming = match self.mode {
@@ -295,7 +328,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
                 }
                 streaming
             }
-            Mode::Streaming(_) if cached => return Ok(false),
+            Mode::Streaming(_) if self.stream.try_hold(page) => return Ok(false),
             Mode::Streaming(_) | Mode::Alert => {
                 self.stop_stream(Mode::Alert);
                 self.stream.source_mut().plan_from(self.run, direction);

@@ -18,7 +18,7 @@ use bufmgr::{Access, Client, File, PageId, ReadStats};
 use read_stream::{Next, Source, Urgency};
 
 use super::runs::{MAX_BATCH_ENTRIES, Runs};
-use crate::{BatchRequest, Direction, Error, Supply, Tid, TidBatch, TidSource};
+use crate::{BatchRequest, Direction, Error, ScanOptions, Supply, Tid, TidBatch, TidSource};
 
 /// Batches start small, so that a scan that stops early has decoded little, and grow by `GROWTH`.
 const FIRST_BATCH_ENTRIES: usize = 16;
@@ -68,6 +68,8 @@ pub(super) struct Window<A: Access, S: TidSource> {
     pub file_start: PageId<A>,
     /// For an index-only scan of a heap that has a visibility map.
     map: Option<(File<A>, Client)>,
+    /// A serializable scan tells its hook of each page that it skips.
+    keeps_skipped_pages: bool,
     pub current: Box<Held<S::Batch>>,
     /// False while `current` is only a placeholder.
     started: bool,
@@ -87,11 +89,12 @@ pub(super) struct Window<A: Access, S: TidSource> {
 }
 
 impl<A: Access, S: TidSource> Window<A, S> {
-    pub fn new(source: S, file: &File<A>, map: Option<&File<A>>, limit_hint: Option<u64>) -> Self {
+    pub fn new(source: S, file: &File<A>, map: Option<&File<A>>, options: &ScanOptions) -> Self {
         let mut window = Window {
             source,
             file_start: file.page(0),
             map: map.map(|map| (map.clone(), map.pool().client())),
+            keeps_skipped_pages: options.serializable.is_some(),
             current: Box::default(),
             started: false,
             sides: [(); 2].map(|()| Side { batches: VecDeque::new(), beyond: Beyond::Unknown }),
@@ -100,7 +103,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
             spare: Vec::new(),
             dead: Vec::new(),
             batch_entries: 0,
-            limit_hint: limit_hint.map(|rows| rows.clamp(1, u32::MAX.into()) as i64),
+            limit_hint: options.limit_hint.map(|rows| rows.clamp(1, u32::MAX.into()) as i64),
             plan: Plan { direction: Direction::Forward, serial: 0, run: 0, origin: 0 },
             consumer: 0,
         };
@@ -237,6 +240,9 @@ impl<A: Access, S: TidSource> Window<A, S> {
                 held.runs.fill(held.batch.tids());
                 if let Some((map, client)) = &self.map {
                     held.runs.skip_all_visible(map, client)?;
+                    if !self.keeps_skipped_pages {
+                        held.runs.join_skipped();
+                    }
                 }
             }
             Ok(supply)

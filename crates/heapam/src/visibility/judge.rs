@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use super::rows::{Found, PageRows};
 use super::snapshot::Verdict;
-use crate::format::slotted::LinePointer;
-use crate::format::tuple::{TupleHeader, info};
+use crate::format::slotted::{ItemSpace, LinePointer};
+use crate::format::tuple::{MIN_TUPLE_SIZE, TupleHeader, info};
 use crate::simd::vectorised;
-use crate::{Damage, HeapPage, Item, PageError, SerializableHook, Snapshot, Tid, Tuple};
+use crate::{Damage, HeapPage, Item, PAGE_SIZE, PageError, SerializableHook, Snapshot, Tid, Tuple};
 
 /// Which build of the visibility loops runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +62,15 @@ impl Stamp {
             hints: header.info.get() & (info::XMIN_FROZEN | info::XMAX_BITS | info::MOVED),
         }
     }
+}
+
+/// What [`Judge::sees_root`] needs to know of a page whose header has been checked. The default
+/// sends every slot the long way.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ShortCut {
+    slots: u16,
+    all_visible: bool,
+    items: ItemSpace,
 }
 
 /// The facts that a loop is specialised on.
@@ -129,6 +138,42 @@ impl Judge {
         }
         rows.count = count;
         Ok(())
+    }
+
+    /// Prepares for many searches of a page that does not change.
+    #[inline(always)]
+    pub(crate) fn short_cut(&self, page: HeapPage<'_>) -> ShortCut {
+        let is_allowed = self.loops == Loops::Specialised && self.hook.is_none();
+        ShortCut {
+            slots: if is_allowed { page.slots() } else { 0 },
+            all_visible: page.is_all_visible(),
+            items: page.0.item_space(),
+        }
+    }
+
+    /// The commonest end of a [`search`](Self::search): `slot` holds a chain's first tuple, and the
+    /// page or the last verdict says that it is visible. Otherwise the search must decide.
+    #[inline(always)]
+    pub(crate) fn sees_root(
+        &self,
+        page: &[u8; PAGE_SIZE],
+        short_cut: ShortCut,
+        slot: u16,
+    ) -> Option<LinePointer> {
+        if slot.wrapping_sub(1) >= short_cut.slots {
+            return None;
+        }
+        let pointer =
+            LinePointer::from_bytes(*page.get(LinePointer::position(slot)..)?.first_chunk()?);
+        if short_cut.items.fault(pointer, MIN_TUPLE_SIZE) < 0 {
+            return None;
+        }
+        let header =
+            Tuple::new(page.get(pointer.offset()..)?.get(..MIN_TUPLE_SIZE)?, Tid::default())
+                .header();
+        let is_visible =
+            short_cut.all_visible || (Stamp::of(header), Verdict::Visible) == self.last;
+        (is_visible && !header.is_heap_only()).then_some(pointer)
     }
 
     /// Finds the version that the snapshot sees of the row whose index entries point at `slot`.

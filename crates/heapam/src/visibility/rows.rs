@@ -4,7 +4,7 @@ use crate::format::slotted::LinePointer;
 use crate::{HeapPage, MAX_SLOTS, PAGE_SIZE, Tid, Tuple};
 
 /// A tuple's slot and checked line pointer, in one word.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Found(u64);
 
 impl Found {
@@ -19,10 +19,15 @@ impl Found {
     }
 
     #[inline(always)]
+    pub fn slot(self) -> u16 {
+        (self.0 >> 32) as u16
+    }
+
+    #[inline(always)]
     pub fn tuple(self, page: &[u8; PAGE_SIZE], block: u32) -> Tuple<'_> {
         let pointer = LinePointer(self.0 as u32);
         let bytes = &page[pointer.offset()..pointer.offset() + pointer.size()];
-        Tuple::new(bytes, Tid::new(block, (self.0 >> 32) as u16))
+        Tuple::new(bytes, Tid::new(block, self.slot()))
     }
 }
 

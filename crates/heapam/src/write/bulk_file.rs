@@ -23,8 +23,13 @@ use crate::format::map::MAP_SUFFIX;
 use crate::format::with_suffix;
 use crate::{Error, PAGE_SIZE, SEGMENT_PAGES, seal_page};
 
-const BUFFER_PAGES: usize = 128;
+/// One huge page.
+const BUFFER_PAGES: usize = 256;
 const WRITES_IN_FLIGHT: usize = 8;
+/// A segment's length grows by this factor, from one buffer to the whole.
+const GROWTH: u64 = 8;
+/// The tag of a sync that runs beside the writes; other requests have 0.
+const EARLY_SYNC: u64 = 1;
 
 /// How a heap is loaded or an index built.
 #[derive(Clone, Default)]
@@ -81,7 +86,10 @@ pub struct BulkFile {
     filling: Buffer,
     spare: Vec<Buffer>,
     in_flight: usize,
+    syncing: bool,
     pages: u32,
+    /// The last segment's length, in pages.
+    reserved: u64,
     failure: Option<Error>,
 }
 
@@ -107,7 +115,9 @@ impl BulkFile {
             filling: new_buffer(path, BUFFER_PAGES)?,
             spare: Vec::new(),
             in_flight: 0,
+            syncing: false,
             pages: 0,
+            reserved: 0,
             failure: None,
         };
         bulk.segments.push(bulk.draft("")?);
@@ -202,11 +212,18 @@ impl BulkFile {
             self.segments.push(self.draft(&format!(".{segment}"))?);
         }
         // File systems run writes that lengthen a file one at a time, so lengthen it in advance.
-        if offset == 0 || offset.is_power_of_two() {
-            self.resize_last_segment((offset * 2).max(BUFFER_PAGES as u64))?;
+        if offset == 0 || offset == self.reserved {
+            self.reserved = (offset * GROWTH).clamp(BUFFER_PAGES as u64, SEGMENT_PAGES);
+            self.resize_last_segment(self.reserved)?;
         }
         let file = self.segments[segment].file.clone();
-        self.start(Request::write(file, offset * PAGE_SIZE as u64, buffer, 0));
+        self.start(Request::write(file.clone(), offset * PAGE_SIZE as u64, buffer, 0));
+        // A disk that empties its cache while rows are being encoded has little left at the end.
+        if offset >= (WRITES_IN_FLIGHT * BUFFER_PAGES) as u64
+            && !std::mem::replace(&mut self.syncing, true)
+        {
+            self.start(Request::sync(file, EARLY_SYNC));
+        }
         Ok(())
     }
 
@@ -243,10 +260,12 @@ impl BulkFile {
     /// Waits until at most `limit` requests are in flight.
     fn settle(&mut self, limit: usize) -> Result<(), Error> {
         let mut completions = Vec::new();
+        self.engine.collect(&mut completions, Wait::No);
         while self.in_flight - completions.len() > limit {
             self.engine.collect(&mut completions, Wait::ForOne);
         }
         self.in_flight -= completions.len();
+        self.syncing &= completions.iter().all(|completion| completion.tag() != EARLY_SYNC);
         for (result, buffer) in completions.into_iter().map(Completion::into_parts) {
             result.map_err(|cause| engine_error(&self.path, cause))?;
             self.spare.extend(buffer.filter(|buffer| buffer.len() == self.filling.len()));

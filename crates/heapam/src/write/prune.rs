@@ -106,17 +106,18 @@ impl Table {
     ) -> Result<PruneStats, Error> {
         let failed = |error: PageError| error.in_file(self.heap.path(), block);
         let pins = self.pin(block)?;
-        // The exclusive latch dirties the page, so the plan is made on a copy. It stands unless the
-        // page has changed by the time that latch is taken.
-        let mut copy = [0; crate::PAGE_SIZE];
-        copy.copy_from_slice(&pins.page().read());
-        let page = HeapPage::parse(&copy, block).map_err(|damage| self.heap.damaged(damage))?;
+        // The exclusive latch dirties the page, so the plan is made under the shared one. It stands
+        // unless the page has changed by the time that the other is taken.
+        let bytes = pins.page().read();
+        let page = HeapPage::parse(&bytes, block).map_err(|damage| self.heap.damaged(damage))?;
         pruner.plan(page, next).map_err(failed)?;
         let is_marked = || page.is_all_visible() && pins.is_all_visible();
         if page.0.is_new() || (pruner.fates.is_empty() && (!pruner.all_visible || is_marked())) {
             self.space().note(block, vacancy(page).1);
             return Ok(PruneStats::default());
         }
+        let copy = *page.0.bytes();
+        drop(bytes);
         let latched = self.latch(&[&pins])?;
         let page = latched.page(block)?;
         if *page.0.bytes() != copy {
@@ -152,6 +153,7 @@ impl Pruner {
         self.stats = PruneStats { pages_changed: 1, ..PruneStats::default() };
         (self.all_visible, self.prunable_after) = (true, Xid::INVALID);
         next.inspect(|&next| prefetch_pointers(next, page.slots()));
+        let mut is_plain = true;
         for (slot, &pointer) in (1..).zip(page.0.pointers()) {
             let pointer = LinePointer::from_bytes(pointer);
             next.inspect(|next| next.prefetch(pointer.offset()));
@@ -161,9 +163,21 @@ impl Pruner {
             let item = page.resolve(slot, pointer)?;
             self.all_visible &= !matches!(item, Item::Dead);
             self.versions[usize::from(slot)] = match item {
-                Item::Tuple(tuple) => self.assess(tuple).map_err(PageError::Hook)?,
-                _ => Version::default(),
+                Item::Tuple(tuple) if tuple.header().is_at_rest() => {
+                    Version { life: Life::Needed, settled: true, ..Version::default() }
+                }
+                Item::Tuple(tuple) => {
+                    is_plain = false;
+                    self.assess(tuple).map_err(PageError::Hook)?
+                }
+                _ => {
+                    is_plain &= !matches!(item, Item::Redirect(_));
+                    Version::default()
+                }
             };
+        }
+        if is_plain {
+            return Ok(());
         }
         for root in 1..=page.slots() {
             if let Some(first) = first_version(page, root)? {

@@ -19,6 +19,9 @@ impl FreeSpace {
     }
 
     pub fn note(&mut self, block: u32, room: usize) {
+        if self.by_block.get(&block) == Some(&room) {
+            return;
+        }
         if let Some(old) = self.by_block.remove(&block) {
             self.by_room.remove(&(old, block));
         }
