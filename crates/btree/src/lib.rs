@@ -1,4 +1,9 @@
 //! Range scans and bulk build of B-trees in PostgreSQL's format.
+//!
+//! [`BTreeBuilder`] writes an index. [`BTree::range`] turns a [`KeyRange`] into batches of tuple
+//! ids, reading leaves ahead, for the scans of a [`heapam::Heap`]. A tree takes no inserts.
+//! `docs/heap-and-index.md` is the manual, and starts with a whole program.
+#![forbid(unsafe_code)]
 
 mod build;
 mod dead;
@@ -20,3 +25,15 @@ pub use key::{Compare, CompareFn, Key, KeyColumn, Nulls, Order};
 pub use range::KeyRange;
 pub use scan::{LeafBatch, RangeScan};
 pub use tree::BTree;
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/heap-and-index.md")]
+struct Manual;
+
+const _: () = {
+    const fn send<T: Send>() {}
+    const fn shared<T: Send + Sync>() {}
+    shared::<BTree>();
+    send::<(BTreeBuilder, heapam::IndexScan<bufmgr::Writable, RangeScan>)>();
+};

@@ -1,4 +1,15 @@
 //! Heap pages and scans in PostgreSQL's format, with I/O and CPU prefetch.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Make a heap | [`HeapLoader`] |
+//! | Scan one | [`Heap`], with a [`Snapshot`] over the engine's [`Transactions`] |
+//! | Read a row's columns | [`Schema::field`], [`Tuple::values`] |
+//! | Drive a scan from an index | [`TidSource`] |
+//! | Insert, delete, update and prune | [`Table`], with the engine's [`Log`] |
+//! | Work on a page's bytes, without a pool | [`HeapPage`], [`Judge`], [`compact`] |
+//!
+//! `docs/heap-and-index.md` is the manual, and starts with a whole program.
 
 mod error;
 mod format;
@@ -48,3 +59,10 @@ pub mod layout {
     pub use crate::heap::open_relation;
     pub use crate::write::bulk_file::BulkFile;
 }
+
+const _: () = {
+    const fn send<T: Send>() {}
+    const fn shared<T: Send + Sync>() {}
+    shared::<(Heap, Table, Snapshot, Transaction, ScanOptions, Error)>();
+    send::<(HeapLoader, SeqScan, IndexOnlyScan<bufmgr::Writable, TidList>)>();
+};

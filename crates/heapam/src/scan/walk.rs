@@ -125,7 +125,14 @@ impl<A: Access, S: TidSource> Walk<A, S> {
                 return Ok(false);
             }
             let entry = self.position + direction.step();
-            if self.visit_quickly(entry, direction) || self.visit(entry)? {
+            if self.visit_quickly(entry, direction) {
+                return Ok(true);
+            }
+            // If the visit fails, the position may be outside the run, which must then be found anew.
+            let entered = std::mem::take(&mut self.entered);
+            let is_visible = self.visit(entry)?;
+            self.entered = entered;
+            if is_visible {
                 return Ok(true);
             }
         }

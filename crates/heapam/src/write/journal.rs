@@ -82,7 +82,9 @@ impl Table {
                 set_in_map(&mut self.latch_map(&pins)?, block, all_visible, lsn);
             }
             latched.pages[0].1.copy_from_slice(&page);
-            self.space().note(block, vacancy(latched.page(block)?).1);
+            let room = vacancy(latched.page(block)?).1;
+            drop(latched);
+            self.space().note(block, room);
         }
         Ok(())
     }

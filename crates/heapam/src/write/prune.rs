@@ -113,7 +113,9 @@ impl Table {
         pruner.plan(page, next).map_err(failed)?;
         let is_marked = || page.is_all_visible() && pins.is_all_visible();
         if page.0.is_new() || (pruner.fates.is_empty() && (!pruner.all_visible || is_marked())) {
-            self.space().note(block, vacancy(page).1);
+            let room = vacancy(page).1;
+            drop(bytes);
+            self.space().note(block, room);
             return Ok(PruneStats::default());
         }
         let copy = *page.0.bytes();

@@ -109,6 +109,7 @@ impl Table {
             let latched = self.latch(&[&pins, predecessor.map_or(&pins, |(_, pins, _)| pins)])?;
             let (slot, room) = vacancy(latched.page(block)?);
             if room < size {
+                drop(latched);
                 self.space().note(block, room);
                 continue;
             }

@@ -69,7 +69,7 @@ pub struct Table {
     pub(super) indexes: Vec<Arc<dyn Index>>,
     /// The columns that some index depends on.
     pub(super) indexed: Vec<Field>,
-    /// Also serialises growth of the files.
+    /// Also serialises growth of the files, which may block, so it is never taken under a latch.
     space: Mutex<FreeSpace>,
 }
 

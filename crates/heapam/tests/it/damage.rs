@@ -58,6 +58,20 @@ fn each_kind_of_damage_stops_a_scan_at_its_page() {
 }
 
 #[test]
+fn a_cursor_can_turn_back_from_a_damaged_row() {
+    let rig = Rig::new(16);
+    rig.load(300, 100);
+    edit_page(&rig, 2, |page| set_pointer(page, 1, 1, 8184, 100));
+    let unchecked = OpenOptions { checksums: Checksums::Ignore, ..BUFFERED };
+    let heap = Heap::open(&rig.pool, rig.path(), unchecked).unwrap();
+    let source = TidList::new(Vec::from_iter((0..3).map(|block| Tid::new(block, 1))));
+    let mut scan = heap.index_scan(source, &Snapshot::frozen(), &ScanOptions::default());
+    (0..2).for_each(|_| assert!(scan.next_row(Direction::Forward).unwrap().is_some()));
+    assert!(scan.next_row(Direction::Forward).is_err());
+    assert_eq!(scan.next_row(Direction::Backward).unwrap().map(Row::of), Some(Row::new(0)));
+}
+
+#[test]
 fn a_page_of_zeros_is_empty_unless_an_index_points_into_it() {
     let rig = Rig::new(16);
     let tids = rig.load(300, 100);
