@@ -23,8 +23,9 @@ impl StateWord {
         value
     }
 
+    /// A swap, because loom lets a later operation see an update that a plain store overwrote.
     pub(crate) fn store(&self, value: u64, order: Ordering) {
-        self.word.store(value, order);
+        self.word.swap(value, order);
         self.newest.store(value, Relaxed);
     }
 

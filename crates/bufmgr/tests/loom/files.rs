@@ -24,7 +24,8 @@ fn a_read_in_flight_does_not_bring_back_a_truncated_page() {
         let file = world.steal();
         let cut = |file: &File<Writable>| file.truncate(1).and(file.extend(1)).unwrap();
         race(&file, cut, |file| file.pool().client().prefetch(file.page(0), 2));
-        assert_eq!(read(&file, 1).unwrap(), 0);
+        // Waiting for page 0 lets the old read land, in between.
+        assert_eq!([1, 0, 1].map(|block| read(&file, block).unwrap()), [0, 0, 0]);
     });
 }
 

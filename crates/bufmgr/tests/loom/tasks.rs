@@ -45,7 +45,7 @@ fn a_task_is_woken_when_a_latch_comes_free() {
 
 #[test]
 fn a_task_gets_a_dirty_frame_cleaned() {
-    model(1, |world| {
+    long_model(1, |world| {
         let file = world.steal();
         bump(&file, 1).unwrap();
         assert_eq!(read_async(&file, 2), 2);
@@ -55,7 +55,7 @@ fn a_task_gets_a_dirty_frame_cleaned() {
 
 #[test]
 fn a_dropped_future_strands_no_other_waiter() {
-    model(1, |world| {
+    long_model(1, |world| {
         let give_up = |file: &File| {
             let future = pin!(file.pool().pin_async(file.page(1)));
             let _ = future.poll(&mut Context::from_waker(Waker::noop()));

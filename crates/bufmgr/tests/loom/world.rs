@@ -122,12 +122,22 @@ impl World {
 
 /// Runs `test` in every order, on a pool of `frames`, and checks that it leaves no pin.
 pub fn model(frames: usize, test: fn(&World)) {
+    explore(0, frames, test);
+}
+
+/// As `model`, with one preemption less, for a test whose many waits give it switches enough.
+pub fn long_model(frames: usize, test: fn(&World)) {
+    explore(1, frames, test);
+}
+
+fn explore(fewer_preemptions: usize, frames: usize, test: fn(&World)) {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("file.pages");
     std::fs::write(&path, vec![0; PAGES as usize * PAGE]).unwrap();
     let mut builder = loom::model::Builder::new();
     builder.max_branches = 100_000;
-    builder.preemption_bound.get_or_insert(2);
+    let preemptions = builder.preemption_bound.unwrap_or(2);
+    builder.preemption_bound = Some(preemptions.saturating_sub(fewer_preemptions));
     let executions = Arc::new(AtomicU64::new(0));
     let counted = executions.clone();
     builder.check(move || {

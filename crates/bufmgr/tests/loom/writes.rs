@@ -42,7 +42,7 @@ fn writes_of_one_page_never_overtake_each_other() {
 
 #[test]
 fn eviction_loses_no_change() {
-    model(1, |world| {
+    long_model(1, |world| {
         let file = world.steal();
         bump(&file, 1).unwrap();
         let (evictor, ()) = race(&file, |file| read(file, 2), |file| bump(file, 1).unwrap());
@@ -88,13 +88,13 @@ fn a_failed_write_leaves_its_page_dirty() {
 
 #[test]
 fn an_overwrite_never_shows_the_frame_s_old_bytes() {
-    model(1, |world| {
+    long_model(1, |world| {
         let file = world.steal();
         read(&file, 2).unwrap();
         let overwrite = |file: &Steal| {
             drop(file.pool().client().overwrite(file.page(1), |page| page.fill(50)).unwrap());
         };
-        let (seen, ()) = race(&file, |file| read(file, 1).unwrap(), overwrite);
+        let ((), seen) = race(&file, overwrite, |file| read(file, 1).unwrap());
         assert!(matches!(seen, 1 | 50));
         assert_eq!(read(&file, 1).unwrap(), 50);
     });
