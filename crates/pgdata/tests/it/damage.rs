@@ -79,6 +79,19 @@ fn a_file_that_is_cut_short_or_missing_is_named() {
 }
 
 #[test]
+fn pages_of_zeros_at_the_end_and_a_missing_visibility_map_are_no_damage() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let entries = Query::new("history").access(Access::IndexOnly("history_id".into()));
+    let queries = [Query::new("history"), entries.output(Output::Columns(vec!["id".into()]))];
+    let answers = || queries.each_ref().map(|query| answer_afresh(data, query).unwrap());
+    let (before, heap) = (answers(), file_of(data, "relname = history"));
+    fs::write(&heap, [fs::read(&heap).unwrap(), vec![0; 3 * PAGE_SIZE]].concat()).unwrap();
+    fs::remove_file(format!("{}_vm", heap.display())).unwrap();
+    assert!(answers() == before);
+}
+
+#[test]
 fn lost_chunks_and_lost_multixacts_are_errors() {
     let copy = fixture::unpack();
     let data = &copy.path().join("data");

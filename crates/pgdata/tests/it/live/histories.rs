@@ -255,12 +255,7 @@ fn crash_and_recover(server: &Server) {
     let is_refused =
         || matches!(crate::open(&server.data()), Err(Error::Refused(Refusal::Cluster { .. })));
     assert!(is_refused(), "the server is running");
-    // The checkpoint writes the rows, and the abort that ends the session is never flushed.
-    server.sql(
-        "ALTER SYSTEM SET wal_writer_delay = '10s'; SELECT pg_reload_conf();
-         BEGIN; INSERT INTO t (id) SELECT generate_series(-300, -1); CHECKPOINT;",
-    );
-    server.crash();
+    server.crash_after("BEGIN; INSERT INTO t (id) SELECT generate_series(-300, -1); CHECKPOINT;");
     assert!(is_refused(), "the server crashed");
     server.start();
 }
@@ -308,4 +303,21 @@ fn a_stopped_standby_is_refused() {
     server.stop();
     let error = crate::open(&server.data()).err().unwrap().to_string();
     assert!(error.contains("standby"), "{error}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_temporary_table_that_a_crash_left_behind_is_refused_and_is_no_child() {
+    let server = Server::new(&[]);
+    server.crash_after(
+        "CREATE TABLE parent AS SELECT 1 AS id;
+         CREATE TEMPORARY TABLE orphan () INHERITS (parent); INSERT INTO orphan VALUES (2);",
+    );
+    server.start();
+    let orphan = server.sql("SELECT oid::regclass FROM pg_class WHERE relname = 'orphan'");
+    server.stop();
+    let answer = |table: &str| crate::answer_afresh(&server.data(), &Query::new(table));
+    assert_eq!(answer("parent").unwrap(), b"1\n");
+    let error = answer(orphan.trim()).unwrap_err().to_string();
+    assert!(error.contains("temporary"), "{error}");
 }

@@ -78,8 +78,10 @@ impl Server {
         self.run("pg_ctl", &["stop", "-m", "fast"]);
     }
 
-    pub fn crash(&self) {
-        self.run("pg_ctl", &["stop", "-m", "immediate"]);
+    /// Runs a script, and kills the server before the session ends.
+    pub fn crash_after(&self, script: &str) {
+        let pg_ctl = self.bin.join("pg_ctl");
+        self.sql(&format!("{script}\n\\! '{}' stop -m immediate", pg_ctl.display()));
     }
 
     fn psql(&self, script: &str, on_error_stop: &str) -> Output {
