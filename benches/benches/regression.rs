@@ -68,7 +68,7 @@ fn main() -> Result<()> {
         for case in cases.iter().filter(|_| is_wanted("disk")) {
             rows.push(rig.cold(case)?);
         }
-        for case in cases.iter().filter(|_| is_wanted("cached")) {
+        for case in cases.iter().filter(|case| is_wanted("cached") && rig.holds(case)) {
             rows.push(rig.cached(case)?);
         }
     }

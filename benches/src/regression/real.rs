@@ -52,6 +52,11 @@ impl Rig {
         Ok(Rig { input, file, servers })
     }
 
+    /// Whether the pool has room for every page of a case.
+    pub fn holds(&self, case: &Case) -> bool {
+        case.workload.missing().len() + case.workload.warm.len() <= self.file.pool().frames()
+    }
+
     fn cold_run(
         &self,
         workload: &Workload,
