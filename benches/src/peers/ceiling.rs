@@ -84,7 +84,8 @@ fn transfer(file: &File, direction: Direction, blocks: &[u64], tuning: Tuning) -
                 // request's completion has been seen.
                 unsafe { ring.submission().push(&entry.user_data(slot as u64))? };
             }
-            match ring.submit_and_wait(1) {
+            // Waiting for an eighth of them makes the next submit a batch.
+            match ring.submit_and_wait((tuning.buffers - free.len()).div_ceil(8)) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                     return Err(error.into());
                 }
