@@ -60,10 +60,11 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
 
     let file = subject::open(path, 64)?;
     subject::stream(&file, &forward(GIB_PAGES))?;
-    let short = stream_growth(&file, 1_000_000)?;
-    let long = stream_growth(&file, 20_000_000)?;
-    let target = format!("within 1 MiB of a stream of 1M pages ({})", ByteSize(short));
-    row("A stream of 20M pages", (long, 0), &target, short + (1 << 20));
+    // One bound for every length: it has room for the longest plan that a stream keeps.
+    for millions in [1, 20] {
+        let growth = stream_growth(&file, millions * 1_000_000)?;
+        row(&format!("A stream of {millions}M pages"), (growth, 0), "4 MiB", 4 << 20);
+    }
     judge.show(table);
     Ok(())
 }
