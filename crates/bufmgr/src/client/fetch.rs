@@ -222,7 +222,7 @@ impl Fetch {
         }
         if self.fill == Fill::Later {
             file.check_block(key.block)?;
-            return Ok(match directory.allocate(1, need, core.reach()) {
+            return Ok(match directory.allocate(1, need, core.reach(), core.parking.progress()) {
                 Ok(frames) => {
                     // `BUSY` from the start, so that nobody takes the stale bytes for the page.
                     directory.map(frames[0], key, file.flags() | BUSY | 1);

@@ -36,6 +36,8 @@ pub(crate) type Run = SmallVec<[FrameId; 4]>;
 const SHORTEST_PACKED_RUN: usize = 4;
 /// How far one move looks for room among the hot pages.
 const PACKING_STEPS: usize = 256;
+/// For this many steps of progress after the pool was found full, look-ahead gets no frames.
+const LOOK_AHEAD_PAUSE: u64 = 16;
 /// Any of these keeps a frame where it is.
 const HELD: u64 = PINS | UNDER_IO | BUSY | DIRTY;
 
@@ -76,6 +78,8 @@ pub(super) struct Clock {
     /// Fingerprints of evicted pages; a later one overwrites an earlier. Empty until needed.
     evicted: Vec<u16>,
     evictions: u64,
+    /// The pool's progress when a page that was needed last found every frame held.
+    full_at: Option<u64>,
 }
 
 impl Clock {
@@ -108,13 +112,26 @@ fn tick(hand: &mut u32, end: usize) -> FrameId {
 impl Directory<'_> {
     /// From one to `pages` vacant frames, all of which the caller must map.
     ///
-    /// The hand passes at most `dirty_reach` pages that wait to be cleaned.
+    /// The hand passes at most `dirty_reach` pages that wait to be cleaned. `progress` is the pool's
+    /// count of it, read under this lock.
     pub(crate) fn allocate(
         &mut self,
         pages: usize,
         need: Need,
         dirty_reach: usize,
+        progress: u64,
     ) -> Result<Run, Shortage> {
+        let since_full = self.books.clock.full_at.map(|then| progress.saturating_sub(then));
+        let is_vain = match (need, since_full) {
+            (Need::LastResort, _) | (_, None) => false,
+            // That sweep marked every frame as wanted, so none has come free without progress.
+            (Need::Now, Some(steps)) => steps == 0,
+            // Whatever look-ahead got would be taken from it before its turn, and read twice.
+            (Need::Ahead | Need::Passing(_), Some(steps)) => steps < LOOK_AHEAD_PAUSE,
+        };
+        if is_vain && !self.has_free_frames() {
+            return Err(Shortage::Held);
+        }
         let mut run = Run::new();
         while run.len() < pages && self.has_free_frames() {
             let books = &mut *self.books;
@@ -131,7 +148,13 @@ impl Directory<'_> {
             return Ok(run);
         }
         let shortage = self.sweep(&mut run, pages, need, dirty_reach);
-        if run.is_empty() { Err(shortage) } else { Ok(run) }
+        if !run.is_empty() {
+            return Ok(run);
+        }
+        if need == Need::Now && shortage == Shortage::Held {
+            self.books.clock.full_at = Some(progress);
+        }
+        Err(shortage)
     }
 
     pub(crate) fn evictions(&self) -> u64 {

@@ -126,7 +126,8 @@ impl Core {
             run.start -= before.take_while(missing).count() as u64;
             run.end += after.take_while(missing).count() as u64;
         }
-        let frames = match directory.allocate((run.end - run.start) as usize, need, self.reach()) {
+        let pages = (run.end - run.start) as usize;
+        let frames = match directory.allocate(pages, need, self.reach(), self.parking.progress()) {
             Ok(frames) => frames,
             Err(shortage) => return Ok((Staged::Short(shortage), None)),
         };
