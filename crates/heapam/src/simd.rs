@@ -1,4 +1,4 @@
-//! Run-time choice of vector width. The only `unsafe` in this crate.
+//! Run-time choice of vector width.
 #![allow(unsafe_code)]
 
 /// Runs `work`, compiled for the widest vectors that this CPU has. Mark the closure and what it

@@ -15,8 +15,9 @@ fn contents(page: &[u8]) -> Vec<String> {
 
 #[test]
 fn any_order_and_any_gaps() {
-    for_seeds(600, |rng| {
-        let (mut page, longest) = (raw_page(&[]), rng.choice([24, 32, 100, 3000]).unwrap());
+    for_seeds(1000, |rng| {
+        let (mut page, longest) =
+            (raw_page(&[]), rng.choice([24, 32, 64, 96, 128, 250, 3000]).unwrap());
         let mut sizes = Vec::new();
         loop {
             let tuple: Vec<u8> = (0..rng.usize(24..=longest)).map(|_| rng.u8(..)).collect();
