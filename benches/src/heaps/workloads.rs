@@ -181,7 +181,7 @@ impl<'a> Rig<'a> {
                 self.take(&mut scan(keys(start, count))?, direction, usize::MAX, &mut seen)?
             }
             Query::Limit(rows) => {
-                for _ in 0..(1024 / rows).min(200) {
+                for _ in 0..(256 / rows).clamp(1, 64) {
                     self.take(
                         &mut scan(from(rng.u32(..self.rows - 2000)))?,
                         Forward,
@@ -192,7 +192,7 @@ impl<'a> Rig<'a> {
             }
             Query::NestedLoop(limit) => {
                 let mut scan = scan(KeyRange::all())?;
-                for _ in 0..2000 {
+                for _ in 0..1000 {
                     scan.rescan(|source| {
                         source.set_range(keys(rng.u32(..self.rows), rng.u32(..=10)))
                     })?;

@@ -20,15 +20,15 @@ pub const TOLERANCE: f64 = 1.03;
 
 /// A cached workload is repeated until a run has had this many rows, or this many repeats.
 const CACHED_ROWS: u64 = 20_000;
-const CACHED_REPEATS: u64 = 10;
+const CACHED_REPEATS: u64 = 20;
 
 /// The median times of one query, with read-ahead and without.
 fn race(rig: &Rig<'_>, warmth: Warmth) -> Result<[f64; 2]> {
     rig.prepare(Warmth::Cached)?;
     let rows = rig.run(ReadAhead::Off)?.rows;
     let (rounds, repeats) = match warmth {
-        Warmth::Cached => (61, (CACHED_ROWS / rows).clamp(1, CACHED_REPEATS)),
-        Warmth::Cold | Warmth::Half => (if rows > 5000 { 3 } else { 15 }, 1),
+        Warmth::Cached => (41, (CACHED_ROWS / rows).clamp(1, CACHED_REPEATS)),
+        Warmth::Cold | Warmth::Half => (if rows > 600 { 3 } else { 15 }, 1),
     };
     let run = |read_ahead| {
         move || {
