@@ -9,12 +9,19 @@ impl Core {
         2 * self.writer.staging.len()
     }
 
+    /// How many pages are cleaned at a time: enough for a long write, and few enough that the
+    /// device writes one round while the next is copied.
+    fn cleaning_round(&self) -> usize {
+        let staging = self.writer.staging.len();
+        (staging / 8).max(self.longest_request().min(staging / 2))
+    }
+
     /// Whether it is time to clean, now that `frames` more were given out.
     pub(crate) fn cleaning_is_due(&self, frames: usize) -> bool {
         let writer = &self.writer;
         writer.stealable.load(Relaxed) > 0
             && writer.allocated_since_cleaning.fetch_add(frames, Relaxed) + frames
-                >= writer.staging.len() / 2
+                >= self.cleaning_round()
     }
 
     /// Starts cleaning, and says whether anything may come of it.
@@ -39,7 +46,9 @@ impl Core {
         keys.truncate(self.writer.staging.vacant());
         keys.sort_unstable();
         let mut started = false;
-        for keys in keys.chunk_by(|a, b| a.file == b.file) {
+        let round_pages = self.cleaning_round();
+        for keys in keys.chunk_by(|a, b| a.file == b.file).flat_map(|keys| keys.chunks(round_pages))
+        {
             let Ok(file) = self.files.get(keys[0].file) else { continue };
             let blocks: Vec<u64> = keys.iter().map(|key| key.block).collect();
             let mut rest = &blocks[..];
