@@ -73,6 +73,9 @@ impl<'a> Node<'a> {
             "the page is marked as removed, but cannot be"
         } else if page.pointers().len() < needed {
             "the page lacks its high key or its first child"
+        } else if level > 0 && node.tuple(node.slots().start)?.bytes().len() != TUPLE_HEADER_SIZE {
+            // The first pivot has no keys, so this one is a high key.
+            "the page has lost the link to its right sibling"
         } else {
             return Ok(node);
         };

@@ -133,3 +133,15 @@ fn mangled_pages_are_read_or_refused_without_a_panic() {
     }
     assert!(accepted > 50 && refused > 50, "{accepted} {refused}");
 }
+
+#[test]
+fn an_inner_page_that_has_lost_its_right_link_is_an_error() {
+    let (rig, mut pages) = tree();
+    let first = (1..pages.len()).find(|&at| Node::parse(&pages[at], at as u32, 1).is_ok()).unwrap();
+    let right = Node::parse(&pages[first], first as u32, 1).unwrap().sibling(Direction::Forward);
+    assert!(right.is_some());
+    set_word(&mut pages[first], RIGHT, 0);
+    let scan = tids_in(&reopen(&rig, &pages).unwrap(), KeyRange::all(), Direction::Forward);
+    let message = scan.unwrap_err().to_string();
+    assert!(message.contains(&format!("block {first}")) && message.contains("right"), "{message}");
+}
