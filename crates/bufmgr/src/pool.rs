@@ -11,8 +11,8 @@ use crate::{
     Result, Waiter, WritePolicy,
     ahead::Budget,
     client::{Fetch, Fill, ReadLog},
-    file::{Descriptors, Files},
-    frames::{Frames, state::*},
+    file::{Descriptors, Files, PageKey},
+    frames::{FrameId, Frames, state::*},
     io::{Parking, Requests, unwrap_ready},
     stats::Counters,
     sync::{Arc, Relaxed, advice::AtomicU64},
@@ -46,6 +46,20 @@ pub(crate) struct Core {
 impl Core {
     pub(crate) fn next_client_id(&self) -> u64 {
         self.next_client.fetch_add(1, Relaxed)
+    }
+
+    /// Takes a shared pin on `key` without a lock, if its frame has all of `flags`.
+    #[inline]
+    pub(crate) fn pin_cached(&self, key: PageKey, flags: u64) -> Option<FrameId> {
+        let frame = self.frames.hint(key)?;
+        let descriptor = self.frames.get(frame);
+        descriptor.pin_if(flags)?;
+        // Only a pin holds the key still, so it is compared again.
+        if descriptor.key() != key {
+            self.unpin(frame);
+            return None;
+        }
+        Some(frame)
     }
 
     /// The most pages in one read or write.
@@ -117,15 +131,7 @@ impl Pool {
         waiter: Waiter<'_>,
     ) -> Poll<Result<OwnedPage<A>>> {
         let core = &self.core;
-        let hit = core.frames.hint(page.key).filter(|&frame| {
-            let descriptor = core.frames.get(frame);
-            let pinned = miss.is_none() && descriptor.pin_if(VALID).is_some();
-            let right = pinned && descriptor.key() == page.key;
-            if pinned && !right {
-                core.unpin(frame);
-            }
-            right
-        });
+        let hit = if miss.is_none() { core.pin_cached(page.key, VALID) } else { None };
         let frame = match hit {
             Some(frame) => frame,
             None => {

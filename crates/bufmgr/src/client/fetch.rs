@@ -155,14 +155,8 @@ impl Fetch {
 
     /// Pins the page's frame, giving it one if need be; or says what to wait for.
     fn locate(&mut self, log: &mut ReadLog, waiter: Waiter<'_>) -> Result<Option<Obstacle>> {
-        let frames = &self.core.frames;
-        if let Some(frame) =
-            frames.hint(self.key).filter(|&it| frames.get(it).pin_if(MAPPED).is_some())
-        {
-            self.pinned = Some(frame);
-            if frames.get(frame).key() != self.key {
-                self.unpin();
-            }
+        self.pinned = self.core.pin_cached(self.key, MAPPED);
+        if self.pinned.is_some() {
             return Ok(None);
         }
         if self.core.cleaning_is_due(1) {
