@@ -4,7 +4,12 @@
 //! reopened by name. One with unsynced writes is synced first, since the kernel may forget a
 //! write error once nobody has the file open.
 
-use std::{collections::VecDeque, path::Path, sync::OnceLock};
+use std::{
+    collections::VecDeque,
+    path::Path,
+    sync::OnceLock,
+    time::{Duration, Instant},
+};
 
 use pageio::Mode;
 use rustc_hash::FxHashMap;
@@ -14,9 +19,12 @@ use super::{FileState, Segment};
 use crate::{
     Error, Result,
     frames::Need,
+    io::{Cause, Obstacle},
     pool::Core,
     sync::{Acquire, Arc, Mutex, MutexGuard, lock},
 };
+
+const RETRY: Duration = Duration::from_millis(10);
 
 /// An open segment. It is in use while anything but the table holds it or its file.
 pub(crate) struct Handle {
@@ -44,14 +52,6 @@ impl Descriptors {
         let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         let limit = allowed.map_or(usize::MAX, |allowed| (allowed as usize / 2).max(1));
         Self(Mutex::new(Table { open: FxHashMap::default(), order: VecDeque::new(), limit }))
-    }
-
-    /// Opens a file with `open`, closing idle ones to make room.
-    pub(crate) fn open(
-        &self,
-        open: impl Fn() -> Result<pageio::File, pageio::Error>,
-    ) -> Result<pageio::File, pageio::Error> {
-        lock(&self.0).open(open)
     }
 
     pub(crate) fn keep(
@@ -85,6 +85,11 @@ fn is_out_of_descriptors(error: &pageio::Error) -> bool {
 }
 
 impl Table {
+    /// Whether `open` failed for want of a descriptor, while the pool has some that are in use.
+    fn is_worth_waiting(&self, error: &pageio::Error) -> bool {
+        is_out_of_descriptors(error) && !self.open.is_empty()
+    }
+
     fn keep(
         &mut self,
         file: &FileState,
@@ -149,6 +154,32 @@ impl Table {
 }
 
 impl Core {
+    /// Opens a file with `open`, closing idle ones or waiting for busy ones to make room.
+    pub(crate) fn open_descriptor(
+        &self,
+        open: impl Fn() -> Result<pageio::File, pageio::Error>,
+    ) -> Result<pageio::File, pageio::Error> {
+        self.retry_for_descriptor(|| {
+            let mut table = lock(&self.descriptors.0);
+            match table.open(&open) {
+                Err(cause) if table.is_worth_waiting(&cause) => None,
+                result => Some(result),
+            }
+        })
+    }
+
+    /// As `block_until`. A descriptor can also fall idle with no request finishing, so it looks
+    /// again now and then.
+    fn retry_for_descriptor<T>(&self, mut done: impl FnMut() -> Option<T>) -> T {
+        loop {
+            let seen = self.parking.progress();
+            if let Some(value) = done() {
+                return value;
+            }
+            self.block(Obstacle::from(Cause::Progress(seen)).until(Instant::now() + RETRY));
+        }
+    }
+
     /// A segment's descriptor. `None` if all are in use, and so the caller must wait for I/O.
     pub(crate) fn descriptor(
         &self,
@@ -175,6 +206,7 @@ impl Core {
                 Ok(Some(table.keep(file, number, segment, open)))
             }
             Ok(_) => Err(Error::Replaced { path: file.segment_name(number) }),
+            Err(cause) if table.is_worth_waiting(&cause) => Ok(None),
             Err(cause) => Err(Error::Open { path: file.segment_name(number), cause }),
         }
     }
@@ -185,7 +217,7 @@ impl Core {
         file: &FileState,
         number: u64,
     ) -> Result<Option<Arc<Handle>>> {
-        self.block_until(|| match self.descriptor(file, number, Need::Now) {
+        self.retry_for_descriptor(|| match self.descriptor(file, number, Need::Now) {
             Ok(None) if number < lock(&file.segments).len() as u64 => None,
             result => Some(result),
         })

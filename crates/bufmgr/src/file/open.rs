@@ -149,8 +149,7 @@ impl Core {
     }
 
     fn open_first(&self, file: &FileState, mode: Mode) -> Result<pageio::File> {
-        self.descriptors
-            .open(|| file.open_segment(0, mode))
+        self.open_descriptor(|| file.open_segment(0, mode))
             .map_err(|cause| Error::Open { path: file.path.clone(), cause })
     }
 
@@ -184,7 +183,7 @@ impl Core {
             let full = total == blocks.end;
             if full {
                 drop(later.take());
-                match self.descriptors.open(|| file.open_segment(number + 1, mode)) {
+                match self.open_descriptor(|| file.open_segment(number + 1, mode)) {
                     Ok(next) => {
                         later = Some(next);
                         continue;

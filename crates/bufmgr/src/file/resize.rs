@@ -58,8 +58,7 @@ impl Core {
         self.set_len(file, number - 1, u64::MAX)?;
         self.sync(file)?;
         let open = self
-            .descriptors
-            .open(|| file.open_segment(number, Mode::Create))
+            .open_descriptor(|| file.open_segment(number, Mode::Create))
             .map_err(|cause| Error::Open { path: file.segment_name(number), cause })?;
         if open.size().is_ok_and(|bytes| bytes > 0) {
             // Someone else's file, or what is left of a damaged one: neither is ours to overwrite.
@@ -148,8 +147,7 @@ impl Core {
     pub(super) fn sync_directory(&self, file: &FileState) -> Result<()> {
         let path: Arc<Path> = file.absolute_path.parent().unwrap_or(Path::new("/")).into();
         let directory = self
-            .descriptors
-            .open(|| pageio::File::open_directory(&path))
+            .open_descriptor(|| pageio::File::open_directory(&path))
             .map_err(|cause| Error::Open { path: path.clone(), cause })?;
         self.run(|tag| Request::sync(Arc::new(directory), tag))
             .map_err(|cause| file.fail(Error::Sync { path, cause }))
