@@ -1,6 +1,5 @@
 //! The ways in which a query uses an index, and the states of the pool that they are run in.
 
-use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -123,12 +122,12 @@ impl Seen {
 }
 
 fn from(key: u32) -> KeyRange {
-    KeyRange::all().between(Included(i64::from(key).into()), Unbounded)
+    KeyRange::all().within(key..)
 }
 
 fn keys(first: u32, count: u32) -> KeyRange {
     let last = i64::from(first) + i64::from(count) - 1;
-    KeyRange::all().between(Included(i64::from(first).into()), Included(last.into()))
+    KeyRange::all().within(first.into()..=last)
 }
 
 impl<'a> Rig<'a> {

@@ -47,7 +47,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     for (name, pages) in &cases {
         let mut contest = Contest::new(format!("Compact {name}"), PAGES * PASSES as usize, "page")
             .rounds(9)
-            .subject(NAME, || time(pages, |page| Ok(heapam::compact(page, 0)?)))
+            .subject(NAME, || time(pages, |page| Ok(heapam::raw::compact(page, 0)?)))
             .peer("sort, then `memmove`", Target::Speedup(1.0), || {
                 time(pages, |page| {
                     pages::sort_then_memmove(page);

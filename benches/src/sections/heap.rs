@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use anyhow::{Context, Result};
 use btree::KeyRange;
 use heapam::Direction::Forward;
-use heapam::{CpuPrefetch, Heap, Loops, ScanOptions, SortedBitmap, TidBitmap, TidSource, Tuple};
+use heapam::internal::Loops;
+use heapam::{CpuPrefetch, Heap, ScanOptions, SortedBitmap, TidBitmap, TidSource, Tuple};
 
 use crate::data::{forward, scratch};
 use crate::heaps::{KeyOrder, ROWS_PER_PAGE, Shape, Store, number, snapshot, tid};
@@ -19,6 +20,8 @@ const POOL_MIB: usize = 720;
 
 /// Rows that each index scan fetches.
 const FETCHES: usize = 500_000;
+
+const ACROSS_PAGES: CpuPrefetch = CpuPrefetch { next_tuple: false, across_pages: true };
 
 /// The heavy consumer: SipHash of the whole row.
 fn digest(tuple: Tuple<'_>) -> Result<u64> {
@@ -35,7 +38,7 @@ fn prefetches<'a>(
     let choices = [
         ("no prefetch", CpuPrefetch::OFF),
         ("next tuple", CpuPrefetch { next_tuple: true, across_pages: false }),
-        ("across pages", CpuPrefetch { next_tuple: false, across_pages: true }),
+        ("across pages", ACROSS_PAGES),
         ("both prefetches", CpuPrefetch::ALL),
     ];
     let with = move |choice| move || run(&ScanOptions::default().cpu_prefetch(choice));
@@ -95,7 +98,7 @@ fn read_each_line(heap: &Heap) -> Result<Sample> {
 /// Cached sequential scans.
 pub fn sequential(judge: &mut dyn Judge) -> Result<()> {
     let (store, pool) = (Store::new(ROWS)?, subject::pool(POOL_MIB)?);
-    let default = CpuPrefetch::FOR_SEQUENTIAL_SCANS;
+    let default = ACROSS_PAGES;
     for (shape, name) in [
         (Shape::Narrow, "One integer"),
         (Shape::Wide, "Sixteen integers"),
@@ -144,7 +147,7 @@ fn fetches<S: TidSource>(
     heap: &Heap,
     source: impl Fn(&ScanOptions) -> Result<S>,
 ) -> Result<()> {
-    let (field, default) = (&Shape::Padded.schema().field(0), CpuPrefetch::FOR_INDEX_SCANS);
+    let (field, default) = (&Shape::Padded.schema().field(0), CpuPrefetch::ALL);
     let light = |options: &ScanOptions| {
         index_scan(heap, source(options)?, options, |tuple| number(field, tuple))
     };
@@ -186,7 +189,7 @@ pub fn writes(judge: &mut dyn Judge) -> Result<()> {
     let prune = |options: &ScanOptions| measure(|| Ok(table.prune(options)?.pages_changed));
     prune(&ScanOptions::default())?;
     let contest = Contest::new("Pruning pass", rows as usize, "row");
-    judge.run(prefetches(contest, CpuPrefetch::FOR_PRUNING, Target::None, prune))?;
+    judge.run(prefetches(contest, ACROSS_PAGES, Target::None, prune))?;
 
     let blocks = &forward(rows.div_ceil(ROWS_PER_PAGE).into());
     let load = || {

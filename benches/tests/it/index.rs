@@ -42,15 +42,15 @@ fn read_ahead_never_slows_an_index_workload_and_speeds_up_the_long_ones() {
 #[test]
 fn the_rival_compaction_keeps_the_same_tuples() {
     let tuples = |page: &pages::Page| {
-        let page = heapam::HeapPage::parse(page, 0).unwrap();
-        Vec::from_iter((1..=page.slots()).map(|slot| match page.item(slot).unwrap() {
-            heapam::Item::Tuple(tuple) => tuple.bytes().to_vec(),
+        let page = heapam::raw::HeapPage::parse(page, 0).unwrap();
+        Vec::from_iter((1..=page.slot_count()).map(|slot| match page.item(slot).unwrap() {
+            heapam::raw::Item::Tuple(tuple) => tuple.bytes().to_vec(),
             _ => Vec::new(),
         }))
     };
     for page in pages::uniform(88, Arrangement::Shuffled) {
         let (mut ours, mut theirs) = (page, page);
-        heapam::compact(&mut ours, 0).unwrap();
+        heapam::raw::compact(&mut ours, 0).unwrap();
         pages::sort_then_memmove(&mut theirs);
         assert_eq!((tuples(&theirs), pages::upper(&theirs)), (tuples(&page), pages::upper(&ours)));
     }

@@ -3,16 +3,18 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
-use heapam::layout::BulkFile;
-use heapam::{Error, HookError, LoadOptions, MAX_SLOTS, PageError, Schema, Tid, Value};
+use heapam::internal::{BulkFile, reserved_bytes};
+use heapam::raw::{MAX_SLOTS, PageError};
+use heapam::{Error, HookError, LoadOptions, Schema, Tid, Value};
 
-use crate::format::meta::meta_page;
+use crate::format::meta::{Duplicates, meta_page};
 use crate::format::tuple::{
     TIE_BREAK_SIZE, encode_entry, lowest_pivot, make_pivot, make_posting_list, set_child,
 };
 use crate::key::key_schema;
 use crate::level::{Child, LevelWriter};
-use crate::{Compare, IndexTuple, KeyColumn, Root};
+use crate::raw::Root;
+use crate::{Compare, IndexTuple, KeyColumn};
 
 /// Posting lists stay near a tenth of a page, so that pages can be filled as asked.
 const MAX_POSTING_LIST_SIZE: usize = 808;
@@ -58,7 +60,7 @@ impl BTreeBuilder {
         let path = path.as_ref().to_owned();
         let schema = key_schema(&keys)?;
         Ok(BTreeBuilder {
-            reserved: options.reserved_bytes(90)?,
+            reserved: reserved_bytes(&options, 90)?,
             file: BulkFile::create(&path, &options)?,
             entries: Entries { path, keys, schema, bytes: Vec::new() },
             order: Vec::new(),
@@ -94,19 +96,19 @@ impl BTreeBuilder {
     /// Writes and publishes the index.
     pub fn finish(mut self) -> Result<(), Error> {
         self.sort()?;
-        // Only keys that are equal when their bytes are can share a posting list.
-        let deduplicate =
-            self.entries.keys.iter().all(|key| !matches!(key.compare, Compare::Custom(_)));
-        *self.file.page() = meta_page(None, deduplicate);
+        let is_custom = |key: &KeyColumn| matches!(key.compare, Compare::Custom(_));
+        let has_custom = self.entries.keys.iter().any(is_custom);
+        let duplicates = if has_custom { Duplicates::Separate } else { Duplicates::Merged };
+        *self.file.page() = meta_page(None, duplicates);
         self.file.advance()?;
-        let mut children = self.write_leaves(deduplicate)?;
+        let mut children = self.write_leaves(duplicates)?;
         let mut level = 0;
         while children.len() > 1 {
             level += 1;
             children = self.write_parents(children, level)?;
         }
         let root = children.first().map(|child| Root { block: child.block, level });
-        self.file.finish(Some(&meta_page(root, deduplicate)))
+        self.file.finish(Some(&meta_page(root, duplicates)))
     }
 
     fn sort(&mut self) -> Result<(), Error> {
@@ -136,7 +138,7 @@ impl BTreeBuilder {
         Ok(())
     }
 
-    fn write_leaves(&mut self, deduplicate: bool) -> Result<Vec<Child>, Error> {
+    fn write_leaves(&mut self, duplicates: Duplicates) -> Result<Vec<Child>, Error> {
         let BTreeBuilder { file, entries, order, scratch, reserved } = self;
         let mut writer = LevelWriter::new(file, 0, *reserved);
         let mut done = 0;
@@ -150,7 +152,7 @@ impl BTreeBuilder {
                 other.abbreviation == first.abbreviation
                     && entries.tuple(other).bytes()[Tid::STORED_SIZE..] == entry[Tid::STORED_SIZE..]
             };
-            let others = if deduplicate { room.saturating_sub(1) } else { 0 };
+            let others = if duplicates == Duplicates::Merged { room.saturating_sub(1) } else { 0 };
             let count = 1 + order[done + 1..].iter().take(others).take_while(same_keys).count();
             scratch.clear();
             scratch.extend_from_slice(entry);

@@ -85,6 +85,12 @@ impl From<i32> for Key {
     }
 }
 
+impl From<u32> for Key {
+    fn from(value: u32) -> Key {
+        Key::Int(value.into())
+    }
+}
+
 impl From<i64> for Key {
     fn from(value: i64) -> Key {
         Key::Int(value)

@@ -13,11 +13,13 @@ use std::sync::Arc;
 
 use bufmgr::ahead::Residency;
 use bufmgr::{Client, Pinned, ReadOnly, ReadStats};
-use heapam::{Direction, Error, PageError, ReadAhead, Urgency};
+use heapam::internal::scan_stream;
+use heapam::raw::PageError;
+use heapam::{Direction, Error, ReadAhead, Urgency};
 use read_stream::{Next, ReadStream, Source};
 
-use crate::Node;
 use crate::range::{End, Span};
+use crate::raw::Node;
 use crate::tree::Tree;
 
 /// How many leaves may be listed ahead for each that has been walked.
@@ -80,7 +82,7 @@ impl Downlinks {
                             wanted == end - 1 || !edge.is_after(node.tuple(slot + 1)?)?
                         }
                     };
-                    Ok(in_range.then_some(node.tuple(slot)?.child()))
+                    Ok(in_range.then_some(node.child(slot)?))
                 };
                 return child().map_err(|error| error.in_file(file.path(), block));
             }
@@ -129,7 +131,7 @@ impl Pages {
             origin: 0,
             reached: Place::default(),
         };
-        Pages { stream: read_ahead.stream(pool, downlinks), read_ahead, expected: None }
+        Pages { stream: scan_stream(pool, read_ahead, downlinks), read_ahead, expected: None }
     }
 
     #[inline(always)]

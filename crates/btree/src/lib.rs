@@ -5,6 +5,7 @@
 //! `docs/heap-and-index.md` is the manual, and starts with a whole program.
 #![forbid(unsafe_code)]
 
+mod batch;
 mod build;
 mod dead;
 mod format;
@@ -16,15 +17,20 @@ mod scan;
 mod table_index;
 mod tree;
 
+pub use batch::LeafBatch;
 pub use build::BTreeBuilder;
-pub use format::meta::Root;
-pub use format::node::Node;
 pub use format::tuple::{IndexTuple, MAX_COLUMNS, MAX_ENTRY_SIZE};
 pub use heapam::Error;
 pub use key::{Compare, CompareFn, Key, KeyColumn, Nulls, Order};
 pub use range::KeyRange;
-pub use scan::{LeafBatch, RangeScan};
+pub use scan::RangeScan;
 pub use tree::BTree;
+
+/// B-tree pages as plain bytes, for work without a pool.
+pub mod raw {
+    pub use crate::format::meta::Root;
+    pub use crate::format::node::Node;
+}
 
 /// Runs the manual's examples.
 #[cfg(doctest)]

@@ -1,21 +1,24 @@
 //! Ranges of keys, and where in the index they start and end.
 
 use std::cmp::Ordering;
-use std::ops::{Bound, Range};
+use std::ops::{Bound, Range, RangeBounds};
 
-use heapam::{Direction, Error, PageError, Schema, Width};
+use heapam::raw::PageError;
+use heapam::{Direction, Error, Schema, Width};
 use smallvec::SmallVec;
 
-use crate::{IndexTuple, Key, KeyColumn, Node, Nulls, Order};
+use crate::raw::Node;
+use crate::{IndexTuple, Key, KeyColumn, Nulls, Order};
 
 /// The entries to scan: equalities on leading columns, then bounds on the next.
 ///
 /// ```
 /// use btree::KeyRange;
-/// use std::ops::Bound::{Excluded, Included};
 ///
 /// // shop = 7 AND day >= 100 AND day < 200
-/// let range = KeyRange::all().equal(7).between(Included(100.into()), Excluded(200.into()));
+/// let range = KeyRange::all().equal(7).within(100..200);
+/// // name >= 'M'
+/// let range = KeyRange::all().within("M"..);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyRange {
@@ -39,12 +42,13 @@ impl KeyRange {
         self
     }
 
-    /// Bounds the column after the equalities. `lower` is the smaller value, on a descending column
-    /// too. As in SQL, a null is within no bound.
+    /// Bounds the column after the equalities. The range starts at the smaller value, on a
+    /// descending column too. As in SQL, a null is within no bound.
     #[must_use]
     #[inline]
-    pub fn between(self, lower: Bound<Key>, upper: Bound<Key>) -> KeyRange {
-        KeyRange { lower, upper, ..self }
+    pub fn within<K: Clone + Into<Key>>(self, values: impl RangeBounds<K>) -> KeyRange {
+        let key = |bound: Bound<&K>| bound.cloned().map(K::into);
+        KeyRange { lower: key(values.start_bound()), upper: key(values.end_bound()), ..self }
     }
 }
 
@@ -100,15 +104,18 @@ impl Span {
         let Some(column) = bounded else { return Ok(Span { equal, ..Span::all() }) };
         let (left, right) =
             if column.order == Order::Descending { (upper, lower) } else { (lower, upper) };
-        let cut = |bound, is_right: bool| match bound {
-            Bound::Included(key) => Cut { last: Some(key), after_equals: is_right },
-            Bound::Excluded(key) => Cut { last: Some(key), after_equals: !is_right },
-            Bound::Unbounded if (column.nulls == Nulls::Last) == is_right => {
-                Cut { last: Some(Key::Null), after_equals: !is_right }
+        let cut = |bound, end: End| {
+            let is_right = end == End::Right;
+            match bound {
+                Bound::Included(key) => Cut { last: Some(key), after_equals: is_right },
+                Bound::Excluded(key) => Cut { last: Some(key), after_equals: !is_right },
+                Bound::Unbounded if (column.nulls == Nulls::Last) == is_right => {
+                    Cut { last: Some(Key::Null), after_equals: !is_right }
+                }
+                Bound::Unbounded => Cut { last: None, after_equals: is_right },
             }
-            Bound::Unbounded => Cut { last: None, after_equals: is_right },
         };
-        Ok(Span { equal, cuts: [cut(left, false), cut(right, true)] })
+        Ok(Span { equal, cuts: [cut(left, End::Left), cut(right, End::Right)] })
     }
 
     /// One end, ready to be compared with the tuples of an index that has these keys.

@@ -4,101 +4,31 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bufmgr::ReadStats;
-use heapam::{
-    BatchRequest, Damage, Direction, Error, PageError, ReadAhead, Supply, Tid, TidBatch, TidSource,
-};
+use heapam::raw::PageError;
+use heapam::{BatchRequest, Damage, Direction, Error, ReadAhead, Supply, Tid, TidSource};
 
+use crate::batch::{Contents, Leaf};
 use crate::leaves::{Pages, Place};
 use crate::range::{Edge, End, Span};
+use crate::raw::Node;
 use crate::tree::Tree;
-use crate::{IndexTuple, KeyRange, Node};
+use crate::{KeyRange, LeafBatch};
 
 /// A range of a B-tree's entries, as a [`TidSource`]. It holds no pin between calls.
 pub struct RangeScan {
     pages: Pages,
-    with_keys: bool,
-}
-
-/// Consecutive entries of one leaf.
-#[derive(Clone, Debug, Default)]
-pub struct LeafBatch {
-    tids: Vec<Tid>,
-    /// With keys: copies of the tuples, and for each entry its tuple's start there and its slot.
-    tuples: Vec<u8>,
-    starts: Vec<(u16, u16)>,
-    leaf: Leaf,
-    slots: Range<u16>,
-}
-
-/// What a range has of one leaf.
-#[derive(Clone, Debug, Default)]
-struct Leaf {
-    block: u32,
-    place: Place,
-    in_range: Range<u16>,
-    /// By direction, whether the range goes on past this leaf, and its sibling there.
-    goes_on: [bool; 2],
-    siblings: [Option<u32>; 2],
-    removed: bool,
-}
-
-impl TidBatch for LeafBatch {
-    #[inline(always)]
-    fn tids(&self) -> &[Tid] {
-        &self.tids
-    }
-}
-
-impl LeafBatch {
-    /// The tuple that holds the keys of entry `index`.
-    ///
-    /// # Panics
-    /// If there is no such entry, or the scan is not [`with_keys`](RangeScan::with_keys).
-    #[inline]
-    pub fn entry(&self, index: usize) -> IndexTuple<'_> {
-        let (start, slot) = *self.starts.get(index).expect("an entry of a scan with keys");
-        IndexTuple::at_start_of(&self.tuples[start.into()..], Tid::new(self.leaf.block, slot))
-    }
-
-    /// Reads the entries in `self.slots` of `node`.
-    #[inline]
-    fn fill(&mut self, node: Node<'_>, with_keys: bool) -> Result<(), Damage> {
-        self.tids.clear();
-        self.tuples.clear();
-        self.starts.clear();
-        if !with_keys && node.append_plain_tids(self.slots.clone(), &mut self.tids) {
-            return Ok(());
-        }
-        for slot in self.slots.clone() {
-            let Some(tuple) = node.live_entry(slot)? else { continue };
-            tuple.append_tids(&mut self.tids)?;
-            if with_keys {
-                let start = u16::try_from(self.tuples.len());
-                let start = start.map_err(|_| Damage::at(tuple.place(), "the tuples overlap"))?;
-                self.starts.resize(self.tids.len(), (start, slot));
-                self.tuples.extend_from_slice(tuple.bytes());
-            }
-        }
-        Ok(())
-    }
-
-    fn leave_out(&mut self, dead: &[Tid]) {
-        let is_live = |tid: &Tid| dead.binary_search(tid).is_err();
-        let mut tids = self.tids.iter();
-        self.starts.retain(|_| tids.next().is_some_and(is_live));
-        self.tids.retain(is_live);
-    }
+    contents: Contents,
 }
 
 impl RangeScan {
     pub(crate) fn new(tree: Arc<Tree>, read_ahead: ReadAhead) -> RangeScan {
-        RangeScan { pages: Pages::new(tree, read_ahead), with_keys: false }
+        RangeScan { pages: Pages::new(tree, read_ahead), contents: Contents::Tids }
     }
 
     /// Makes batches carry their keys, for [`LeafBatch::entry`].
     #[must_use]
     pub fn with_keys(self) -> RangeScan {
-        RangeScan { with_keys: true, ..self }
+        RangeScan { contents: Contents::TidsAndKeys, ..self }
     }
 
     /// Changes the range, from within a scan's `rescan`.
@@ -147,7 +77,7 @@ impl RangeScan {
                 }
                 let slot = edge.position(node, node.slots().start + 1..node.slots().end)? - 1;
                 place = Place { parent: block, slot, hops: 0 };
-                Ok(Some((node.tuple(slot)?.child(), level - 1)))
+                Ok(Some((node.child(slot)?, level - 1)))
             })?;
             match next {
                 Some(next) => (block, level) = next,
@@ -249,7 +179,7 @@ impl RangeScan {
             Direction::Backward => end - count..end,
         };
         batch.leaf = leaf;
-        self.on_node(batch.leaf.block, 0, |node| Ok(batch.fill(node, self.with_keys)?))?;
+        self.on_node(batch.leaf.block, 0, |node| Ok(batch.fill(node, self.contents)?))?;
         if let Some(dead) = self.pages.tree().dead.on(batch.leaf.block) {
             batch.leave_out(&dead);
         }

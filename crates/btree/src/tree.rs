@@ -1,15 +1,17 @@
 //! An open B-tree.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use bufmgr::{File, FileOptions, Pool};
-use heapam::layout::open_relation;
+use heapam::internal::{open_relation, read_ahead_of};
 use heapam::{Column, Damage, Error, OpenOptions, ScanOptions, Schema};
 
 use crate::dead::DeadEntries;
 use crate::key::key_schema;
-use crate::{KeyColumn, KeyRange, RangeScan, Root};
+use crate::raw::Root;
+use crate::{KeyColumn, KeyRange, RangeScan};
 
 /// A B-tree in PostgreSQL's format. It is only read, even if its table changes. Cheap to clone.
 #[derive(Clone)]
@@ -22,6 +24,12 @@ pub(crate) struct Tree {
     pub keys: Vec<KeyColumn>,
     pub schema: Schema,
     pub dead: Arc<DeadEntries>,
+}
+
+impl fmt::Debug for BTree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BTree").field("path", &self.path()).field("keys", &self.keys()).finish()
+    }
 }
 
 impl BTree {
@@ -51,7 +59,7 @@ impl BTree {
     /// The entries in `range`, as a source for a heap's scans. Forward is the index's order. Of
     /// `options` it heeds the read-ahead.
     pub fn range(&self, range: KeyRange, options: &ScanOptions) -> Result<RangeScan, Error> {
-        let mut scan = RangeScan::new(self.0.clone(), options.read_ahead_setting());
+        let mut scan = RangeScan::new(self.0.clone(), read_ahead_of(options));
         scan.set_range(range)?;
         Ok(scan)
     }

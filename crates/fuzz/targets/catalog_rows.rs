@@ -1,13 +1,13 @@
 //! The tuples of a page, as rows of every catalog.
 #![no_main]
 
-use heapam::{HeapPage, Item};
+use heapam::raw::{HeapPage, Item};
 use pgdata::format::catalog::{self, Row};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (bytes, _) = foreread_fuzz::page_and_rest(input);
     let Ok(page) = HeapPage::parse(&bytes, 0) else { return };
-    for slot in 1..=page.slots().min(4) {
+    for slot in 1..=page.slot_count().min(4) {
         let Ok(Item::Tuple(tuple)) = page.item(slot) else { continue };
         let _ = catalog::AccessMethod::parse(tuple);
         let _ = catalog::Attribute::parse(tuple);

@@ -4,10 +4,9 @@
 use std::sync::Arc;
 
 use foreread_fuzz::{page_and_rest, schema};
-use heapam::{
-    HeapPage, HookError, Item, Judge, Loops, MultiXactId, PageRows, Snapshot, Status, Transactions,
-    Xid,
-};
+use heapam::internal::Loops;
+use heapam::raw::{HeapPage, Item, Judge, PageRows};
+use heapam::{HookError, MultiXactId, ScanOptions, Snapshot, Status, Transactions, Xid};
 
 /// Takes each answer from the id itself.
 struct Arbitrary;
@@ -33,7 +32,7 @@ fn tuples(page: HeapPage<'_>) -> Vec<(u16, Vec<u8>)> {
         Ok(Item::Tuple(tuple)) => Some((slot, tuple.bytes().to_vec())),
         _ => None,
     };
-    (1..=page.slots()).filter_map(tuple).collect()
+    (1..=page.slot_count()).filter_map(tuple).collect()
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -43,8 +42,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let fields: Vec<_> = (0..schema.columns().len()).map(|index| schema.field(index)).collect();
 
     let [specialised, general] = [Loops::Specialised, Loops::General].map(|loops| {
-        let mut judge = Judge::new(&Snapshot::latest(Arc::new(Arbitrary)), None, loops);
-        (0..=page.slots() + 1).for_each(|slot| drop(judge.search(page, slot)));
+        let options = ScanOptions::default().loops(loops);
+        let mut judge = Judge::new(&Snapshot::latest(Arc::new(Arbitrary)), &options);
+        (0..=page.slot_count() + 1).for_each(|slot| drop(judge.search(page, slot)));
         let mut rows = PageRows::default();
         judge.collect(page, &mut rows).ok().map(|()| rows.tuples(page).collect::<Vec<_>>())
     });
@@ -59,7 +59,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 
     let mut compacted = bytes;
-    if heapam::compact(&mut compacted, 0).is_ok() {
+    if heapam::raw::compact(&mut compacted, 0).is_ok() {
         assert_eq!(tuples(HeapPage::parse(&compacted, 0).unwrap()), tuples(page));
     }
 });

@@ -99,7 +99,7 @@ impl Index {
             match conditions.remove(found).1 {
                 Interval::Ranks { low, high } if low == high => range = range.equal(key(low)),
                 Interval::Ranks { low, high } => {
-                    return range.between(Bound::Included(key(low)), Bound::Included(key(high)));
+                    return range.within(key(low)..=key(high));
                 }
                 Interval::Values { low: Bound::Included(low), high: Bound::Included(high) }
                     if low == high =>
@@ -107,7 +107,7 @@ impl Index {
                     range = range.equal(Key::Bytes(low));
                 }
                 Interval::Values { low, high } => {
-                    return range.between(low.map(Key::Bytes), high.map(Key::Bytes));
+                    return range.within((low.map(Key::Bytes), high.map(Key::Bytes)));
                 }
                 Interval::Empty => {
                     conditions.push((name.clone(), Interval::Empty));

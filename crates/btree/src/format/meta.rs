@@ -1,6 +1,6 @@
 //! Page 0, which says where the root is.
 
-use heapam::layout::{HEADER_SIZE, SlottedPage, init_meta_page};
+use heapam::internal::{HEADER_SIZE, SlottedPage, init_meta_page};
 use heapam::{Damage, PAGE_SIZE};
 
 use super::node::{Links, META, SPECIAL_SIZE};
@@ -41,14 +41,22 @@ impl Root {
     }
 }
 
-/// The meta page of a tree. `deduplicated` says that equal keys are always equal bytes.
-pub(crate) fn meta_page(root: Option<Root>, deduplicated: bool) -> [u8; PAGE_SIZE] {
+/// What becomes of entries with equal keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Duplicates {
+    /// Equal keys are always equal bytes, so they share posting lists.
+    Merged,
+    Separate,
+}
+
+/// The meta page of a tree.
+pub(crate) fn meta_page(root: Option<Root>, duplicates: Duplicates) -> [u8; PAGE_SIZE] {
     let Root { block, level } = root.unwrap_or(Root { block: 0, level: 0 });
     let (deleted_pages, padding, heap_rows_unknown) = (0, 0, -1.0f64);
     let words = [MAGIC, VERSION, block, level, block, level, deleted_pages, padding];
     let mut contents = words.map(u32::to_le_bytes).concat();
     contents.extend(heap_rows_unknown.to_le_bytes());
-    contents.extend(u64::from(deduplicated).to_le_bytes());
+    contents.extend(u64::from(duplicates == Duplicates::Merged).to_le_bytes());
     let mut page = [0; PAGE_SIZE];
     init_meta_page(&mut page, SPECIAL_SIZE, &contents);
     Links { left: 0, right: 0, level: 0, flags: META }.store(&mut page);

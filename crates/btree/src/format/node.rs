@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use heapam::layout::{LinePointer, SlottedPage, State};
+use heapam::internal::{LinePointer, SlottedPage, State};
 use heapam::{Damage, Direction, PAGE_SIZE, Tid};
 
 use super::tuple::{IndexTuple, TUPLE_HEADER_SIZE, plain_entry};
@@ -41,6 +41,13 @@ impl Links {
         let words = [self.left, self.right, self.level, self.flags.into()].map(u32::to_le_bytes);
         page[PAGE_SIZE - SPECIAL_SIZE..].copy_from_slice(words.as_flattened());
     }
+}
+
+/// What a slot must hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Entry,
+    Pivot,
 }
 
 /// A page of a B-tree whose header has been checked. Items are checked as they are reached.
@@ -119,20 +126,35 @@ impl<'a> Node<'a> {
         if self.links.right == 0 || self.is_removed() {
             return Ok(None);
         }
-        Ok(Some(self.item(1, true)?.0))
+        Ok(Some(self.item(1, Kind::Pivot)?.0))
     }
 
     /// The entry or pivot in one of [`slots`](Self::slots).
     #[inline(always)]
     pub fn tuple(&self, slot: u16) -> Result<IndexTuple<'a>, Damage> {
-        Ok(self.item(slot, self.links.level > 0)?.0)
+        let kind = if self.links.level > 0 { Kind::Pivot } else { Kind::Entry };
+        Ok(self.item(slot, kind)?.0)
     }
 
-    /// The entry in a leaf's `slot`, unless it is marked as pointing only at dead rows.
+    /// The page that the pivot in an inner page's `slot` leads to.
+    #[inline]
+    pub fn child(&self, slot: u16) -> Result<u32, Damage> {
+        Ok(self.item(slot, Kind::Pivot)?.0.child())
+    }
+
+    /// Appends the tuple ids of the entry in a leaf's `slot`, and gives the entry; unless it is
+    /// marked as pointing only at dead rows.
     #[inline(always)]
-    pub fn live_entry(&self, slot: u16) -> Result<Option<IndexTuple<'a>>, Damage> {
-        let (tuple, pointer) = self.item(slot, false)?;
-        Ok((pointer.state() == State::Normal).then_some(tuple))
+    pub fn append_tids(
+        &self,
+        slot: u16,
+        tids: &mut Vec<Tid>,
+    ) -> Result<Option<IndexTuple<'a>>, Damage> {
+        let (tuple, pointer) = self.item(slot, Kind::Entry)?;
+        if pointer.state() != State::Normal {
+            return Ok(None);
+        }
+        tuple.append_tids(tids).map(|()| Some(tuple))
     }
 
     /// Appends the tuple id in each of a leaf's `slots`, if all hold live entries and no posting
@@ -158,7 +180,7 @@ impl<'a> Node<'a> {
     }
 
     #[inline(always)]
-    fn item(&self, slot: u16, pivot: bool) -> Result<(IndexTuple<'a>, LinePointer), Damage> {
+    fn item(&self, slot: u16, kind: Kind) -> Result<(IndexTuple<'a>, LinePointer), Damage> {
         let place = Tid::new(self.block(), slot);
         let stored = self.page.pointer(slot).and_then(|pointer| {
             let in_use = matches!(pointer.state(), State::Normal | State::Dead);
@@ -168,7 +190,7 @@ impl<'a> Node<'a> {
             return Err(Damage::at(place, "the line pointer is invalid"));
         };
         let tuple = IndexTuple::parse(bytes, place)?;
-        if tuple.is_pivot() != pivot {
+        if tuple.is_pivot() != (kind == Kind::Pivot) {
             return Err(Damage::at(place, "an entry and a pivot are mixed up"));
         }
         Ok((tuple, pointer))

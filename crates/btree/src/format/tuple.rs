@@ -6,7 +6,7 @@
 //! | Posting list | where the list starts | a flag, and the list's length | the rows' tuple ids |
 //! | Pivot | the child | how many keys are kept | a tuple id, if the keys alone do not separate |
 
-use heapam::layout::{aligned, encode_nulls, encode_values};
+use heapam::internal::{aligned, decode_values, encode_nulls, encode_values};
 use heapam::{Column, Damage, Error, Schema, Tid, Value, Values};
 
 pub(crate) const TUPLE_HEADER_SIZE: usize = 8;
@@ -82,19 +82,19 @@ impl<'a> IndexTuple<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn is_pivot(&self) -> bool {
+    pub(super) fn is_pivot(&self) -> bool {
         self.info() & NOT_PLAIN != 0 && self.id().slot & POSTING == 0
     }
 
     /// The page that a pivot of an inner page leads to.
     #[inline]
-    pub fn child(&self) -> u32 {
+    pub(super) fn child(&self) -> u32 {
         self.id().block
     }
 
     /// Appends the tuple ids of an entry's or a posting list's rows.
     #[inline(always)]
-    pub fn append_tids(&self, tids: &mut Vec<Tid>) -> Result<(), Damage> {
+    pub(super) fn append_tids(&self, tids: &mut Vec<Tid>) -> Result<(), Damage> {
         if self.info() & NOT_PLAIN == 0 {
             tids.push(self.id());
             return Ok(());
@@ -127,7 +127,7 @@ impl<'a> IndexTuple<'a> {
             if self.info() & HAS_NULLS == 0 { TUPLE_HEADER_SIZE } else { HEADER_AND_BITMAP_SIZE };
         let bitmap = self.bytes.get(TUPLE_HEADER_SIZE..start).unwrap_or_default();
         let data = self.bytes.get(start..).unwrap_or_default();
-        Values::new(schema.columns(), stored, bitmap, data, self.place)
+        decode_values(schema.columns(), stored, bitmap, data, self.place)
     }
 }
 

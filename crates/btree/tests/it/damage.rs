@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
+use btree::raw::*;
 use btree::*;
 use heapam::*;
 
@@ -37,7 +38,7 @@ fn set_word(page: &mut [u8], at: usize, word: u32) {
 fn remove_downlink(pages: &mut [[u8; PAGE_SIZE]], leaf: u32) {
     for (block, page) in (0..).zip(pages) {
         let Ok(node) = Node::parse(page, block, 1) else { continue };
-        if let Some(slot) = node.slots().find(|&slot| node.tuple(slot).unwrap().child() == leaf) {
+        if let Some(slot) = node.slots().find(|&slot| node.child(slot).unwrap() == leaf) {
             let (at, end) = (20 + 4 * usize::from(slot), 20 + 4 * usize::from(node.slots().end));
             page.copy_within(at + 4..end, at);
             return page[LOWER..LOWER + 2].copy_from_slice(&(end as u16 - 4).to_le_bytes());
@@ -113,9 +114,9 @@ fn mangled_pages_are_read_or_refused_without_a_panic() {
             pages[block][at] ^= 1 << rng.u8(..8);
         }
         for direction in [Direction::Forward, Direction::Backward] {
-            let from = std::ops::Bound::Included(rng.i32(0..ENTRIES as i32).into());
+            let from = rng.i32(0..ENTRIES as i32);
             let scan = reopen(&rig, &pages).and_then(|index| {
-                let range = KeyRange::all().between(from, std::ops::Bound::Unbounded);
+                let range = KeyRange::all().within(from..);
                 let mut source = index.range(range, &ScanOptions::default())?.with_keys();
                 each_batch(&mut source, direction, 50, |batch| {
                     (0..batch.tids().len())

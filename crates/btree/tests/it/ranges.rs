@@ -156,7 +156,7 @@ fn ranges_match_a_filtered_sorted_list() {
                 .fold(KeyRange::all(), |range, (value, kind)| {
                     range.equal(value.map_or(Key::Null, |value| kind.key(value)))
                 })
-                .between(lower, upper);
+                .within((lower, upper));
             let within = |row: &[Option<i64>]| {
                 bounds == [Bound::Unbounded; 2]
                     || row[equal.len()].is_some_and(|value| (bounds[0], bounds[1]).contains(&value))
@@ -184,8 +184,7 @@ fn leaves_are_read_ahead_and_only_within_the_range() {
     rig.build_counting(60_000, 10);
     for direction in [Direction::Forward, Direction::Backward] {
         let stats = |read_ahead| {
-            let range = KeyRange::all()
-                .between(Bound::Included(10_000.into()), Bound::Excluded(50_000.into()));
+            let range = KeyRange::all().within(10_000..50_000);
             let mut source = rig
                 .open(int_key())
                 .range(range, &ScanOptions::default().read_ahead(read_ahead))
@@ -242,7 +241,7 @@ fn what_does_not_fit_the_index_is_refused() {
         tids_in(&index, KeyRange::all().equal(&longest[..]), Direction::Backward).unwrap().len(),
         100
     );
-    let null_bound = KeyRange::all().between(Bound::Included(Key::Null), Bound::Unbounded);
+    let null_bound = KeyRange::all().within(Key::Null..);
     for range in [KeyRange::all().equal(1), KeyRange::all().equal("a").equal("b"), null_bound] {
         assert!(matches!(index.range(range, &ScanOptions::default()), Err(Error::Invalid(_))));
     }

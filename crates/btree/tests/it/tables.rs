@@ -1,6 +1,5 @@
 //! A B-tree over a heap, and over one that changes.
 
-use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 use btree::*;
@@ -48,10 +47,7 @@ fn a_cursor_turns_restores_and_rescans_across_leaves() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let low = rng.i32(-10..ROWS / 4);
         let high = low + rng.choice([0, 3, 100, 2000]).unwrap();
-        scan.rescan(|source| {
-            source.set_range(KeyRange::all().between(Included(low.into()), Excluded(high.into())))
-        })
-        .unwrap();
+        scan.rescan(|source| source.set_range(KeyRange::all().within(low..high))).unwrap();
         let model = Vec::from_iter(
             entries.iter().filter(|(key, _)| (low..high).contains(key)).map(|entry| entry.1),
         );

@@ -1,10 +1,9 @@
 //! The demo's table and index, and the scans of them.
 
-use std::ops::Bound;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use btree::{BTree, BTreeBuilder, Compare, Key, KeyColumn, KeyRange};
+use btree::{BTree, BTreeBuilder, Compare, KeyColumn, KeyRange};
 use bufmgr::{Pool, ReadStats};
 use heapam::{
     Column, Direction, Fixed, Heap, HeapLoader, LoadOptions, OpenOptions, ScanOptions, Schema,
@@ -97,10 +96,7 @@ impl Table {
             }
             Scan::Index => {
                 let last_key = (self.rows / 100).clamp(FETCHED_ROWS.0, FETCHED_ROWS.1);
-                let last_key = Bound::Included(Key::Int(last_key.into()));
-                let keys = self
-                    .index
-                    .range(KeyRange::all().between(Bound::Unbounded, last_key), options)?;
+                let keys = self.index.range(KeyRange::all().within(..=last_key), options)?;
                 let mut scan = self.heap.index_scan(keys, &snapshot, options);
                 while let Some(row) = scan.next_row(Direction::Forward)? {
                     add(row)?;

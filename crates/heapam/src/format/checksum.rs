@@ -21,7 +21,7 @@ const SEEDS: [u32; LANES] = [
 ];
 
 /// The checksum that the page should carry at `block` of its relation. Never 0.
-pub fn page_checksum(bytes: &[u8; PAGE_SIZE], block: u32) -> u16 {
+fn page_checksum(bytes: &[u8; PAGE_SIZE], block: u32) -> u16 {
     let (rows, _) = bytes.as_chunks::<ROW_BYTES>();
     let mut first = rows[0];
     first[STORED_AT].fill(0);

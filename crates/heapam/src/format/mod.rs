@@ -3,6 +3,8 @@
 
 pub(crate) mod checksum;
 pub(crate) mod compact;
+pub(crate) mod decode;
+pub(crate) mod field;
 pub(crate) mod map;
 pub(crate) mod page;
 pub(crate) mod schema;

@@ -43,9 +43,9 @@ impl<'a> HeapPage<'a> {
         self.0.block()
     }
 
-    /// The number of the last slot.
+    /// How many slots it has, which is also the number of the last.
     #[inline(always)]
-    pub fn slots(&self) -> u16 {
+    pub fn slot_count(&self) -> u16 {
         self.0.pointers().len() as u16
     }
 
@@ -95,12 +95,12 @@ impl<'a> HeapPage<'a> {
         let first_redirect = LinePointer::new(State::Redirect, 1, 0);
         (pointer == LinePointer::new(State::Unused, 0, 0))
             | (pointer == LinePointer::new(State::Dead, 0, 0))
-            | (pointer.0.wrapping_sub(first_redirect.0) < u32::from(self.slots()))
+            | (pointer.0.wrapping_sub(first_redirect.0) < u32::from(self.slot_count()))
     }
 
     /// Fails, naming the first bad slot, unless every line pointer is well formed.
     pub(crate) fn check_pointers(&self) -> Result<(), Damage> {
-        (1..=self.slots()).try_for_each(|slot| self.item(slot).map(drop))
+        (1..=self.slot_count()).try_for_each(|slot| self.item(slot).map(drop))
     }
 
     /// The tuple that the redirect in slot `from` leads to.

@@ -5,7 +5,8 @@ use std::fmt;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::schema::{Align, Schema, Values};
+use super::decode::{Values, decode_values};
+use super::schema::{Align, Schema};
 use super::slotted::{HEADER_SIZE, POINTER_SIZE};
 use super::value::{Value, encode_nulls, encode_values, pad};
 use super::{PAGE_SIZE, aligned};
@@ -154,7 +155,7 @@ impl<'a> Tuple<'a> {
 
     /// How many columns the table had when this version was written.
     #[inline(always)]
-    pub fn column_count(&self) -> usize {
+    fn column_count(&self) -> usize {
         usize::from(self.header().shape.get() & shape::COLUMN_COUNT)
     }
 
@@ -172,7 +173,7 @@ impl<'a> Tuple<'a> {
             return Values::damaged(columns, self.tid, "the tuple header has the wrong length");
         }
         let bitmap = &self.bytes[size_of::<TupleHeader>()..][..bitmap_size];
-        Values::new(columns, stored, bitmap, &self.bytes[values_at..], self.tid)
+        decode_values(columns, stored, bitmap, &self.bytes[values_at..], self.tid)
     }
 
     /// Whether the tuple stores column `index`, has no nulls, and has the header length that goes

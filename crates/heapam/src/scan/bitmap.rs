@@ -5,9 +5,11 @@ use read_stream::Urgency;
 use rustc_hash::FxHashMap;
 
 use super::runs::MAX_BATCH_ENTRIES;
+use super::source::unwilling_source;
+use crate::raw::MAX_SLOTS;
 use crate::{
-    BatchRequest, Direction, Error, Heap, IndexScan, ListBatch, MAX_SLOTS, ScanOptions, Snapshot,
-    Supply, Tid, TidBatch, TidSource,
+    BatchRequest, Direction, Error, Heap, IndexScan, ListBatch, ScanOptions, Snapshot, Supply, Tid,
+    TidBatch, TidSource,
 };
 
 /// A bit for each slot of a page.
@@ -34,7 +36,7 @@ impl TidBitmap {
             };
             match source.read_batch(request, &mut batch)? {
                 Supply::Batch => bitmap.extend(batch.tids().iter().copied()),
-                Supply::NotYet => return Err(super::window::unwilling_source()),
+                Supply::NotYet => return Err(unwilling_source()),
                 Supply::End => return Ok(bitmap),
             }
             batch = last.replace(batch).unwrap_or_default();

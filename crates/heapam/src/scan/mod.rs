@@ -3,9 +3,11 @@
 pub(crate) mod bitmap;
 pub(crate) mod direction;
 pub(crate) mod index;
+mod indexable;
+pub(crate) mod list;
 pub(crate) mod options;
+pub(crate) mod pages;
 pub(crate) mod prefetch;
-mod roots;
 mod runs;
 pub(crate) mod sequential;
 pub(crate) mod source;

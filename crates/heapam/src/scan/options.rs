@@ -1,11 +1,13 @@
 //! A scan's switches. The defaults need no tuning; the rest is for hints and for measuring.
 
+use std::fmt;
 use std::sync::Arc;
 
 use bufmgr::Pool;
 use read_stream::{Depth, ReadStream, Source};
 
-use crate::{Judge, Loops, SerializableHook, Snapshot};
+use crate::SerializableHook;
+use crate::internal::Loops;
 
 /// Whether pages are read before they are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,17 +24,15 @@ impl Default for ReadAhead {
     }
 }
 
-impl ReadAhead {
-    /// A stream of this depth that leaves CPU prefetch to its scan. With read-ahead off, the scan
-    /// uses it only to [`hold`](ReadStream::hold) pages.
-    pub fn stream<S: Source>(self, pool: &Pool, source: S) -> ReadStream<S> {
-        let options = read_stream::Options::default().cpu_prefetch(read_stream::CpuPrefetch::Off);
-        let options = match self {
-            ReadAhead::On(depth) => options.depth(depth),
-            ReadAhead::Off => options,
-        };
-        ReadStream::with_options(pool, source, options)
-    }
+/// A stream that leaves CPU prefetch to its scan. With read-ahead off, the scan uses it only to
+/// [`hold`](ReadStream::hold) pages.
+pub fn scan_stream<S: Source>(pool: &Pool, read_ahead: ReadAhead, source: S) -> ReadStream<S> {
+    let options = read_stream::Options::default().cpu_prefetch(read_stream::CpuPrefetch::Off);
+    let options = match read_ahead {
+        ReadAhead::On(depth) => options.depth(depth),
+        ReadAhead::Off => options,
+    };
+    ReadStream::with_options(pool, source, options)
 }
 
 /// What a scan asks the CPU to fetch before it is needed.
@@ -49,23 +49,18 @@ impl CpuPrefetch {
     pub const OFF: CpuPrefetch = CpuPrefetch { next_tuple: false, across_pages: false };
     /// Both.
     pub const ALL: CpuPrefetch = CpuPrefetch { next_tuple: true, across_pages: true };
-
-    /// The default of sequential scans: what wins in `cargo bench --bench heap`.
-    pub const FOR_SEQUENTIAL_SCANS: CpuPrefetch =
+    /// What wins in sequential scans and in pruning. Index scans gain from both.
+    pub(crate) const ACROSS_PAGES: CpuPrefetch =
         CpuPrefetch { next_tuple: false, across_pages: true };
-    /// The default of index, index-only and bitmap scans.
-    pub const FOR_INDEX_SCANS: CpuPrefetch = CpuPrefetch::ALL;
-    /// The default of pruning.
-    pub const FOR_PRUNING: CpuPrefetch = CpuPrefetch::FOR_SEQUENTIAL_SCANS;
 }
 
 /// Options of every kind of scan.
 #[derive(Clone, Default)]
 pub struct ScanOptions {
-    read_ahead: ReadAhead,
+    pub(crate) read_ahead: ReadAhead,
     /// `None` leaves it to each kind of scan.
     pub(crate) cpu_prefetch: Option<CpuPrefetch>,
-    loops: Loops,
+    pub(crate) loops: Loops,
     pub(crate) limit_hint: Option<u64>,
     pub(crate) serializable: Option<Arc<dyn SerializableHook>>,
 }
@@ -77,13 +72,15 @@ impl ScanOptions {
         ScanOptions { read_ahead, ..self }
     }
 
-    /// Which CPU prefetches to make. By default each kind of scan makes those that speed it up.
+    /// Which CPU prefetches to make. By default index, index-only and bitmap scans make both, and
+    /// sequential scans and pruning only `across_pages`.
     #[must_use]
     pub fn cpu_prefetch(self, cpu_prefetch: CpuPrefetch) -> Self {
         ScanOptions { cpu_prefetch: Some(cpu_prefetch), ..self }
     }
 
     /// Which build of the visibility loops to run.
+    #[doc(hidden)]
     #[must_use]
     pub fn loops(self, loops: Loops) -> Self {
         ScanOptions { loops, ..self }
@@ -101,13 +98,20 @@ impl ScanOptions {
     pub fn serializable(self, hook: Arc<dyn SerializableHook>) -> Self {
         ScanOptions { serializable: Some(hook), ..self }
     }
+}
 
-    /// What [`read_ahead`](Self::read_ahead) set, for an index to apply to its own pages.
-    pub fn read_ahead_setting(&self) -> ReadAhead {
-        self.read_ahead
+impl fmt::Debug for ScanOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScanOptions")
+            .field("read_ahead", &self.read_ahead)
+            .field("cpu_prefetch", &self.cpu_prefetch)
+            .field("limit_hint", &self.limit_hint)
+            .field("serializable", &self.serializable.is_some())
+            .finish_non_exhaustive()
     }
+}
 
-    pub(crate) fn judge(&self, snapshot: &Snapshot) -> Judge {
-        Judge::new(snapshot, self.serializable.clone(), self.loops)
-    }
+/// What [`ScanOptions::read_ahead`] set, for an index to apply to its own pages.
+pub fn read_ahead_of(options: &ScanOptions) -> ReadAhead {
+    options.read_ahead
 }

@@ -17,7 +17,8 @@ use bufmgr::{Access, PageId, Pool, Preview};
 
 use super::runs::Runs;
 use crate::format::slotted::LinePointer;
-use crate::{CpuPrefetch, Direction, HeapPage, MAX_SLOTS, Tid};
+use crate::raw::{HeapPage, MAX_SLOTS};
+use crate::{CpuPrefetch, Direction, Tid};
 
 const CACHE_LINE: usize = 64;
 

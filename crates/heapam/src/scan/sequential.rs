@@ -3,99 +3,17 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use bufmgr::{Access, File, PageId, Pinned, Preview, ReadOnly, ReadStats};
-use read_stream::{Next, ReadStream, Source, Urgency};
+use bufmgr::{Access, Preview, ReadOnly, ReadStats};
 
+use super::pages::PageWalk;
 use super::prefetch::prefetch_pointers;
 use super::unlatched;
+use crate::raw::{HeapPage, Judge, PageRows};
 use crate::visibility::rows::Found;
-use crate::{
-    CpuPrefetch, Direction, Error, Heap, HeapPage, Judge, PAGE_SIZE, PageRows, ReadAhead,
-    ScanOptions, Snapshot, Tuple,
-};
+use crate::{CpuPrefetch, Direction, Error, Heap, PAGE_SIZE, ScanOptions, Snapshot, Tuple};
 
 /// How many tuples ahead [`CpuPrefetch::next_tuple`] reaches.
 const TUPLE_DISTANCE: usize = 4;
-
-/// A range of a file's pages, from one end.
-#[derive(Clone)]
-struct Blocks<A: Access> {
-    file_start: PageId<A>,
-    range: Range<u32>,
-    direction: Direction,
-}
-
-impl<A: Access> Iterator for Blocks<A> {
-    type Item = PageId<A>;
-
-    #[inline]
-    fn next(&mut self) -> Option<PageId<A>> {
-        let block = match self.direction {
-            Direction::Forward => self.range.next(),
-            Direction::Backward => self.range.next_back(),
-        };
-        block.map(|block| self.file_start.with_block(block.into()))
-    }
-}
-
-impl<A: Access> Source for Blocks<A> {
-    type Access = A;
-    type Payload = ();
-    type Error = bufmgr::Error;
-
-    #[inline]
-    fn next(&mut self, _: Urgency) -> Result<Next<(), A>, bufmgr::Error> {
-        Ok(Iterator::next(self).map_or(Next::Finished, |page| Next::Page(page, ())))
-    }
-}
-
-/// Pins each page of a range in turn, with or without read-ahead.
-pub(crate) struct PageWalk<A: Access> {
-    stream: ReadStream<Blocks<A>>,
-    /// The pages not yet reached; the stream's own copy runs ahead of it.
-    left: Blocks<A>,
-    read_ahead: ReadAhead,
-    file: File<A>,
-}
-
-impl<A: Access> PageWalk<A> {
-    pub fn new(
-        file: &File<A>,
-        range: Range<u32>,
-        direction: Direction,
-        options: &ScanOptions,
-    ) -> Self {
-        let read_ahead = options.read_ahead_setting();
-        let left = Blocks { file_start: file.page(0), range, direction };
-        let stream = read_ahead.stream(file.pool(), left.clone());
-        PageWalk { stream, left, read_ahead, file: file.clone() }
-    }
-
-    /// Pins the next page, and gives its block.
-    #[inline]
-    pub fn advance(&mut self) -> Result<Option<u32>, Error> {
-        let Some(page) = Iterator::next(&mut self.left) else {
-            self.stream.release();
-            return Ok(None);
-        };
-        match self.read_ahead {
-            ReadAhead::On(_) => self.stream.advance()?.expect("the stream has the same pages"),
-            ReadAhead::Off => self.stream.hold(page)?,
-        }
-        Ok(Some(page.block() as u32))
-    }
-
-    #[inline(always)]
-    pub fn page(&self) -> &Pinned<A> {
-        self.stream.page().expect("a page is pinned after each advance")
-    }
-
-    /// The frame of the next page, if it is cached.
-    #[inline]
-    pub fn next_frame(&self) -> Option<Preview<'_>> {
-        self.file.pool().preview(Iterator::next(&mut self.left.clone())?)
-    }
-}
 
 /// Visits every row that a snapshot sees, in the order of the heap or its reverse.
 ///
@@ -136,8 +54,8 @@ impl<A: Access> Heap<A> {
         let blocks = blocks.start..blocks.end.min(self.page_count());
         SeqScan {
             pages: PageWalk::new(&self.file, blocks, direction, options),
-            judge: options.judge(snapshot),
-            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::FOR_SEQUENTIAL_SCANS),
+            judge: Judge::new(snapshot, options),
+            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES),
             block: 0,
             rows: Box::default(),
             taken: 0,
@@ -190,7 +108,7 @@ impl<A: Access> SeqScan<A> {
 
     /// What the scan has read so far.
     pub fn stats(&self) -> ReadStats {
-        self.pages.stream.stats()
+        self.pages.stats()
     }
 
     #[inline(always)]
@@ -218,7 +136,7 @@ impl<A: Access> SeqScan<A> {
                 Err(error) => return Err(self.failure.insert(error).clone()),
             }
         }
-        if self.pages.left.direction == Direction::Backward {
+        if self.pages.direction() == Direction::Backward {
             self.rows.reverse();
         }
         Ok(true)
@@ -232,12 +150,12 @@ impl<A: Access> SeqScan<A> {
             self.copy.copy_from_slice(&pinned.read());
         }
         let bytes = unlatched(pinned).unwrap_or(&self.copy);
-        let path = || self.pages.file.path();
+        let path = || self.pages.path();
         let page = HeapPage::parse(bytes, block).map_err(|damage| damage.in_file(path()))?;
 
         // Neighbouring pages are alike, so this page says which lines of the next will be wanted.
         let next = if self.prefetch.across_pages { self.pages.next_frame() } else { None };
-        next.inspect(|&next| prefetch_pointers(next, page.slots()));
+        next.inspect(|&next| prefetch_pointers(next, page.slot_count()));
         let collected = match next {
             Some(next) => self.judge.collect_with(page, &mut self.rows, |at| next.prefetch(at)),
             None => self.judge.collect(page, &mut self.rows),

@@ -1,7 +1,5 @@
 //! Where an index scan's tuple ids come from.
 
-use std::ops::Range;
-
 use bufmgr::ReadStats;
 use read_stream::Urgency;
 
@@ -63,66 +61,6 @@ pub trait TidSource {
     }
 }
 
-/// Tuple ids that are in memory, as a [`TidSource`].
-#[derive(Clone, Debug, Default)]
-pub struct TidList(Vec<Tid>);
-
-/// A stretch of a [`TidList`] or of a [`TidBitmap`](crate::TidBitmap).
-#[derive(Clone, Debug, Default)]
-pub struct ListBatch {
-    pub(super) tids: Vec<Tid>,
-    span: Range<usize>,
-}
-
-impl TidBatch for ListBatch {
-    #[inline]
-    fn tids(&self) -> &[Tid] {
-        &self.tids
-    }
-}
-
-impl ListBatch {
-    /// Becomes the empty batch for up to `wanted` of a list's `len` items, and says for which.
-    pub(super) fn start(
-        &mut self,
-        request: &BatchRequest<'_, ListBatch>,
-        wanted: usize,
-        len: usize,
-    ) -> Option<Range<usize>> {
-        self.tids.clear();
-        self.span = match request.direction {
-            Direction::Forward => {
-                let start = request.after.map_or(0, |after| after.span.end);
-                start..len.min(start.saturating_add(wanted))
-            }
-            Direction::Backward => {
-                let end = request.after.map_or(len, |after| after.span.start);
-                end.saturating_sub(wanted)..end
-            }
-        };
-        (!self.span.is_empty()).then(|| self.span.clone())
-    }
-}
-
-impl TidList {
-    /// The source that gives `tids`, in this order.
-    pub fn new(tids: Vec<Tid>) -> TidList {
-        TidList(tids)
-    }
-}
-
-impl TidSource for TidList {
-    type Batch = ListBatch;
-
-    fn read_batch(
-        &mut self,
-        request: BatchRequest<'_, ListBatch>,
-        batch: &mut ListBatch,
-    ) -> Result<Supply, Error> {
-        let Some(span) = batch.start(&request, request.entries, self.0.len()) else {
-            return Ok(Supply::End);
-        };
-        batch.tids.extend_from_slice(&self.0[span]);
-        Ok(Supply::Batch)
-    }
+pub(super) fn unwilling_source() -> Error {
+    Error::invalid("a source of tuple ids answered NotYet to a request that cannot wait")
 }

@@ -15,14 +15,16 @@ use std::ops::Range;
 use bufmgr::{Access, File, PageId, ReadStats};
 use read_stream::ReadStream;
 
+use super::options::scan_stream;
 use super::prefetch::{Stages, TUPLE_DISTANCE, prefetch_row};
 use super::unlatched;
 use super::window::Window;
+use crate::raw::{Chain, HeapPage, Judge, PageError};
 use crate::visibility::judge::ShortCut;
 use crate::visibility::rows::Found;
 use crate::{
-    Chain, CpuPrefetch, Direction, Error, HeapPage, Judge, PageError, ReadAhead, ScanOptions,
-    Snapshot, Tid, TidBatch, TidSource, Tuple,
+    CpuPrefetch, Direction, Error, ReadAhead, ScanOptions, Snapshot, Tid, TidBatch, TidSource,
+    Tuple,
 };
 
 /// Looking ahead over this many cached pages costs about as much as the one wait that starting
@@ -84,7 +86,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         snapshot: &Snapshot,
         options: &ScanOptions,
     ) -> Self {
-        let read_ahead = options.read_ahead_setting();
+        let read_ahead = options.read_ahead;
         Walk {
             position: 0,
             entered: 0..0,
@@ -94,13 +96,13 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             short_cut: ShortCut::default(),
             prefetched: 0..0,
             reached: Found::default(),
-            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::FOR_INDEX_SCANS),
+            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::ALL),
             mode: if read_ahead == ReadAhead::Off { Mode::Off } else { Mode::Calm },
-            judge: options.judge(snapshot),
+            judge: Judge::new(snapshot, options),
             mark: 0,
             exhausted: false,
             copy: Vec::new(),
-            stream: read_ahead.stream(file.pool(), Window::new(source, file, map, options)),
+            stream: scan_stream(file.pool(), read_ahead, Window::new(source, file, map, options)),
             file: file.clone(),
         }
     }

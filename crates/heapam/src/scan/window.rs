@@ -18,6 +18,7 @@ use bufmgr::{Access, Client, File, PageId, ReadStats};
 use read_stream::{Next, Source, Urgency};
 
 use super::runs::{MAX_BATCH_ENTRIES, Runs};
+use super::source::unwilling_source;
 use crate::{BatchRequest, Direction, Error, ScanOptions, Supply, Tid, TidBatch, TidSource};
 
 /// Batches start small, so that a scan that stops early has decoded little, and grow by `GROWTH`.
@@ -339,8 +340,4 @@ impl<A: Access, S: TidSource> Drop for Window<A, S> {
     fn drop(&mut self) {
         self.report_dead();
     }
-}
-
-pub(super) fn unwilling_source() -> Error {
-    Error::invalid("a source of tuple ids answered NotYet to a request that cannot wait")
 }

@@ -6,12 +6,14 @@
 
 use std::sync::Arc;
 
+use super::chain::{endless_chain, first_version, next_version};
 use super::rows::{Found, PageRows};
 use super::snapshot::Verdict;
 use crate::format::slotted::{ItemSpace, LinePointer};
 use crate::format::tuple::{MIN_TUPLE_SIZE, TupleHeader, info};
+use crate::raw::{HeapPage, Item, PageError};
 use crate::simd::vectorised;
-use crate::{Damage, HeapPage, Item, PAGE_SIZE, PageError, SerializableHook, Snapshot, Tid, Tuple};
+use crate::{Damage, PAGE_SIZE, ScanOptions, SerializableHook, Snapshot, Tid, Tuple};
 
 /// Which build of the visibility loops runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,22 +76,28 @@ pub(crate) struct ShortCut {
 }
 
 /// The facts that a loop is specialised on.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Case {
     all_visible: bool,
     serializable: bool,
 }
 
 impl Case {
-    const fn new(all_visible: bool, serializable: bool) -> Case {
-        Case { all_visible, serializable }
-    }
+    const ALL_VISIBLE: Case = Case { all_visible: true, serializable: false };
+    const MIXED: Case = Case { all_visible: false, serializable: false };
+    const ALL_VISIBLE_SERIALIZABLE: Case = Case { serializable: true, ..Case::ALL_VISIBLE };
+    const MIXED_SERIALIZABLE: Case = Case { serializable: true, ..Case::MIXED };
 }
 
 impl Judge {
-    /// A judge for `snapshot`, which shows `hook` every tuple that it examines.
-    pub fn new(snapshot: &Snapshot, hook: Option<Arc<dyn SerializableHook>>, loops: Loops) -> Self {
-        Judge { snapshot: snapshot.clone(), hook, loops, last: (Stamp::NONE, Verdict::Invisible) }
+    /// A judge for `snapshot`. Of `options` it heeds the serializable hook.
+    pub fn new(snapshot: &Snapshot, options: &ScanOptions) -> Self {
+        Judge {
+            snapshot: snapshot.clone(),
+            hook: options.serializable.clone(),
+            loops: options.loops,
+            last: (Stamp::NONE, Verdict::Invisible),
+        }
     }
 
     pub(crate) fn hook(&self) -> Option<&dyn SerializableHook> {
@@ -110,13 +118,22 @@ impl Judge {
         reading: impl Fn(usize),
     ) -> Result<(), PageError> {
         rows.clear();
-        match (self.loops, page.is_all_visible(), self.hook.is_some()) {
-            (Loops::General, all, ser) => self.slots(Case::new(all, ser), page, rows, reading),
-            (_, true, false) => Ok(take_all(page, rows)?),
-            (_, true, true) => self.slots(Case::new(true, true), page, rows, reading),
-            (_, false, false) => self.slots(Case::new(false, false), page, rows, reading),
-            (_, false, true) => self.slots(Case::new(false, true), page, rows, reading),
+        match (self.loops, self.case(page)) {
+            (Loops::General, case) => self.slots(case, page, rows, reading),
+            (_, Case::ALL_VISIBLE) => Ok(take_all(page, rows)?),
+            (_, Case::MIXED) => self.slots(Case::MIXED, page, rows, reading),
+            (_, Case::ALL_VISIBLE_SERIALIZABLE) => {
+                self.slots(Case::ALL_VISIBLE_SERIALIZABLE, page, rows, reading)
+            }
+            (_, Case::MIXED_SERIALIZABLE) => {
+                self.slots(Case::MIXED_SERIALIZABLE, page, rows, reading)
+            }
         }
+    }
+
+    #[inline(always)]
+    fn case(&self, page: HeapPage<'_>) -> Case {
+        Case { all_visible: page.is_all_visible(), serializable: self.hook.is_some() }
     }
 
     #[inline(always)]
@@ -145,7 +162,7 @@ impl Judge {
     pub(crate) fn short_cut(&self, page: HeapPage<'_>) -> ShortCut {
         let is_allowed = self.loops == Loops::Specialised && self.hook.is_none();
         ShortCut {
-            slots: if is_allowed { page.slots() } else { 0 },
+            slots: if is_allowed { page.slot_count() } else { 0 },
             all_visible: page.is_all_visible(),
             items: page.0.item_space(),
         }
@@ -179,9 +196,9 @@ impl Judge {
     /// Finds the version that the snapshot sees of the row whose index entries point at `slot`.
     #[inline(always)]
     pub fn search<'a>(&mut self, page: HeapPage<'a>, slot: u16) -> Result<Chain<'a>, PageError> {
-        match (self.loops, page.is_all_visible(), self.hook.is_some()) {
-            (Loops::Specialised, true, false) => self.chain(Case::new(true, false), page, slot),
-            (Loops::Specialised, false, false) => self.chain(Case::new(false, false), page, slot),
+        match (self.loops, self.case(page)) {
+            (Loops::Specialised, Case::ALL_VISIBLE) => self.chain(Case::ALL_VISIBLE, page, slot),
+            (Loops::Specialised, Case::MIXED) => self.chain(Case::MIXED, page, slot),
             _ => self.search_out_of_line(page, slot),
         }
     }
@@ -192,10 +209,14 @@ impl Judge {
         page: HeapPage<'a>,
         slot: u16,
     ) -> Result<Chain<'a>, PageError> {
-        match (self.loops, page.is_all_visible(), self.hook.is_some()) {
-            (Loops::Specialised, true, true) => self.chain(Case::new(true, true), page, slot),
-            (Loops::Specialised, false, true) => self.chain(Case::new(false, true), page, slot),
-            (_, all, ser) => self.chain(Case::new(all, ser), page, slot),
+        match (self.loops, self.case(page)) {
+            (Loops::Specialised, Case::ALL_VISIBLE_SERIALIZABLE) => {
+                self.chain(Case::ALL_VISIBLE_SERIALIZABLE, page, slot)
+            }
+            (Loops::Specialised, Case::MIXED_SERIALIZABLE) => {
+                self.chain(Case::MIXED_SERIALIZABLE, page, slot)
+            }
+            (_, case) => self.chain(case, page, slot),
         }
     }
 
@@ -208,7 +229,7 @@ impl Judge {
     ) -> Result<Chain<'a>, PageError> {
         let Some(mut tuple) = first_version(page, root)? else { return Ok(Chain::Dead) };
         let mut end = Chain::Dead;
-        for _ in 0..page.slots() {
+        for _ in 0..page.slot_count() {
             match self.examine(case, tuple)? {
                 Verdict::Visible => return Ok(Chain::Visible(tuple)),
                 Verdict::Invisible => end = Chain::Invisible,
@@ -279,44 +300,4 @@ fn take_all(page: HeapPage<'_>, rows: &mut PageRows) -> Result<(), Damage> {
     }
     rows.count = tuples;
     Ok(())
-}
-
-/// The oldest stored version of the row whose index entries point at `root`.
-#[inline(always)]
-pub(crate) fn first_version(page: HeapPage<'_>, root: u16) -> Result<Option<Tuple<'_>>, Damage> {
-    Ok(match page.item(root)? {
-        Item::Tuple(tuple) if !tuple.header().is_heap_only() => Some(tuple),
-        Item::Redirect(slot) => Some(page.redirected(root, slot)?),
-        _ if page.0.is_new() => {
-            return Err(Damage::page(page.block(), "an index points into a page of zeros"));
-        }
-        _ => None,
-    })
-}
-
-/// The version after the tuple `bytes` at `tid` in its HOT chain. If its update aborted, the slot
-/// that it names may be empty by now, or hold another row.
-#[inline(never)]
-pub(crate) fn next_version<'a>(
-    snapshot: &Snapshot,
-    page: HeapPage<'a>,
-    bytes: &[u8],
-    tid: Tid,
-) -> Result<Option<Tuple<'a>>, PageError> {
-    let tuple = Tuple::new(bytes, tid);
-    let header = tuple.header();
-    if !header.is_hot_updated() {
-        return Ok(None);
-    }
-    let next = Tid::from_bytes(header.next);
-    if next.block != tid.block {
-        return Err(tuple.damage("a HOT chain leaves its page").into());
-    }
-    let Item::Tuple(next) = page.item(next.slot)? else { return Ok(None) };
-    let updater = snapshot.deleter_id(header).map_err(PageError::Hook)?;
-    Ok((updater == Some(next.xmin()) && next.header().is_heap_only()).then_some(next))
-}
-
-pub(crate) fn endless_chain(page: HeapPage<'_>, root: u16) -> Damage {
-    Damage::at(Tid::new(page.block(), root), "the HOT chain runs into itself or another")
 }

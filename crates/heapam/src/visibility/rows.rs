@@ -1,7 +1,8 @@
 //! The visible tuples of one page.
 
 use crate::format::slotted::LinePointer;
-use crate::{HeapPage, MAX_SLOTS, PAGE_SIZE, Tid, Tuple};
+use crate::raw::{HeapPage, MAX_SLOTS};
+use crate::{PAGE_SIZE, Tid, Tuple};
 
 /// A tuple's slot and checked line pointer, in one word.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +32,7 @@ impl Found {
     }
 }
 
-/// Where the visible tuples of a page are, as [`Judge::collect`](crate::Judge::collect) found them.
+/// Where the visible tuples of a page are, as [`Judge::collect`](crate::raw::Judge::collect) found them.
 #[derive(Clone)]
 pub struct PageRows {
     pub(crate) found: [Found; MAX_SLOTS],

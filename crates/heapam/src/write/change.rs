@@ -7,7 +7,8 @@ use crate::format::slotted::{
     self, ALL_VISIBLE, FULL, HAS_UNUSED, Header, LinePointer, POINTER_SIZE, State,
 };
 use crate::format::tuple::{MIN_TUPLE_SIZE, TupleHeader, info, shape};
-use crate::{Damage, HeapPage, Item, MAX_SLOTS, PAGE_SIZE, Tid, Xid, compact};
+use crate::raw::{HeapPage, Item, MAX_SLOTS, compact};
+use crate::{Damage, PAGE_SIZE, Tid, Xid};
 
 /// The size of a tuple's header, without its null bitmap.
 pub const TUPLE_HEADER_SIZE: usize = size_of::<TupleHeader>();
@@ -87,8 +88,8 @@ pub(super) fn vacancy(page: HeapPage<'_>) -> (u16, usize) {
     {
         return (index as u16 + 1, free & !7);
     }
-    let has_slot = usize::from(page.slots()) < MAX_SLOTS;
-    (page.slots() + 1, if has_slot { free.saturating_sub(POINTER_SIZE) & !7 } else { 0 })
+    let has_slot = usize::from(page.slot_count()) < MAX_SLOTS;
+    (page.slot_count() + 1, if has_slot { free.saturating_sub(POINTER_SIZE) & !7 } else { 0 })
 }
 
 impl Edit<'_> {
@@ -102,7 +103,7 @@ impl Edit<'_> {
                 if slot != vacant || tuple.len() < MIN_TUPLE_SIZE || aligned(tuple.len()) > room {
                     return Err(misfit(block, slot));
                 }
-                let no_unused_left = slot > page.slots();
+                let no_unused_left = slot > page.slot_count();
                 if page.0.is_new() {
                     slotted::init_page(bytes, 0);
                 }
@@ -156,7 +157,7 @@ fn meet(bytes: &mut [u8; PAGE_SIZE], block: u32, slot: u16, fate: Fate) -> Resul
             return Ok(());
         }
     };
-    let slots = HeapPage::parse(bytes, block)?.slots();
+    let slots = HeapPage::parse(bytes, block)?.slot_count();
     if !(1..=slots).contains(&slot) || target > slots {
         return Err(misfit(block, slot));
     }

@@ -1,4 +1,4 @@
-//! How every change reaches its pages: latch, log, apply. And how it reaches them again on redo.
+//! How every change reaches its pages: latch, log, apply.
 //!
 //! 1. All pages are pinned before any is latched, so that no latch is held across a read.
 //! 2. Heap pages are latched in the order of their blocks, then map pages in the order of theirs.
@@ -8,10 +8,10 @@
 use bufmgr::{OwnedPage, Pinned, Writable, WriteGuard};
 use smallvec::SmallVec;
 
-use super::change::vacancy;
 use crate::format::map::MapEntry;
 use crate::format::slotted::{Header, SlottedPage};
-use crate::{Change, Edit, Error, HeapPage, Lsn, PAGE_SIZE, PageError, PageImage, Record, Table};
+use crate::raw::{HeapPage, PageError};
+use crate::{Change, Edit, Error, Lsn, PAGE_SIZE, PageImage, Record, Table};
 
 /// A record touches one page or two.
 type Pair<T> = SmallVec<[T; 2]>;
@@ -60,47 +60,7 @@ impl Table {
         Ok(Latched { table: self, pages: pages.collect::<Result<_, Error>>()? })
     }
 
-    /// Makes the change that was logged at `lsn` again, on those of its pages that lack it.
-    ///
-    /// After a crash, and before any other use of the table, call this for each record since the
-    /// start of the last checkpoint, in order. If the map's file is torn, delete it first.
-    pub fn redo(&self, lsn: Lsn, edits: &[Edit<'_>]) -> Result<(), Error> {
-        for edits in edits.chunk_by(|a, b| a.block == b.block) {
-            let block = edits[0].block;
-            self.grow_to(block, &mut self.space())?;
-            let pins = self.pin(block)?;
-            let mut latched = self.latch(&[&pins])?;
-            let mut page = *latched.page(block)?.0.bytes();
-            if Header::of(&page).lsn() < lsn {
-                let applied = edits.iter().try_for_each(|edit| edit.apply(&mut page));
-                applied.map_err(|damage| self.heap.damaged(damage))?;
-                Header::of_mut(&mut page).set_lsn(lsn);
-            }
-            // The map may be older than the page, or newer.
-            if let Some(all_visible) = edits.iter().rev().find_map(|edit| edit.change.all_visible())
-            {
-                set_in_map(&mut self.latch_map(&pins)?, block, all_visible, lsn);
-            }
-            latched.pages[0].1.copy_from_slice(&page);
-            let room = vacancy(latched.page(block)?).1;
-            drop(latched);
-            self.space().note(block, room);
-        }
-        Ok(())
-    }
-
-    /// Replaces a page, which may be torn, with an image from the log. Call it just before
-    /// [`redo`](Self::redo) of the record that carried the image.
-    pub fn restore_page(&self, block: u32, image: &[u8; PAGE_SIZE]) -> Result<(), Error> {
-        HeapPage::parse(image, block).map_err(|damage| self.heap.damaged(damage))?;
-        self.grow_to(block, &mut self.space())?;
-        let file = &self.heap.file;
-        let client = file.pool().client();
-        drop(client.overwrite(file.page(block.into()), |page| page.copy_from_slice(image))?);
-        Ok(())
-    }
-
-    fn latch_map<'a>(&self, pins: &'a Pins) -> Result<WriteGuard<'a>, Error> {
+    pub(super) fn latch_map<'a>(&self, pins: &'a Pins) -> Result<WriteGuard<'a>, Error> {
         let guard = pins.map.write()?;
         SlottedPage::parse(&guard, MapEntry::of(pins.block).block, 0)
             .map_err(|damage| damage.in_file(self.map.path()))?;
@@ -116,6 +76,12 @@ impl Latched<'_> {
     pub fn page(&self, block: u32) -> Result<HeapPage<'_>, Error> {
         let bytes = &self.pages[self.index_of(block)].1;
         HeapPage::parse(bytes, block).map_err(|damage| self.table.heap.damaged(damage))
+    }
+
+    /// Replaces a page, without a word to the log.
+    pub fn overwrite(&mut self, block: u32, bytes: &[u8; PAGE_SIZE]) {
+        let index = self.index_of(block);
+        self.pages[index].1.copy_from_slice(bytes);
     }
 
     /// Logs and makes `edits`, which were planned under these latches.
@@ -172,7 +138,7 @@ impl Latched<'_> {
     }
 }
 
-fn set_in_map(map_page: &mut [u8], block: u32, all_visible: bool, lsn: Lsn) {
+pub(super) fn set_in_map(map_page: &mut [u8], block: u32, all_visible: bool, lsn: Lsn) {
     let map_page = whole_page(map_page);
     MapEntry::of(block).set(map_page, all_visible);
     let header = Header::of_mut(map_page);

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::bulk_file::{BulkFile, LoadOptions};
+use super::bulk_file::BulkFile;
+use super::load_options::{LoadOptions, reserved_bytes};
 use crate::format::aligned;
 use crate::format::map::MapEntry;
 use crate::format::slotted::{self, ALL_VISIBLE, Header, POINTER_SIZE};
@@ -29,7 +30,7 @@ impl HeapLoader {
         schema: &Schema,
         options: LoadOptions,
     ) -> Result<HeapLoader, Error> {
-        let reserved = options.reserved_bytes(100)?;
+        let reserved = reserved_bytes(&options, 100)?;
         let file = BulkFile::create(path.as_ref(), &options)?;
         Ok(HeapLoader { file, schema: schema.clone(), reserved, slots: 0, tuple: Vec::new() })
     }

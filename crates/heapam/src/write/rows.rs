@@ -7,11 +7,11 @@ use super::journal::{Latched, Pins};
 use crate::format::aligned;
 use crate::format::slotted::{Header, POINTER_SIZE};
 use crate::format::tuple::{TupleHeader, encode_tuple, info, shape};
+use crate::raw::{Item, PageError};
 use crate::visibility::snapshot::Outcome;
 use crate::visibility::transactions::Commands;
 use crate::{
-    Change, Damage, Edit, Error, HookError, Item, PageError, Snapshot, Table, Tid, Transaction,
-    Tuple, Value, Xid,
+    Change, Damage, Edit, Error, HookError, Snapshot, Table, Tid, Transaction, Tuple, Value, Xid,
 };
 
 /// Why an update could not be HOT.

@@ -1,5 +1,6 @@
 //! A heap that changes.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,9 +11,8 @@ use crate::format::map::{MAP_SUFFIX, MapEntry};
 use crate::format::slotted::Header;
 use crate::format::with_suffix;
 use crate::heap::open_relation;
-use crate::{
-    Error, Field, Heap, Index, Log, MAX_TUPLE_SIZE, OpenOptions, Schema, Transactions, seal_page,
-};
+use crate::raw::seal_page;
+use crate::{Error, Field, Heap, Index, Log, MAX_TUPLE_SIZE, OpenOptions, Schema, Transactions};
 
 /// How to open a [`Table`].
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl TableOptions {
 
     /// How pages are read. They are always written with checksums.
     #[must_use]
-    pub fn reading(self, open: OpenOptions) -> Self {
+    pub fn open_options(self, open: OpenOptions) -> Self {
         TableOptions { open, ..self }
     }
 
@@ -71,6 +71,12 @@ pub struct Table {
     pub(super) indexed: Vec<Field>,
     /// Also serialises growth of the files, which may block, so it is never taken under a latch.
     space: Mutex<FreeSpace>,
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Table").field("path", &self.heap.path()).finish_non_exhaustive()
+    }
 }
 
 impl Table {

@@ -1,5 +1,6 @@
 //! Compaction keeps every slot's contents and leaves no gap.
 
+use heapam::raw::*;
 use heapam::*;
 
 use crate::rig::*;
@@ -21,10 +22,10 @@ fn any_order_and_any_gaps() {
         let mut sizes = Vec::new();
         loop {
             let tuple: Vec<u8> = (0..rng.usize(24..=longest)).map(|_| rng.u8(..)).collect();
-            if layout::free_space(&page) < tuple.len().next_multiple_of(8) + 4 {
+            if internal::free_space(&page) < tuple.len().next_multiple_of(8) + 4 {
                 break;
             }
-            layout::push_item(&mut page, &tuple);
+            internal::push_item(&mut page, &tuple);
             sizes.push(tuple.len().next_multiple_of(8));
         }
         let (slots, removed) = (sizes.len(), rng.choice([0.0, 0.02, 0.2, 0.9, 1.0]).unwrap());
@@ -49,7 +50,7 @@ fn any_order_and_any_gaps() {
         compact(&mut page, 0).unwrap();
         assert_eq!(contents(&page), before);
         assert_eq!(
-            layout::free_space(&page),
+            internal::free_space(&page),
             PAGE_SIZE - 24 - 4 * last_used - sizes.iter().sum::<usize>()
         );
     });

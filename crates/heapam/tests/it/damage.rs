@@ -3,6 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use heapam::internal::Loops;
 use heapam::*;
 
 use crate::rig::*;
@@ -87,6 +88,11 @@ fn a_page_of_zeros_is_empty_unless_an_index_points_into_it() {
 
 #[test]
 fn a_checksum_depends_on_every_byte_but_its_own_and_on_the_block() {
+    let page_checksum = |page: &[u8; PAGE_SIZE], block| {
+        let mut sealed = *page;
+        raw::seal_page(&mut sealed, block);
+        [sealed[8], sealed[9]]
+    };
     let mut page = raw_page(&[vec![7; 100]]);
     let checksum = page_checksum(&page, 3);
     assert_ne!(page_checksum(&page, 4), checksum);
@@ -134,7 +140,7 @@ fn mangled_pages_are_read_or_refused_without_a_panic() {
             .unwrap();
         let policy = bufmgr::WritePolicy::NoSteal { dirty_limit: 8 };
         let table_options =
-            TableOptions::new(policy, manager.clone(), Arc::new(Unlogged)).reading(ignore);
+            TableOptions::new(policy, manager.clone(), Arc::new(Unlogged)).open_options(ignore);
         let table = Table::open(&rig.pool, rig.path(), schema(), table_options).unwrap();
         let read = || {
             table.heap().for_each_indexable(&snapshot, &options, |_, tuple| {

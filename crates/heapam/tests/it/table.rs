@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bufmgr::WritePolicy;
+use heapam::raw::*;
 use heapam::*;
 
 use crate::rig::*;

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use heapam::internal::Loops;
+use heapam::raw::*;
 use heapam::*;
 
 use crate::rig::*;
@@ -47,8 +49,7 @@ impl Transactions for Fates {
 fn judge(loops: Loops) -> Judge {
     Judge::new(
         &Snapshot::new(Arc::new(Fates), Xid(LATER), [Xid(CONCURRENT), Xid(RUNNING)]),
-        None,
-        loops,
+        &ScanOptions::default().loops(loops),
     )
 }
 

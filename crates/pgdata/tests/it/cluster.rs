@@ -67,7 +67,7 @@ fn tables_and_indexes_open_for_loops_of_the_users_own() {
     let field = table.schema().field(column.position());
 
     let options = ScanOptions::default();
-    let range = KeyRange::all().between(Bound::Excluded(2.into()), Bound::Included(4.into()));
+    let range = KeyRange::all().within((Bound::Excluded(2), Bound::Included(4)));
     let source = database.open_index(&table, "integers_pkey").unwrap().range(range, &options);
     let heap = database.open_heap(&table).unwrap();
     let mut scan = heap.index_scan(source.unwrap(), cluster.snapshot(), &options);

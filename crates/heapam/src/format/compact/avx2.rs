@@ -43,7 +43,7 @@ fn plan(page: HeapPage<'_>, pointers: &mut NewPointers, moves: &mut Moves) -> To
     let signs = |lanes| _mm256_movemask_ps(_mm256_castsi256_ps(lanes)) as usize & 0xFF;
     let pointer = |state, offset| all(LinePointer::new(state, offset, 0).0.cast_signed());
 
-    let slots = usize::from(page.slots());
+    let slots = usize::from(page.slot_count());
     let items_start = all(Header::of(page.0.bytes()).upper.get().into());
     let groups =
         &page.0.bytes()[HEADER_SIZE..].as_chunks().0.as_chunks().0[..slots.div_ceil(LANES)];

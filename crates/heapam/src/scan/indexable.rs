@@ -2,10 +2,9 @@
 
 use bufmgr::Access;
 
-use super::sequential::PageWalk;
-use crate::{
-    Chain, Direction, Error, Heap, HeapPage, PAGE_SIZE, ScanOptions, Snapshot, Tid, Tuple,
-};
+use super::pages::PageWalk;
+use crate::raw::{Chain, HeapPage, Judge};
+use crate::{Direction, Error, Heap, PAGE_SIZE, ScanOptions, Snapshot, Tid, Tuple};
 
 impl<A: Access> Heap<A> {
     /// Calls `visit` with each row that `snapshot` sees, and the tuple id that an index entry for
@@ -21,11 +20,11 @@ impl<A: Access> Heap<A> {
     ) -> Result<(), Error> {
         let mut pages =
             PageWalk::new(&self.file, 0..self.page_count(), Direction::Forward, options);
-        let (mut judge, mut copy) = (options.judge(snapshot), [0; PAGE_SIZE]);
+        let (mut judge, mut copy) = (Judge::new(snapshot, options), [0; PAGE_SIZE]);
         while let Some(block) = pages.advance()? {
             copy.copy_from_slice(&pages.page().read());
             let page = HeapPage::parse(&copy, block).map_err(|damage| self.damaged(damage))?;
-            for root in 1..=page.slots() {
+            for root in 1..=page.slot_count() {
                 let chain =
                     judge.search(page, root).map_err(|error| error.in_file(self.path(), block))?;
                 if let Chain::Visible(tuple) = chain {

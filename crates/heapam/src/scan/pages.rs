@@ -1,0 +1,102 @@
+//! The pages under a sequential scan, an index build or a pruning pass.
+
+use std::ops::Range;
+use std::path::Path;
+
+use bufmgr::{Access, File, PageId, Pinned, Preview, ReadStats};
+use read_stream::{Next, ReadStream, Source, Urgency};
+
+use super::options::scan_stream;
+use crate::{Direction, Error, ReadAhead, ScanOptions};
+
+/// A range of a file's pages, from one end.
+#[derive(Clone)]
+struct Blocks<A: Access> {
+    file_start: PageId<A>,
+    range: Range<u32>,
+    direction: Direction,
+}
+
+impl<A: Access> Iterator for Blocks<A> {
+    type Item = PageId<A>;
+
+    #[inline]
+    fn next(&mut self) -> Option<PageId<A>> {
+        let block = match self.direction {
+            Direction::Forward => self.range.next(),
+            Direction::Backward => self.range.next_back(),
+        };
+        block.map(|block| self.file_start.with_block(block.into()))
+    }
+}
+
+impl<A: Access> Source for Blocks<A> {
+    type Access = A;
+    type Payload = ();
+    type Error = bufmgr::Error;
+
+    #[inline]
+    fn next(&mut self, _: Urgency) -> Result<Next<(), A>, bufmgr::Error> {
+        Ok(Iterator::next(self).map_or(Next::Finished, |page| Next::Page(page, ())))
+    }
+}
+
+/// Pins each page of a range in turn, with or without read-ahead.
+pub(crate) struct PageWalk<A: Access> {
+    stream: ReadStream<Blocks<A>>,
+    /// The pages not yet reached; the stream's own copy runs ahead of it.
+    left: Blocks<A>,
+    read_ahead: ReadAhead,
+    file: File<A>,
+}
+
+impl<A: Access> PageWalk<A> {
+    pub fn new(
+        file: &File<A>,
+        range: Range<u32>,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> Self {
+        let read_ahead = options.read_ahead;
+        let left = Blocks { file_start: file.page(0), range, direction };
+        let stream = scan_stream(file.pool(), read_ahead, left.clone());
+        PageWalk { stream, left, read_ahead, file: file.clone() }
+    }
+
+    /// Pins the next page, and gives its block.
+    #[inline]
+    pub fn advance(&mut self) -> Result<Option<u32>, Error> {
+        let Some(page) = Iterator::next(&mut self.left) else {
+            self.stream.release();
+            return Ok(None);
+        };
+        match self.read_ahead {
+            ReadAhead::On(_) => self.stream.advance()?.expect("the stream has the same pages"),
+            ReadAhead::Off => self.stream.hold(page)?,
+        }
+        Ok(Some(page.block() as u32))
+    }
+
+    #[inline(always)]
+    pub fn page(&self) -> &Pinned<A> {
+        self.stream.page().expect("a page is pinned after each advance")
+    }
+
+    pub fn stats(&self) -> ReadStats {
+        self.stream.stats()
+    }
+
+    pub fn direction(&self) -> Direction {
+        self.left.direction
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// The frame of the next page, if it is cached.
+    #[inline]
+    pub fn next_frame(&self) -> Option<Preview<'_>> {
+        self.file.pool().preview(Iterator::next(&mut self.left.clone())?)
+    }
+}
