@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use bufmgr::{Caching, Pool};
 use heapam::{CpuPrefetch, Direction, ScanOptions};
-use pgdata::{Access, Output, Plan, Query};
+use pgdata::{AccessPath, Output, Plan, Query};
 
 use crate::command::{self, Foreread, time_cached_run, time_process};
 use crate::data::{PAGE, forward, wake_free_memory};
@@ -60,9 +60,9 @@ impl Scan {
         let query = match self {
             Scan::Table(_) => query.output(Output::Count),
             Scan::Index(column, _, direction) => {
-                query.output(sum).access(Access::Index(index(column))).direction(direction)
+                query.output(sum).access(AccessPath::Index(index(column))).direction(direction)
             }
-            Scan::Bitmap(column, _) => query.output(sum).access(Access::Bitmap(index(column))),
+            Scan::Bitmap(column, _) => query.output(sum).access(AccessPath::Bitmap(index(column))),
         };
         plan(cluster, pool, &query)
     }

@@ -1,12 +1,12 @@
 //! `foreread scan`.
 
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 use heapam::{CpuPrefetch, Direction, PAGE_SIZE, ReadAhead, ScanOptions};
-use pgdata::{Access, Cluster, Condition, Error, Outcome, Output, Query};
+use pgdata::{AccessPath, Cluster, Condition, Error, Outcome, Output, Query};
 
 use crate::options::RunOptions;
 use crate::runs::{Run, Runs};
@@ -69,8 +69,9 @@ impl Scan {
         let cluster = Cluster::open(&pool, &self.directory, options.setup.caching())?;
         let plan = cluster.database(&self.db)?.plan(&self.query())?;
         for path in options.stats.iter().chain(&options.trace) {
-            if self.is_in_cluster(path) {
-                bail!(Usage(format!("will not write to {}: it is in DATADIR", path.display())));
+            if cluster.contains(path) {
+                let path = path.display();
+                bail!(Usage(format!("will not write to {path}: it is in DATADIR or linked there")));
             }
         }
         let file = plan.first_heap().map(|heap| heap.file());
@@ -83,13 +84,13 @@ impl Scan {
             let mut report = |steps| bar.iter().for_each(|bar| bar.set_position(steps));
             let ran = plan.run_with_progress(&self.scan_options(), &mut io::stdout(), &mut report);
             drop(bar);
-            let Outcome { rows, reads, elapsed_ns, .. } = match ran {
+            let Outcome { rows, stats, elapsed_ns, .. } = match ran {
                 Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => break,
                 ran => ran?,
             };
             let run = Run {
                 elapsed_ns,
-                stats: reads,
+                stats,
                 direct: file.is_some_and(|file| file.is_direct()),
                 why_buffered: file.and_then(|file| file.why_buffered()).map(String::from),
                 rows: Some(rows),
@@ -101,15 +102,15 @@ impl Scan {
     }
 
     fn query(&self) -> Query {
-        let access = (self.index.clone().map(Access::Index))
-            .or(self.index_only.clone().map(Access::IndexOnly))
-            .or(self.bitmap.clone().map(Access::Bitmap));
+        let access = (self.index.clone().map(AccessPath::Index))
+            .or(self.index_only.clone().map(AccessPath::IndexOnly))
+            .or(self.bitmap.clone().map(AccessPath::Bitmap));
         let trimmed = |names: &Vec<String>| names.iter().map(|name| name.trim().into()).collect();
         let output = (self.columns.as_ref().map(trimmed).map(Output::Columns))
             .or(self.sum.clone().map(Output::Sum))
             .or(self.count.then_some(Output::Count));
         let query = Query::new(&self.table)
-            .access(access.unwrap_or(Access::Sequential))
+            .access(access.unwrap_or(AccessPath::Sequential))
             .direction(if self.backward { Direction::Backward } else { Direction::Forward })
             .output(output.unwrap_or(Output::All));
         let query = self.conditions.iter().cloned().fold(query, Query::filter);
@@ -121,11 +122,5 @@ impl Scan {
         let read_ahead = if no_readahead { ReadAhead::Off } else { ReadAhead::On(depth) };
         let options = ScanOptions::default().read_ahead(read_ahead);
         if no_cpu_prefetch { options.cpu_prefetch(CpuPrefetch::OFF) } else { options }
-    }
-
-    /// Whether `path` is a file of the cluster that exists, and so could be written over.
-    fn is_in_cluster(&self, path: &Path) -> bool {
-        let resolved = path.canonicalize().ok().zip(self.directory.canonicalize().ok());
-        resolved.is_some_and(|(path, directory)| path.starts_with(directory))
     }
 }

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bufmgr::Pool;
-use bufmgr::pageio::{Caching, EngineKind};
+use bufmgr::{Caching, EngineKind, Pool};
 use heapam::{Align, Column, PAGE_SIZE, Schema, Width};
 use pgdata::{Cluster, Type};
 

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use foreread_fuzz::{open, scratch_cluster, seal};
 use heapam::{Direction, PAGE_SIZE, ScanOptions};
-use pgdata::{Access, Error, Output, Query};
+use pgdata::{AccessPath, Error, Output, Query};
 
 /// A query, and the files that it reads, with their sound bytes.
 struct Case(Query, Vec<(PathBuf, Vec<u8>)>);
@@ -32,19 +32,19 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
         paths.extend(database.open_index(&table, index).map(|index| index.path().to_owned()));
         Case(query, paths.into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect())
     };
-    let through = |table, access: fn(String) -> Access, index: &str, condition: &str| {
+    let through = |table, access: fn(String) -> AccessPath, index: &str, condition: &str| {
         Query::new(table).access(access(index.into())).filter(condition.parse().unwrap())
     };
-    let mixed = through("history", Access::Index, "history_mixed", "bucket > 4");
-    let labels = through("texts", Access::IndexOnly, "texts_label", "label > a");
-    let buckets = through("history", Access::Bitmap, "history_bucket", "bucket = 2");
+    let mixed = through("history", AccessPath::Index, "history_mixed", "bucket > 4");
+    let labels = through("texts", AccessPath::IndexOnly, "texts_label", "label > a");
+    let buckets = through("history", AccessPath::Bitmap, "history_bucket", "bucket = 2");
     vec![
         case(mixed.clone(), "history", "history_mixed"),
         case(mixed.clone().direction(Direction::Backward), "history", "history_mixed"),
         case(buckets.output(Output::Sum("id".into())), "history", "history_bucket"),
         case(labels.output(Output::Columns(vec!["id".into()])), "texts", "texts_label"),
         case(
-            through("long_keys", Access::Index, "long_keys_key", "key > k"),
+            through("long_keys", AccessPath::Index, "long_keys_key", "key > k"),
             "long_keys",
             "long_keys_key",
         ),

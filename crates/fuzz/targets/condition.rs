@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex};
 
 use foreread_fuzz::{open, scratch_cluster};
 use heapam::ScanOptions;
-use pgdata::{Access, Condition, Database, Error, Output, Query};
+use pgdata::{AccessPath, Condition, Database, Error, Output, Query};
 
 static DATABASE: LazyLock<Mutex<Database>> =
     LazyLock::new(|| Mutex::new(open(&scratch_cluster()).unwrap().database("postgres").unwrap()));
@@ -31,8 +31,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
             Err(Error::Refused(_)) => None,
             Err(error) => panic!("{error}"),
         };
-        if let Some(rows) = count(Access::Sequential) {
-            assert_eq!(count(Access::Index(index.into())), Some(rows));
+        if let Some(rows) = count(AccessPath::Sequential) {
+            assert_eq!(count(AccessPath::Index(index.into())), Some(rows));
         }
     }
 });

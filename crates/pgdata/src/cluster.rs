@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use btree::{BTree, KeyColumn};
-use bufmgr::Pool;
-use bufmgr::pageio::Caching;
+use bufmgr::{Caching, Pool};
 use heapam::{Checksums, Heap, OpenOptions, PAGE_SIZE, SEGMENT_PAGES, Snapshot};
 
 use crate::format::{Control, FilenodeMap, Malformed, State};
@@ -87,6 +86,17 @@ impl Cluster {
         }
     }
 
+    /// Whether `path` exists and, links followed, lies in the data directory, the log's folder or
+    /// a tablespace. Ask before writing to a path that a user gave.
+    pub fn contains(&self, path: impl AsRef<Path>) -> bool {
+        let Ok(path) = path.as_ref().canonicalize() else { return false };
+        let directory = &self.0.directory;
+        let tablespaces = directory.join("pg_tblspc").read_dir().into_iter().flatten().flatten();
+        let tablespaces = tablespaces.map(|link| link.path().join(tablespace_folder()));
+        let folders = [directory.clone(), directory.join("pg_wal")].into_iter().chain(tablespaces);
+        folders.flat_map(|folder| folder.canonicalize()).any(|folder| path.starts_with(folder))
+    }
+
     pub(crate) fn pool(&self) -> &Pool {
         &self.0.pool
     }
@@ -100,7 +110,7 @@ impl Cluster {
     pub(crate) fn folder(&self, tablespace: u32, database: u32) -> PathBuf {
         self.0.directory.join(match tablespace {
             DEFAULT_TABLESPACE => format!("base/{database}"),
-            _ => format!("pg_tblspc/{tablespace}/PG_{MAJOR_VERSION}_{CATALOG_VERSION}/{database}"),
+            _ => format!("pg_tblspc/{tablespace}/{}/{database}", tablespace_folder()),
         })
     }
 
@@ -117,6 +127,11 @@ impl Cluster {
             if self.0.control.checksums { Checksums::Verify } else { Checksums::Ignore };
         OpenOptions { checksums, caching: self.0.caching }
     }
+}
+
+/// What a cluster of our version calls its folder in a tablespace.
+fn tablespace_folder() -> String {
+    format!("PG_{MAJOR_VERSION}_{CATALOG_VERSION}")
 }
 
 /// The map of catalog files in `folder`.

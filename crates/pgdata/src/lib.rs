@@ -4,14 +4,14 @@
 //! is [refused](Refusal) before its first row.
 //!
 //! ```no_run
-//! use bufmgr::{Pool, pageio::Caching};
+//! use bufmgr::{Caching, Pool};
 //! use heapam::{PAGE_SIZE, ScanOptions};
-//! use pgdata::{Access, Cluster, Output, Query};
+//! use pgdata::{AccessPath, Cluster, Output, Query};
 //!
 //! let pool = Pool::builder().page_size(PAGE_SIZE).memory(256 << 20).build()?;
 //! let cluster = Cluster::open(&pool, "data", Caching::Auto)?;
 //! let query = Query::new("orders")
-//!     .access(Access::Index("orders_placed_idx".into()))
+//!     .access(AccessPath::Index("orders_placed_idx".into()))
 //!     .filter("placed >= 2024-01-01".parse()?)
 //!     .output(Output::Sum("amount".into()));
 //! let plan = cluster.database("shop")?.plan(&query)?;
@@ -29,6 +29,8 @@ mod catalog;
 mod cluster;
 mod database;
 mod error;
+// Public for the fuzz targets alone.
+#[doc(hidden)]
 pub mod format;
 mod index;
 mod query;
@@ -40,6 +42,7 @@ mod value;
 pub use cluster::Cluster;
 pub use database::Database;
 pub use error::{Error, Object, Refusal};
-pub use query::{Access, Condition, ConditionSyntax, Operator, Outcome, Output, Plan, Query};
+pub use format::Malformed;
+pub use query::{AccessPath, Condition, ConditionError, Operator, Outcome, Output, Plan, Query};
 pub use table::{Column, Table};
 pub use value::Type;

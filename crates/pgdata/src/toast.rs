@@ -1,11 +1,17 @@
 //! Gives the plain bytes of values that are compressed, or stored out of line in a TOAST table.
+//!
+//! A value's chunks lie on a page or a few, too few to read ahead in. So the chunks of the values
+//! that come next are looked up along with them, and one scan fetches them all.
 
+use std::collections::VecDeque;
+use std::iter;
 use std::path::PathBuf;
 
-use btree::{BTree, Key, KeyRange, RangeScan};
+use btree::{BTree, Key, KeyRange, LeafBatch, RangeScan};
 use bufmgr::{ReadOnly, ReadStats};
 use heapam::{
-    Column, Direction, Heap, IndexScan, ScanOptions, Schema, Snapshot, ToastPointer, Tuple, Value,
+    BatchRequest, Column, Direction, Heap, IndexScan, ScanOptions, Schema, Snapshot, Supply, Tid,
+    TidBatch, TidList, TidSource, ToastPointer, Tuple, Urgency, Value,
 };
 
 use crate::catalog::Catalog;
@@ -13,6 +19,9 @@ use crate::error::{Fault, damaged};
 use crate::format::{self, Malformed};
 use crate::index::key_column;
 use crate::{Cluster, Error, Table, Type};
+
+/// No further value is looked up once this many chunks, some 32 MB, are waiting to be fetched.
+const MAX_CHUNKS_AHEAD: usize = 16_384;
 
 /// Where a table's out-of-line values are.
 pub(crate) struct ToastPaths {
@@ -70,31 +79,102 @@ impl ToastTable {
     }
 }
 
+/// Fetches the chunks of one value after another.
+struct Fetcher<'a> {
+    table: &'a ToastTable,
+    entries: RangeScan,
+    scan: IndexScan<ReadOnly, TidList>,
+    /// The values whose chunks `scan` has still to give, in order.
+    upcoming: VecDeque<ToastPointer>,
+}
+
+impl<'a> Fetcher<'a> {
+    fn new(table: &'a ToastTable, options: &ScanOptions) -> Result<Self, Fault> {
+        let entries = table.index.range(KeyRange::all(), options)?;
+        let scan = table.heap.index_scan(TidList::default(), &table.snapshot, options);
+        Ok(Self { table, entries, scan, upcoming: VecDeque::new() })
+    }
+
+    /// Sets the scan to fetch the first of `pointers`, and as many of the rest as is useful.
+    fn restart(&mut self, pointers: impl Iterator<Item = ToastPointer>) -> Result<(), Fault> {
+        self.upcoming.clear();
+        let mut tids = Vec::new();
+        for pointer in pointers {
+            self.look_up(pointer.value_id, &mut tids)?;
+            self.upcoming.push_back(pointer);
+            if tids.len() >= MAX_CHUNKS_AHEAD {
+                break;
+            }
+        }
+        self.scan.rescan(|list| *list = TidList::new(tids));
+        Ok(())
+    }
+
+    /// Appends the places of a value's chunks.
+    fn look_up(&mut self, value_id: u32, tids: &mut Vec<Tid>) -> Result<(), heapam::Error> {
+        self.entries.set_range(KeyRange::all().equal(Key::Int(value_id.into())))?;
+        let (mut last, mut batch) = (None, LeafBatch::default());
+        loop {
+            let request = BatchRequest {
+                after: last.as_ref(),
+                direction: Direction::Forward,
+                urgency: Urgency::Now,
+                entries: MAX_CHUNKS_AHEAD,
+            };
+            if self.entries.read_batch(request, &mut batch)? != Supply::Batch {
+                return Ok(());
+            }
+            tids.extend(batch.tids());
+            batch = last.replace(batch).unwrap_or_default();
+        }
+    }
+
+    /// Replaces `chunks` with those of the next of the upcoming values.
+    fn fetch_next(&mut self, chunks: &mut Vec<u8>) -> Result<(), Fault> {
+        let pointer = self.upcoming.pop_front().expect("the value was looked up");
+        chunks.clear();
+        let mut sequence = 0;
+        // After the last value the scan goes on to its end, which tells it that all was wanted.
+        while (self.upcoming.is_empty() || chunks.len() < pointer.stored_size.max(1) as usize)
+            && let Some(tuple) = self.scan.next_row(Direction::Forward)?
+        {
+            let chunk = self.table.chunk(tuple, pointer.value_id, sequence);
+            chunks
+                .extend(chunk.map_err(|problem| damaged(&self.table.heap, tuple.tid(), problem))?);
+            sequence += 1;
+        }
+        Ok(())
+    }
+}
+
 /// Unpacks the values of one scan, into buffers that it reuses.
 pub(crate) struct Unpacker<'a> {
     table: Option<&'a ToastTable>,
     options: &'a ScanOptions,
-    /// Begun for the first value that is out of line.
-    scan: Option<Box<IndexScan<ReadOnly, RangeScan>>>,
+    /// Made for the first value that is out of line.
+    fetcher: Option<Box<Fetcher<'a>>>,
     chunks: Vec<u8>,
     plain: Vec<u8>,
 }
 
 impl<'a> Unpacker<'a> {
     pub(crate) fn new(table: Option<&'a ToastTable>, options: &'a ScanOptions) -> Self {
-        Self { table, options, scan: None, chunks: Vec::new(), plain: Vec::new() }
+        Self { table, options, fetcher: None, chunks: Vec::new(), plain: Vec::new() }
     }
 
     pub(crate) fn stats(&self) -> ReadStats {
-        self.scan.as_ref().map(|scan| scan.stats()).unwrap_or_default()
+        let stats = |fetcher: &Fetcher<'_>| fetcher.entries.stats() + fetcher.scan.stats();
+        self.fetcher.as_deref().map(stats).unwrap_or_default()
     }
 
     /// The bytes of `value`, or `None` for null. `missing` stands for a column that the row lacks.
+    /// `upcoming` lists the out-of-line values that will be wanted, from this one or before it.
     #[inline(always)]
-    pub(crate) fn unpack<'v>(
+    pub(crate) fn unpack<'v, I: Iterator<Item = ToastPointer>>(
         &'v mut self,
         value: Value<'v>,
         missing: Option<&'v [u8]>,
+        upcoming: impl FnOnce() -> I,
     ) -> Result<Option<&'v [u8]>, Fault> {
         match value {
             Value::Bytes(bytes) => Ok(Some(bytes)),
@@ -104,34 +184,28 @@ impl<'a> Unpacker<'a> {
                 format::decompress(method, raw_size, data, &mut self.plain)?;
                 Ok(Some(&self.plain))
             }
-            Value::External(pointer) => self.fetch(pointer).map(Some),
+            Value::External(pointer) => self.fetch(pointer, &mut upcoming()).map(Some),
         }
     }
 
     #[inline(never)]
-    fn fetch(&mut self, pointer: ToastPointer) -> Result<&[u8], Fault> {
+    fn fetch(
+        &mut self,
+        pointer: ToastPointer,
+        upcoming: &mut dyn Iterator<Item = ToastPointer>,
+    ) -> Result<&[u8], Fault> {
         let Some(table) = self.table.filter(|table| table.oid == pointer.toast_relation) else {
             return Err(Malformed("a value points outside its table's TOAST table").into());
         };
-        let range = KeyRange::all().equal(Key::Int(pointer.value_id.into()));
-        let scan = match &mut self.scan {
-            Some(scan) => {
-                scan.rescan(|source| source.set_range(range))?;
-                scan
-            }
-            none => {
-                let source = table.index.range(range, self.options)?;
-                none.insert(table.heap.index_scan(source, &table.snapshot, self.options).into())
-            }
+        let fetcher = match &mut self.fetcher {
+            Some(fetcher) => fetcher,
+            none => none.insert(Fetcher::new(table, self.options)?.into()),
         };
-        self.chunks.clear();
-        let mut sequence = 0;
-        while let Some(tuple) = scan.next_row(Direction::Forward)? {
-            let chunk = table.chunk(tuple, pointer.value_id, sequence);
-            self.chunks
-                .extend(chunk.map_err(|problem| damaged(&table.heap, tuple.tid(), problem))?);
-            sequence += 1;
+        if fetcher.upcoming.front() != Some(&pointer) {
+            let later = upcoming.skip_while(|other| *other != pointer).skip(1);
+            fetcher.restart(iter::once(pointer).chain(later))?;
         }
+        fetcher.fetch_next(&mut self.chunks)?;
         Ok(format::decompress_chunks(&pointer, &self.chunks, &mut self.plain)?)
     }
 }

@@ -66,7 +66,17 @@ fn stats_count_the_run_alone_and_a_repeat_is_cached() {
 #[test]
 fn wrong_arguments_exit_with_2_and_no_file_of_the_cluster_is_written() {
     let copy = fixture::unpack();
+    for (link, outside) in [("pg_tblspc/7", "space"), ("pg_wal", "log")] {
+        let (link, outside) = (copy.path().join("data").join(link), copy.path().join(outside));
+        fs::create_dir_all(outside.join("PG_18_202506291")).unwrap();
+        fs::write(outside.join("PG_18_202506291/file"), "precious").unwrap();
+        _ = fs::remove_dir_all(&link);
+        std::os::unix::fs::symlink(outside, link).unwrap();
+    }
     for (arguments, cause) in [
+        ("--stats data/pg_tblspc/7/PG_18_202506291/file", "in DATADIR"),
+        ("--trace space/PG_18_202506291/file", "in DATADIR"),
+        ("--stats log/PG_18_202506291/file", "in DATADIR"),
         ("--where 'id != 1'", "COLUMN OP VALUE"),
         ("--where 'id ='", "value is missing"),
         ("--count --sum id", "cannot be used with"),

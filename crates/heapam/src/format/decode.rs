@@ -33,6 +33,18 @@ impl<'a, 's> Values<'a, 's> {
         Values { problem: Some(problem), ..decode_values(columns, 0, &[], &[], tid) }
     }
 
+    /// The next value, for a caller that knows its column. Given a constant, this is compiled for
+    /// that kind of column alone.
+    #[inline(always)]
+    pub fn next_as(&mut self, column: Column) -> Result<Value<'a>, Damage> {
+        self.next += 1;
+        self.read(self.next - 1, column).ok_or_else(|| {
+            self.columns = &[];
+            let problem = self.problem.unwrap_or("a value is malformed or overruns its tuple");
+            Damage::at(self.tid, problem)
+        })
+    }
+
     #[inline(always)]
     fn read(&mut self, index: usize, column: Column) -> Option<Value<'a>> {
         if index >= self.stored {
@@ -64,15 +76,7 @@ impl<'a> Iterator for Values<'a, '_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let column = *self.columns.get(self.next)?;
-        self.next += 1;
-        Some(self.read(self.next - 1, column).ok_or_else(|| {
-            self.columns = &[];
-            Damage::at(
-                self.tid,
-                self.problem.unwrap_or("a value is malformed or overruns its tuple"),
-            )
-        }))
+        Some(self.next_as(*self.columns.get(self.next)?))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -55,7 +55,7 @@ impl Control {
             }
             _ => return Err(Malformed("it is not a control file of PostgreSQL 18")),
         }
-        let control = Self {
+        Ok(Self {
             catalog_version: u32_at(bytes, 12)?,
             state: match u32_at(bytes, 16)? {
                 1 => State::Stopped,
@@ -73,10 +73,6 @@ impl Control {
             segment_pages: u32_at(bytes, 220)?,
             name_size: u32_at(bytes, 232)?,
             checksums: u32_at(bytes, 252)? != 0,
-        };
-        if control.segment_pages == 0 {
-            return Err(Malformed("it gives a segment size of zero"));
-        }
-        Ok(control)
+        })
     }
 }

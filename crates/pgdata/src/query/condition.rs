@@ -31,7 +31,7 @@ pub enum Operator {
 /// Why some text is not a [`Condition`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum ConditionSyntax {
+pub enum ConditionError {
     /// The column or the operator is missing, or the operator is not one of ours.
     #[error("expected COLUMN OP VALUE, where OP is =, <, <=, > or >=")]
     Operator,
@@ -46,31 +46,31 @@ pub enum ConditionSyntax {
 /// Reads `COLUMN OP VALUE`. Spaces around the three are dropped. The value may be in single
 /// quotes, as in SQL, which keep its spaces.
 impl FromStr for Condition {
-    type Err = ConditionSyntax;
+    type Err = ConditionError;
 
-    fn from_str(text: &str) -> Result<Self, ConditionSyntax> {
+    fn from_str(text: &str) -> Result<Self, ConditionError> {
         let is_symbol = |character| matches!(character, '<' | '=' | '>');
         let (column, rest) = text.split_at(text.find(is_symbol).unwrap_or(0));
         let value = rest.trim_start_matches(is_symbol);
         let operator = match &rest[..rest.len() - value.len()] {
             _ if column.trim().is_empty() || column.ends_with('!') => {
-                return Err(ConditionSyntax::Operator);
+                return Err(ConditionError::Operator);
             }
             "<" => Operator::Less,
             "<=" => Operator::LessOrEqual,
             "=" => Operator::Equal,
             ">=" => Operator::GreaterOrEqual,
             ">" => Operator::Greater,
-            _ => return Err(ConditionSyntax::Operator),
+            _ => return Err(ConditionError::Operator),
         };
         let value = match (value.trim(), value.trim().strip_prefix('\'')) {
-            ("", _) => return Err(ConditionSyntax::NoValue),
+            ("", _) => return Err(ConditionError::NoValue),
             (bare, None) => bare.into(),
             (_, Some(rest)) => match rest.strip_suffix('\'') {
                 Some(quoted) if !quoted.replace("''", "").contains('\'') => {
                     quoted.replace("''", "'")
                 }
-                _ => return Err(ConditionSyntax::Quotes),
+                _ => return Err(ConditionError::Quotes),
             },
         };
         Ok(Self { column: column.trim().into(), operator, value })

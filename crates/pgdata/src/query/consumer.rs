@@ -36,16 +36,15 @@ pub(super) struct Results<'a> {
     pub(super) rows: u64,
     limit: u64,
     sum: Option<Sum>,
-    /// Its first `unwritten` bytes are whole rows.
-    buffer: Vec<u8>,
-    unwritten: usize,
+    /// Whole rows that are still to be written.
+    text: Text,
     out: &'a mut dyn Write,
 }
 
 impl<'a> Results<'a> {
     pub(super) fn new(limit: u64, summary: Summary, out: &'a mut dyn Write) -> Self {
         let sum = if let Summary::Sum(ty) = summary { Sum::new(ty) } else { None };
-        Self { rows: 0, limit, sum, buffer: Vec::new(), unwritten: 0, out }
+        Self { rows: 0, limit, sum, text: Text::default(), out }
     }
 
     #[inline]
@@ -64,7 +63,7 @@ impl<'a> Results<'a> {
     pub(super) fn add_integers(&mut self, rows: u64, total: i128) {
         self.rows += rows;
         if let Some(sum) = &mut self.sum {
-            sum.add_integers(total, rows > 0);
+            sum.add_integers(rows, total);
         }
     }
 
@@ -73,7 +72,7 @@ impl<'a> Results<'a> {
         let mut line = match (summary, &self.sum) {
             (Summary::Count, _) => self.rows.to_string().into(),
             (_, Some(sum)) => sum.text()?,
-            _ => return write(self.out, &self.buffer[..self.unwritten]),
+            _ => return write(self.out, self.text.as_bytes()),
         };
         line.push(b'\n');
         write(self.out, &line)
@@ -92,44 +91,62 @@ pub(super) struct Consumer<'a, 'out> {
 }
 
 impl Consumer<'_, '_> {
-    /// Takes rows that passed the first test, and says whether more are wanted.
+    /// Takes rows that passed the first test, and says whether more are wanted. The slice is used
+    /// as scratch space.
     #[inline(never)]
-    pub(super) fn take_rows<'r>(&mut self, rows: &[impl Row<'r>]) -> Result<bool, Fault> {
-        let Self { program: Program { schema, tests, action, .. }, unpacker, results } = self;
-        let Results { rows: taken, limit, sum, buffer, unwritten, out } = &mut **results;
-        let mut text = Text { buffer, len: *unwritten };
-        'rows: for row in rows {
-            // The row's place is loaded only if it is needed.
-            let locate = |fault: Fault| fault.at(row.place());
-            for (reader, interval) in tests {
-                match reader.read(*row, schema, unpacker).map_err(locate)? {
-                    Some(bytes)
-                        if interval.contains(reader.ty, bytes).map_err(|m| locate(m.into()))? => {}
-                    _ => continue 'rows,
-                }
-            }
-            match action {
-                Action::Count => {}
-                Action::Sum(reader) => {
-                    let bytes = reader.read(*row, schema, unpacker).map_err(locate)?;
-                    if let (Some(bytes), Some(sum)) = (bytes, &mut *sum) {
-                        sum.add(bytes).map_err(locate)?;
-                    }
-                }
-                Action::Print(csv) => {
-                    csv.push(*row, schema, unpacker, &mut text).map_err(locate)?;
-                    if text.len >= FLUSH_BYTES {
-                        write(*out, &text.buffer[..text.len])?;
-                        text.len = 0;
-                    }
-                }
-            }
-            *taken += 1;
-            if taken == limit {
-                break;
+    pub(super) fn take_rows<'r>(&mut self, mut rows: &mut [impl Row<'r>]) -> Result<bool, Fault> {
+        for (reader, interval) in &self.program.tests {
+            let passed = self.keep(rows, reader, interval)?;
+            rows = &mut rows[..passed];
+        }
+        let rows = &rows[..self.results.room().min(rows.len() as u64) as usize];
+        match &self.program.action {
+            Action::Count => {}
+            Action::Sum(reader) => self.add_up(rows, reader)?,
+            Action::Print(csv) => self.print(rows, csv)?,
+        }
+        self.results.rows += rows.len() as u64;
+        Ok(!self.results.is_full())
+    }
+
+    /// Moves the rows whose value is in `interval` to the front, and returns how many they are.
+    fn keep<'r>(
+        &mut self,
+        rows: &mut [impl Row<'r>],
+        reader: &Reader,
+        interval: &Interval,
+    ) -> Result<usize, Fault> {
+        let mut passed = 0;
+        for at in 0..rows.len() {
+            let passes = match reader.read(&rows[at..], &self.program.schema, &mut self.unpacker) {
+                Ok(Some(bytes)) => interval.contains(reader.ty, bytes).map_err(Fault::from),
+                null_or_fault => null_or_fault.map(|_| false),
+            };
+            rows[passed] = rows[at];
+            passed += usize::from(passes.map_err(|fault| fault.at(rows[at].place()))?);
+        }
+        Ok(passed)
+    }
+
+    fn add_up<'r>(&mut self, rows: &[impl Row<'r>], reader: &Reader) -> Result<(), Fault> {
+        let sum = self.results.sum.as_mut().expect("the column has a sum");
+        for at in 0..rows.len() {
+            let read = reader.read(&rows[at..], &self.program.schema, &mut self.unpacker);
+            let added = read.and_then(|bytes| bytes.map_or(Ok(()), |bytes| sum.add(bytes)));
+            added.map_err(|fault| fault.at(rows[at].place()))?;
+        }
+        Ok(())
+    }
+
+    fn print<'r>(&mut self, mut rows: &[impl Row<'r>], csv: &Csv) -> Result<(), Fault> {
+        let Results { text, out, .. } = &mut *self.results;
+        while !rows.is_empty() {
+            rows = &rows[csv.push(rows, &self.program.schema, &mut self.unpacker, text)?..];
+            if text.len >= FLUSH_BYTES {
+                write(*out, text.as_bytes())?;
+                text.len = 0;
             }
         }
-        *unwritten = text.len;
-        Ok(taken != limit)
+        Ok(())
     }
 }

@@ -201,7 +201,7 @@ fn consume_page(
             passed.push(row);
         }
     }
-    consumer.take_rows(&passed)
+    consumer.take_rows(&mut passed)
 }
 
 struct Loop<'c, 'a, 'out, T, S>(&'c mut Consumer<'a, 'out>, T, S);
@@ -227,7 +227,7 @@ impl<T: Test, S: Total> Take for Loop<'_, '_, '_, T, S> {
                 consumer.results.add_integers(count, sum);
                 Ok(!consumer.results.is_full())
             }
-            None => Ok(!test.passes(row)? || consumer.take_rows(&[row])?),
+            None => Ok(!test.passes(row)? || consumer.take_rows(&mut [row])?),
         }
     }
 }

@@ -9,11 +9,12 @@ mod consumer;
 mod csv;
 mod loops;
 mod plan;
+mod quoting;
 mod row;
 mod run;
 mod sum;
 
-pub use condition::{Condition, ConditionSyntax, Operator};
+pub use condition::{Condition, ConditionError, Operator};
 use heapam::Direction;
 pub use plan::Plan;
 pub use run::Outcome;
@@ -23,7 +24,7 @@ pub use run::Outcome;
 #[must_use]
 pub struct Query {
     table: String,
-    access: Access,
+    access: AccessPath,
     direction: Direction,
     conditions: Vec<Condition>,
     output: Output,
@@ -32,7 +33,7 @@ pub struct Query {
 
 /// The way to a table's rows. Each but the first names a B-tree of the table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum AccessPath {
     /// Every page, in order. The rows of children and partitions follow the table's own.
     Sequential,
     /// In the index's order.
@@ -63,7 +64,7 @@ impl Query {
     pub fn new(table: impl Into<String>) -> Self {
         Self {
             table: table.into(),
-            access: Access::Sequential,
+            access: AccessPath::Sequential,
             direction: Direction::Forward,
             conditions: Vec::new(),
             output: Output::All,
@@ -72,7 +73,7 @@ impl Query {
     }
 
     /// Reads the table this way.
-    pub fn access(self, access: Access) -> Self {
+    pub fn access(self, access: AccessPath) -> Self {
         Self { access, ..self }
     }
 

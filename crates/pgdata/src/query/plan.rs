@@ -10,7 +10,7 @@ use super::consumer::{Action, Program};
 use super::csv::Csv;
 use super::row::Reader;
 use super::sum::Sum;
-use super::{Access, Condition, Operator, Output, Query};
+use super::{AccessPath, Condition, Operator, Output, Query};
 use crate::catalog::Catalog;
 use crate::index::Index;
 use crate::toast::{ToastPaths, ToastTable};
@@ -72,10 +72,10 @@ impl Plan {
         let mut conditions = intervals(&mut database.catalog, &table, &query.conditions)?;
         let family = table.family(&mut database.catalog)?;
         let index = match &query.access {
-            Access::Sequential => None,
-            Access::Index(name) => Some((IndexUse::Ordered, database.index(&table, name)?)),
-            Access::IndexOnly(name) => Some((IndexUse::Only, database.index(&table, name)?)),
-            Access::Bitmap(name) => Some((IndexUse::Bitmap, database.index(&table, name)?)),
+            AccessPath::Sequential => None,
+            AccessPath::Index(name) => Some((IndexUse::Ordered, database.index(&table, name)?)),
+            AccessPath::IndexOnly(name) => Some((IndexUse::Only, database.index(&table, name)?)),
+            AccessPath::Bitmap(name) => Some((IndexUse::Bitmap, database.index(&table, name)?)),
         };
         if let (Some((_, index)), [_, _, ..]) = (&index, &*family) {
             let reason =
@@ -219,7 +219,7 @@ impl Readers<'_> {
             Summary::Sum(_) => Action::Sum(self.reader(&outputs[0])?),
             Summary::Nothing => {
                 let readers = outputs.iter().map(|name| self.reader(name));
-                Action::Print(Csv::new(readers.collect::<Result<_, _>>()?))
+                Action::Print(Csv::new(readers.collect::<Result<_, _>>()?, self.schema()))
             }
         };
         Ok(Program { schema: self.schema().clone(), first_test, tests, action })

@@ -19,15 +19,22 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// The column's bytes in `row`, or `None` for null.
+    /// The column's bytes in the first of `rows`, or `None` for null. The others say what to read
+    /// ahead.
     #[inline(always)]
     pub(super) fn read<'v, 'r: 'v>(
         &'v self,
-        row: impl Row<'r>,
+        rows: &[impl Row<'r>],
         schema: &Schema,
         unpacker: &'v mut Unpacker<'_>,
     ) -> Result<Option<&'v [u8]>, Fault> {
-        unpacker.unpack(row.value(self, schema)?, self.missing.as_deref())
+        let upcoming = || {
+            rows.iter().filter_map(|row| match row.value(self, schema) {
+                Ok(Value::External(pointer)) => Some(pointer),
+                _ => None,
+            })
+        };
+        unpacker.unpack(rows[0].value(self, schema)?, self.missing.as_deref(), upcoming)
     }
 }
 

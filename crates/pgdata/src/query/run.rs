@@ -22,7 +22,7 @@ pub struct Outcome {
     /// The rows that met the conditions.
     pub rows: u64,
     /// The reads of tables, indexes and TOAST tables, together.
-    pub reads: ReadStats,
+    pub stats: ReadStats,
     /// How long scanning and printing rows took, by the pool's clock.
     pub elapsed_ns: u64,
 }
@@ -72,7 +72,7 @@ impl Plan {
         let elapsed_ns = pool.now_ns() - started_ns;
         self.cluster.check_unchanged()?;
         results.finish(self.summary)?;
-        Ok(Outcome { rows: results.rows, reads, elapsed_ns })
+        Ok(Outcome { rows: results.rows, stats: reads, elapsed_ns })
     }
 
     /// How many steps a run takes, if that is known. A step is a page of a sequential scan, and a
@@ -122,7 +122,7 @@ impl Plan {
                 while let Some((batch, entry)) = scan.next_entry(direction)? {
                     progress.step();
                     if needs_keys {
-                        let taken = consumer.take_rows(&[batch.entry(entry)]);
+                        let taken = consumer.take_rows(&mut [batch.entry(entry)]);
                         taken.map_err(|fault| fault.in_file(index.path()))?;
                     } else {
                         consumer.results.rows += 1;

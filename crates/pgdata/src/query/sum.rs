@@ -46,11 +46,11 @@ impl Sum {
         Ok(())
     }
 
-    /// Adds the total of some integers, of which `any` says whether there were any.
+    /// Adds `count` integers that come to `total`.
     #[inline]
-    pub(super) fn add_integers(&mut self, total: i128, any: bool) {
+    pub(super) fn add_integers(&mut self, count: u64, total: i128) {
         self.integer += total;
-        self.any |= any;
+        self.any |= count > 0;
     }
 
     /// The sum's text, which is empty for null.

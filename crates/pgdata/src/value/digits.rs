@@ -1,6 +1,6 @@
 //! Decimal digits, found eight at a time in a register.
 
-use super::text::{Pen, Slot};
+use super::pen::{Pen, Slot};
 
 const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 const EIGHT_DIGITS: u64 = 100_000_000;

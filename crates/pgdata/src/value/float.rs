@@ -4,7 +4,7 @@ use std::fmt::LowerExp;
 use std::str::FromStr;
 
 use super::digits::{put_small, write_integer};
-use super::text::{Pen, Slot};
+use super::pen::{Pen, Slot};
 
 /// What differs between `f32` and `f64`.
 pub(super) trait Float:
@@ -45,16 +45,24 @@ pub(super) fn write<F: Float>(slot: &mut Slot, value: F) -> usize {
     }
     let mut buffer = zmij::Buffer::new();
     let shortest = buffer.format_finite(magnitude);
-    if wide == 0.0 || (F::PLAIN.0..F::PLAIN.1).contains(&magnitude) {
-        // A whole number comes with ".0".
-        let excess = if wide as i64 as f64 == wide { 2 } else { 0 };
-        return pen.put_first(shortest.len() - excess, shortest.as_bytes()).len();
+    let is_plain = (F::PLAIN.0..F::PLAIN.1).contains(&magnitude) || wide == 0.0;
+    match shortest.as_bytes() {
+        [whole @ .., b'.', b'0'] if is_plain => pen.put_short(whole).len(),
+        plain if is_plain => pen.put_short(plain).len(),
+        // An exponent has at least two digits.
+        [digits @ .., b'e', b'-', power] => pen.put_short(digits).put(b"e-0").put(&[*power]).len(),
+        tiny @ ([.., b'-', _, _] | [.., b'-', _, _, _]) => pen.put_short(tiny).len(),
+        _ => write_scientific(pen, magnitude, shortest),
     }
+}
+
+#[inline(never)]
+fn write_scientific<F: Float>(mut pen: Pen<'_>, magnitude: F, shortest: &str) -> usize {
     // The usual shortest decimal can lie exactly half way to the next float, as 1e23 does.
     // PostgreSQL never prints such a one, and takes more digits instead.
     let mut decimal = Decimal::parse(shortest);
     let mut precision = decimal.digits.ilog10() as usize;
-    while decimal.is_half_way::<F>(wide.abs()) {
+    while decimal.is_half_way::<F>(magnitude.into()) {
         precision += 1;
         decimal = Decimal::parse(&format!("{magnitude:.precision$e}"));
     }

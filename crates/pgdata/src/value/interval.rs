@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::num::IntErrorKind;
 use std::ops::Bound;
 
-use super::time::{self, Zone};
+use super::calendar::Zone;
+use super::time_literal::{parse_date, parse_timestamp};
 use super::{NAME_SIZE, Type, float, numeric};
 use crate::Operator;
 use crate::format::Malformed;
@@ -39,9 +40,9 @@ impl Interval {
             Type::Bool => ranks(parse_bool(word)).ok_or("true or false"),
             Type::Float4 => ranks(float::parse::<f32>(word).map(float::rank)).ok_or("a real"),
             Type::Float8 => ranks(float::parse::<f64>(word).map(float::rank)).ok_or("a double"),
-            Type::Date => ranks(time::parse_date(word)).ok_or("a date such as 2024-01-31"),
-            Type::Timestamp => ranks(time::parse_timestamp(word, Zone::None)).ok_or(TIMESTAMP),
-            Type::TimestampTz => ranks(time::parse_timestamp(word, Zone::Utc)).ok_or(TIMESTAMP),
+            Type::Date => ranks(parse_date(word)).ok_or("a date such as 2024-01-31"),
+            Type::Timestamp => ranks(parse_timestamp(word, Zone::None)).ok_or(TIMESTAMP),
+            Type::TimestampTz => ranks(parse_timestamp(word, Zone::Utc)).ok_or(TIMESTAMP),
             Type::Char => {
                 let byte = literal.bytes().next().unwrap_or(0);
                 ranks((literal.len() <= 1).then_some(byte.into())).ok_or("one ASCII character")

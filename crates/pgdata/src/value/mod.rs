@@ -1,20 +1,21 @@
 //! The types whose values we can print and compare.
 
+mod calendar;
 mod digits;
 mod float;
 mod interval;
 pub(crate) mod numeric;
-mod text;
+mod pen;
+mod print;
 mod time;
+mod time_literal;
 
 use std::cmp::Ordering;
 
-use heapam::Width;
+use heapam::{Align, Column, Width};
 pub(crate) use interval::Interval;
 use numeric::Numeric;
-pub(crate) use text::Text;
-use text::{Pen, Slot};
-use time::Zone;
+pub(crate) use pen::{Slot, Text, Unwritten, reserve};
 
 use crate::format::{Malformed, bytes_at};
 
@@ -86,68 +87,22 @@ impl Type {
         })
     }
 
-    /// Appends PostgreSQL's text for a value, given its bytes without header or compression.
-    pub fn print(self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
-        Text::append_to(out, |text| self.write(bytes, text))
-    }
-
+    /// How a table stores values of this type.
     #[inline(always)]
-    pub(crate) fn write(self, bytes: &[u8], text: &mut Text<'_>) -> Result<(), Malformed> {
-        /// Each use names its type, so that the match in `rank` is compiled away.
-        macro_rules! ranked {
-            ($ty:ident, |$slot:ident, $rank:ident| $write:expr) => {{
-                let $rank = Self::$ty.rank(bytes)?;
-                text.append_slot(
-                    #[inline(always)]
-                    |$slot| $write,
-                );
-            }};
-        }
+    pub(crate) const fn storage(self) -> Column {
         match self {
-            Self::Int2 => ranked!(Int2, |slot, rank| digits::write_integer(slot, rank)),
-            Self::Int4 => ranked!(Int4, |slot, rank| digits::write_integer(slot, rank)),
-            Self::Int8 => ranked!(Int8, |slot, rank| digits::write_integer(slot, rank)),
-            Self::Oid => ranked!(Oid, |slot, rank| digits::write_integer(slot, rank)),
-            Self::Char => ranked!(Char, |slot, rank| write_char(slot, rank as u8)),
-            Self::Date => ranked!(Date, |slot, rank| time::write_date(slot, rank as i32)),
-            Self::Timestamp | Self::TimestampTz => {
-                let zone = if self == Self::Timestamp { Zone::None } else { Zone::Utc };
-                ranked!(Timestamp, |slot, rank| time::write_timestamp(slot, rank, zone));
-            }
-            Self::Bool => text.push(&[b"ft"[Self::Bool.rank(bytes)? as usize]]),
-            Self::Float4 => {
-                let value = f32::from_le_bytes(bytes_at(bytes, 0)?);
-                text.append_slot(|slot| float::write(slot, value));
-            }
-            Self::Float8 => {
-                let value = f64::from_le_bytes(bytes_at(bytes, 0)?);
-                text.append_slot(|slot| float::write(slot, value));
-            }
-            Self::Numeric => {
-                let value = Numeric::parse(bytes)?;
-                text.append(value.room(), |room| value.write(room));
-            }
-            Self::Text | Self::PaddedText => text.push(bytes),
-            Self::Name => text.push(until_nul(bytes)),
-            Self::Bytea => text.append(2 + 2 * bytes.len(), |room| write_bytea(room, bytes)),
-            Self::Uuid => {
-                let value = bytes_at(bytes, 0)?;
-                text.append_slot(|slot| write_uuid(slot, value));
-            }
+            Self::Bool | Self::Char => Column::BOOL,
+            Self::Int2 => Column::INT2,
+            Self::Int4 | Self::Oid | Self::Float4 | Self::Date => Column::INT4,
+            Self::Int8 | Self::Float8 | Self::Timestamp | Self::TimestampTz => Column::INT8,
+            Self::Uuid => Column { width: Width::Fixed(16), align: Align::Byte },
+            Self::Name => Column::NAME,
+            Self::Numeric | Self::Text | Self::PaddedText | Self::Bytea => Column::TEXT,
         }
-        Ok(())
     }
 
     pub(crate) fn width(self) -> Width {
-        match self {
-            Self::Bool | Self::Char => Width::Fixed(1),
-            Self::Int2 => Width::Fixed(2),
-            Self::Int4 | Self::Oid | Self::Float4 | Self::Date => Width::Fixed(4),
-            Self::Int8 | Self::Float8 | Self::Timestamp | Self::TimestampTz => Width::Fixed(8),
-            Self::Uuid => Width::Fixed(16),
-            Self::Name => Width::Fixed(NAME_SIZE),
-            Self::Numeric | Self::Text | Self::PaddedText | Self::Bytea => Width::Variable,
-        }
+        self.storage().width
     }
 
     /// Whether values are stored as signed integers, and sort as those do.
@@ -198,26 +153,4 @@ pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
 
 fn without_padding(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
-}
-
-fn write_char(slot: &mut Slot, byte: u8) -> usize {
-    let mut pen = Pen::new(slot);
-    match byte {
-        0 => 0,
-        1..128 => pen.put(&[byte]).len(),
-        _ => pen.put(b"\\").put(&[6, 3, 0].map(|shift| b'0' + (byte >> shift & 7))).len(),
-    }
-}
-
-fn write_bytea(room: &mut [u8], bytes: &[u8]) -> usize {
-    room[..2].copy_from_slice(b"\\x");
-    const_hex::encode_to_slice(bytes, &mut room[2..]).expect("there is room for every byte");
-    room.len()
-}
-
-fn write_uuid(slot: &mut Slot, bytes: [u8; 16]) -> usize {
-    let mut buffer = const_hex::Buffer::<16, false>::new();
-    let (hex, mut pen) = (buffer.format(&bytes).as_bytes(), Pen::new(slot));
-    pen.put(&hex[..8]).put(b"-").put(&hex[8..12]).put(b"-").put(&hex[12..16]).put(b"-");
-    pen.put(&hex[16..20]).put(b"-").put(&hex[20..32]).len()
 }

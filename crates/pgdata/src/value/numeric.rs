@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 
 use super::digits::{four, put_small};
-use super::text::Pen;
+use super::pen::Pen;
 use crate::format::{Malformed, bytes_at};
 
 const BASE: i64 = 10_000;

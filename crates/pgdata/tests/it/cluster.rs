@@ -105,7 +105,7 @@ fn every_table_of_the_catalogs_can_be_walked_by_each_of_its_indexes() {
         let count = Query::new(table).output(Output::Count);
         let walked = answer(&mut database, &count).unwrap();
         assert_ne!(walked, b"0\n");
-        let indexed = count.access(pgdata::Access::Index(index.into()));
+        let indexed = count.access(pgdata::AccessPath::Index(index.into()));
         assert_eq!(answer(&mut database, &indexed).unwrap(), walked, "{table}");
     }
     let missing = database.table(&"long".repeat(1000)).unwrap_err();

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use heapam::PAGE_SIZE;
-use pgdata::{Access, Output, Query};
+use pgdata::{AccessPath, Output, Query};
 
 use crate::{answer, answer_afresh, edit_control, fixture, open, seeded};
 
@@ -42,7 +42,7 @@ fn assert_names(error: &str, file: &Path, words: &str) {
 fn a_damaged_page_is_named_by_file_and_block() {
     let copy = fixture::unpack();
     let data = &copy.path().join("data");
-    let through_index = Query::new("history").access(Access::Index("history_id".into()));
+    let through_index = Query::new("history").access(AccessPath::Index("history_id".into()));
     for (file, block, query) in [
         (file_of(data, "relname = history"), 3, &Query::new("history").output(Output::Count)),
         (file_of(data, "relname = history"), 2, &through_index),
@@ -82,7 +82,7 @@ fn a_file_that_is_cut_short_or_missing_is_named() {
 fn pages_of_zeros_at_the_end_and_a_missing_visibility_map_are_no_damage() {
     let copy = fixture::unpack();
     let data = &copy.path().join("data");
-    let entries = Query::new("history").access(Access::IndexOnly("history_id".into()));
+    let entries = Query::new("history").access(AccessPath::IndexOnly("history_id".into()));
     let queries = [Query::new("history"), entries.output(Output::Columns(vec!["id".into()]))];
     let answers = || queries.each_ref().map(|query| answer_afresh(data, query).unwrap());
     let (before, heap) = (answers(), file_of(data, "relname = history"));
@@ -116,11 +116,11 @@ fn random_damage_without_checksums_is_survived() {
         let table = database.table(name).unwrap();
         database.open_heap(&table).unwrap().path().to_owned()
     };
-    let indexed = |table: &str, access: Access, condition: &str| {
+    let indexed = |table: &str, access: AccessPath, condition: &str| {
         Query::new(table).access(access).filter(condition.parse().unwrap())
     };
-    let mixed = indexed("history", Access::Index("history_mixed".into()), "bucket >= 2");
-    let labels = indexed("texts", Access::IndexOnly("texts_label".into()), "label > a");
+    let mixed = indexed("history", AccessPath::Index("history_mixed".into()), "bucket >= 2");
+    let labels = indexed("texts", AccessPath::IndexOnly("texts_label".into()), "label > a");
     let mut targets = vec![
         (toast_file_of(data, "large"), Query::new("large")),
         (file_of(data, "relname = history_mixed"), mixed.clone()),

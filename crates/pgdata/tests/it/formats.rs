@@ -2,7 +2,7 @@
 
 use heapam::Compression;
 use pgdata::format::decompress;
-use pgdata::{Condition, ConditionSyntax, Operator, Type};
+use pgdata::{Condition, ConditionError, Operator, Type};
 
 fn pglz(size: u32, data: &[u8]) -> Option<Vec<u8>> {
     let mut output = Vec::new();
@@ -65,10 +65,10 @@ fn conditions_parse_as_people_type_them() {
         assert_eq!(text.parse(), Ok(Condition { column, operator, value }));
     }
     for text in ["", "a", "= 1", "a != 1", "a <> 1", "a == 1", "a => 1", "a LIKE b"] {
-        assert_eq!(text.parse::<Condition>(), Err(ConditionSyntax::Operator), "{text}");
+        assert_eq!(text.parse::<Condition>(), Err(ConditionError::Operator), "{text}");
     }
-    assert_eq!("a = ".parse::<Condition>(), Err(ConditionSyntax::NoValue));
+    assert_eq!("a = ".parse::<Condition>(), Err(ConditionError::NoValue));
     for text in ["a = '", "a = 'b", "a = 'b' AND c = 'd'"] {
-        assert_eq!(text.parse::<Condition>(), Err(ConditionSyntax::Quotes), "{text}");
+        assert_eq!(text.parse::<Condition>(), Err(ConditionError::Quotes), "{text}");
     }
 }

@@ -10,8 +10,7 @@ mod live;
 
 use std::path::Path;
 
-use bufmgr::Pool;
-use bufmgr::pageio::Caching;
+use bufmgr::{Caching, Pool};
 use heapam::{PAGE_SIZE, ScanOptions};
 use pgdata::{Cluster, Database, Error, Query};
 

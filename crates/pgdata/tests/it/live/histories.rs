@@ -5,7 +5,7 @@ use std::fs;
 
 use fastrand::Rng;
 use heapam::{Direction, ReadAhead, ScanOptions};
-use pgdata::{Access, Error, Output, Query, Refusal};
+use pgdata::{AccessPath, Error, Output, Query, Refusal};
 
 use super::server::{Server, hand_over};
 use super::{Case, Lines, OPERATORS, compare, pick};
@@ -159,10 +159,13 @@ impl History {
     fn case(&mut self) -> Case {
         let (index, keys, held) = pick(&mut self.rng, &INDEXES);
         let (access, usable): (_, &[&str]) = match self.rng.u32(..4) {
-            0 => (Access::IndexOnly(index.into()), held),
+            0 => (AccessPath::IndexOnly(index.into()), held),
             kind => {
-                let ways =
-                    [Access::Sequential, Access::Index(index.into()), Access::Bitmap(index.into())];
+                let ways = [
+                    AccessPath::Sequential,
+                    AccessPath::Index(index.into()),
+                    AccessPath::Bitmap(index.into()),
+                ];
                 (ways[kind as usize - 1].clone(), &["id", "bucket", "key", "word", "counter"])
             }
         };
@@ -176,22 +179,24 @@ impl History {
             query = query.filter(condition.parse().unwrap());
             write!(from, " AND {condition}").unwrap();
         }
-        let keys = if access == Access::Sequential { &["ctid"] } else { keys };
+        let keys = if access == AccessPath::Sequential { &["ctid"] } else { keys };
         let order = keys.iter().map(|key| directed(key, direction)).collect::<Vec<_>>().join(", ");
         let names = |keys: &[&str]| -> Vec<String> {
             keys.iter().map(|key| key.split(' ').next().unwrap().into()).collect()
         };
         let (limit, summed) =
             (self.rng.u64(..400), *usable.iter().rfind(|&&c| c != "word").unwrap());
-        let (mut lines, is_bitmap) = (Lines::InOrder, matches!(access, Access::Bitmap(_)));
+        let (mut lines, is_bitmap) = (Lines::InOrder, matches!(access, AccessPath::Bitmap(_)));
         let (output, sql) = match (self.rng.u32(..6), &access) {
             (0, _) => (Output::Count, format!("SELECT count(*) {from}")),
             (1, _) => (Output::Sum(summed.into()), format!("SELECT sum({summed}) {from}")),
-            (2, Access::Sequential) => {
+            (2, AccessPath::Sequential) => {
                 query = query.limit(limit);
                 (Output::All, format!("SELECT * {from} ORDER BY {order} LIMIT {limit}"))
             }
-            (_, Access::Sequential) => (Output::All, format!("SELECT * {from} ORDER BY {order}")),
+            (_, AccessPath::Sequential) => {
+                (Output::All, format!("SELECT * {from} ORDER BY {order}"))
+            }
             (roll @ (2 | 3), _) if !is_bitmap => {
                 let limit = if roll == 2 { limit } else { 1 << 40 };
                 query = query.limit(limit);
@@ -199,7 +204,7 @@ impl History {
                 let sql = format!("SELECT {list} {from} ORDER BY {order} LIMIT {limit}");
                 (Output::Columns(names(keys)), sql)
             }
-            (_, Access::IndexOnly(_)) => {
+            (_, AccessPath::IndexOnly(_)) => {
                 lines = Lines::InAnyOrder;
                 (Output::Columns(names(held)), format!("SELECT {} {from}", held.join(", ")))
             }

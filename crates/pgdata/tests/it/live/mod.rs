@@ -3,6 +3,7 @@
 mod accepted;
 mod histories;
 mod server;
+mod toast;
 mod values;
 
 use heapam::ScanOptions;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use heapam::ScanOptions;
-use pgdata::{Access, Output, Query};
+use pgdata::{AccessPath, Output, Query};
 
 use super::server::Server;
 use super::{Case, Lines, OPERATORS, compare, pick};
@@ -120,12 +120,12 @@ fn values_print_compare_and_add_up_as_in_postgresql() {
         case(Query::new(&table), format!("TABLE {table}"));
         for _ in 0..24 {
             let access = [
-                Access::Sequential,
-                Access::Index(index.clone()),
-                Access::IndexOnly(index.clone()),
+                AccessPath::Sequential,
+                AccessPath::Index(index.clone()),
+                AccessPath::IndexOnly(index.clone()),
             ];
             let access = access[rng.usize(..3)].clone();
-            let order = if access == Access::Sequential { "id" } else { "v, id" };
+            let order = if access == AccessPath::Sequential { "id" } else { "v, id" };
             let mut query = Query::new(&table).access(access).limit(200);
             let mut sql = format!("SELECT * FROM {table} WHERE true");
             for _ in 0..rng.u32(1..3) {

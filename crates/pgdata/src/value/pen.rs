@@ -1,0 +1,120 @@
+//! Writes text into room that was found beforehand, keeping the position in a register.
+//!
+//! A `Vec` loads and stores its length around every byte that it takes, and a copy of variable
+//! length is a call. Either costs more than finding a number's digits. So a value is given room
+//! once, and written there in pieces of constant size, whose excess the next piece covers.
+
+use crate::format::Malformed;
+
+/// Room for the text of any value of fixed width, and for the excess of its last piece.
+pub(crate) type Slot = [u8; 48];
+
+/// Why a value's text was not written.
+pub(crate) enum Unwritten {
+    Malformed(Malformed),
+    /// It takes this much room.
+    NeedsRoom(usize),
+}
+
+impl From<Malformed> for Unwritten {
+    #[inline(always)]
+    fn from(problem: Malformed) -> Self {
+        Self::Malformed(problem)
+    }
+}
+
+/// The first `len` bytes of `room`.
+#[inline(always)]
+pub(crate) fn reserve(room: &mut [u8], len: usize) -> Result<&mut [u8], Unwritten> {
+    room.get_mut(..len).ok_or(Unwritten::NeedsRoom(len))
+}
+
+/// The first `len` bytes of a buffer. The rest is room for more.
+#[derive(Default)]
+pub(crate) struct Text {
+    pub(crate) buffer: Vec<u8>,
+    pub(crate) len: usize,
+}
+
+impl Text {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
+        self.buffer.truncate(self.len);
+        self.buffer
+    }
+
+    /// Gives `write` the room that it asks for, and keeps as many bytes as it says.
+    pub(crate) fn append(
+        &mut self,
+        write: impl Fn(&mut [u8]) -> Result<usize, Unwritten>,
+    ) -> Result<(), Malformed> {
+        loop {
+            match write(&mut self.buffer[self.len..]) {
+                Ok(len) => {
+                    self.len += len;
+                    return Ok(());
+                }
+                Err(Unwritten::NeedsRoom(room)) => self.make_room(room),
+                Err(Unwritten::Malformed(problem)) => return Err(problem),
+            }
+        }
+    }
+
+    pub(crate) fn push(&mut self, byte: u8) {
+        self.make_room(1);
+        self.buffer[self.len] = byte;
+        self.len += 1;
+    }
+
+    #[inline]
+    pub(crate) fn make_room(&mut self, room: usize) {
+        if self.buffer.len() - self.len < room {
+            self.buffer.resize(self.len + room, 0);
+        }
+    }
+}
+
+/// A position in the room for one value.
+pub(super) struct Pen<'a> {
+    room: &'a mut [u8],
+    len: usize,
+}
+
+impl<'a> Pen<'a> {
+    #[inline(always)]
+    pub(super) fn new(room: &'a mut [u8]) -> Self {
+        Self { room, len: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn put(&mut self, bytes: &[u8]) -> &mut Self {
+        self.put_first(bytes.len(), bytes)
+    }
+
+    /// Writes all of `bytes`, but moves past only the first `len`.
+    #[inline(always)]
+    pub(super) fn put_first(&mut self, len: usize, bytes: &[u8]) -> &mut Self {
+        self.room[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += len;
+        self
+    }
+
+    /// As [`put`](Self::put), with no call for the 16 to 24 bytes that most floats take.
+    #[inline(always)]
+    pub(super) fn put_short(&mut self, bytes: &[u8]) -> &mut Self {
+        match (bytes.first_chunk::<16>(), bytes.last_chunk::<8>()) {
+            (Some(first), Some(last)) if bytes.len() <= 24 => {
+                self.put_first(bytes.len() - 8, first).put(last)
+            }
+            _ => self.put(bytes),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+}
