@@ -13,8 +13,8 @@ mod scan;
 mod sweep;
 mod workload;
 
+use std::io;
 use std::process::ExitCode;
-use std::{fmt, io};
 
 use clap::{Parser, Subcommand};
 
@@ -36,16 +36,9 @@ enum Command {
 }
 
 /// Arguments that parse but cannot be right. The command exits with 2, as when they do not parse.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct Usage(String);
-
-impl fmt::Display for Usage {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {

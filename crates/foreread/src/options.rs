@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use bufmgr::{Error, Pool};
+use bufmgr::{Error, File, Pool};
 use clap::{Args, value_parser};
 use pageio::{Caching, Device, EngineKind, Simulator};
 use read_stream::Depth;
@@ -83,18 +83,24 @@ impl Setup {
     }
 
     /// Says where the pool is not what the options asked for.
-    pub fn explain(&self, pool: &Pool, why_buffered: Option<&str>) {
+    pub fn explain(&self, pool: &Pool, file: Option<&File>) {
         let engine = pool.engine();
         if let Some(why) = &engine.fallback {
             note(format_args!("note: using the {} engine: {why}", engine.name));
         }
-        if let (Caching::Auto, Some(why)) = (self.caching(), why_buffered) {
+        if let (Caching::Auto, Some(why)) = (self.caching(), file.and_then(File::why_buffered)) {
             note(format_args!("note: using buffered I/O: {why}"));
         }
         if engine.simulated && self.io != EngineKind::Auto {
             note(format_args!("note: --io {} has no effect with --device", self.io));
         }
     }
+}
+
+/// The engine that reads `file`, and whether it does so directly.
+pub fn route(pool: &Pool, file: Option<&File>) -> String {
+    let caching = if file.is_some_and(File::is_direct) { "direct" } else { "buffered" };
+    format!("{}, {caching}", pool.engine().name)
 }
 
 /// The options of a command that reads once, or a few times, and records it.
@@ -110,9 +116,8 @@ pub struct RunOptions {
     /// Use no stream: pin each page when it is needed
     #[arg(long, help_heading = "Look-ahead")]
     pub no_readahead: bool,
-    /// Do not prefetch upcoming pages into the CPU's cache
-    #[arg(long, help_heading = "Look-ahead")]
-    pub no_cpu_prefetch: bool,
+    #[command(flatten)]
+    pub prefetch: Prefetch,
 
     /// Stop after N pages or rows
     #[arg(long, value_name = "N", help_heading = "Runs")]
@@ -127,6 +132,13 @@ pub struct RunOptions {
     /// Record the runs for `foreread report`, dropping nothing
     #[arg(long, value_name = "FILE", help_heading = "Runs")]
     pub trace: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Prefetch {
+    /// Do not prefetch upcoming pages into the CPU's cache
+    #[arg(long, help_heading = "Look-ahead")]
+    pub no_cpu_prefetch: bool,
 }
 
 pub fn parse_size(text: &str) -> Result<usize, String> {

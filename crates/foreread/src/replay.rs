@@ -33,7 +33,7 @@ impl Replay {
         if options.no_readahead && self.workload.unordered {
             note("note: --unordered has no effect with --no-readahead");
         }
-        let stream = self.workload.stream_options(options.depth, options.no_cpu_prefetch);
+        let stream = self.workload.stream_options(options.depth, options.prefetch);
         let replay = replay::Replay {
             read_ahead: (!options.no_readahead).then_some(stream),
             limit: options.limit,
@@ -46,12 +46,11 @@ impl Replay {
         workload.warm_up(&file)?;
         let mut runs = Runs::start(options, &self.workload.inputs())?;
         for _ in 0..options.repeat {
-            let replay::Outcome { elapsed_ns, stats, crc32 } =
+            let replay::Outcome { elapsed_ns, stats, crc32, .. } =
                 workload.run(&rig, &file, replay.clone(), "Replaying")?;
-            let (direct, why_buffered) = (file.is_direct(), file.why_buffered().map(String::from));
             runs.record(
                 &rig.pool,
-                &Run { elapsed_ns, stats, direct, why_buffered, rows: None, crc32 },
+                &Run { elapsed_ns, stats, file: Some(&file), rows: None, crc32 },
             )?;
             if let Some(crc32) = crc32.filter(|_| may_print) {
                 print(format_args!("{crc32}\n"))?;

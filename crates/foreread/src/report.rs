@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use qdepth::{Analysis, Perfetto, Text, TraceReader};
+use qdepth::{Perfetto, Text, TraceReader};
 
 use crate::output::{self, Output, cannot_write, is_standard_output, note, print};
 use crate::progress;
@@ -36,29 +36,17 @@ pub struct Report {
     json: bool,
 }
 
-/// A Perfetto export under way, and where it goes.
-type Export<'a> = (Perfetto<BufWriter<File>>, &'a Path);
-
 impl Report {
     pub fn run(self) -> Result<()> {
         let paths: Vec<&Path> = [&*self.trace].into_iter().chain(self.trace2.as_deref()).collect();
         let traces = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
         let outputs = [self.html.as_deref(), self.perfetto.as_deref()];
         let [html, perfetto] = output::create(outputs, &paths)?;
-        let mut export = perfetto.map(start_export).transpose()?;
-
-        let mut reports = Vec::new();
-        for (path, trace) in paths.iter().zip(traces) {
-            let name = path.display().to_string();
-            let report = analyse(&name, trace, &mut export)?;
-            for warning in report.warnings() {
-                note(format_args!("warning: {name}: {warning}"));
-            }
-            reports.push((name, report));
-        }
-        if let Some((perfetto, path)) = export {
-            perfetto.finish().with_context(|| cannot_write(path))?;
-        }
+        let named = paths.iter().map(|path| path.display().to_string()).zip(traces);
+        let reports = match perfetto {
+            Some(output) => export(named, output)?,
+            None => read_each(named, |name, trace| trace.report().context(name.to_owned()))?,
+        };
         if let Some(mut html) = html {
             html.write(|file| qdepth::write_html(&reports, BufWriter::new(file)))?;
         }
@@ -78,25 +66,32 @@ fn open(path: &Path) -> Result<TraceReader<impl Read + use<>>> {
     TraceReader::new(input).with_context(|| path.display().to_string())
 }
 
-fn start_export(Output { file, path }: Output<'_>) -> Result<Export<'_>> {
-    Ok((Perfetto::new(BufWriter::new(file)).with_context(|| cannot_write(path))?, path))
+/// Reports on each trace with `read`, and prints the warnings.
+fn read_each<T>(
+    traces: impl Iterator<Item = (String, T)>,
+    mut read: impl FnMut(&str, T) -> Result<qdepth::Report>,
+) -> Result<Vec<(String, qdepth::Report)>> {
+    let mut reports = Vec::new();
+    for (name, trace) in traces {
+        let report = read(&name, trace)?;
+        for warning in report.warnings() {
+            note(format_args!("warning: {name}: {warning}"));
+        }
+        reports.push((name, report));
+    }
+    Ok(reports)
 }
 
-/// One pass, so that a trace may come from a pipe.
-fn analyse(
-    name: &str,
-    mut trace: TraceReader<impl Read>,
-    export: &mut Option<Export<'_>>,
-) -> Result<qdepth::Report> {
-    if let Some((perfetto, path)) = export {
-        perfetto.begin_trace(name).with_context(|| cannot_write(path))?;
-    }
-    let mut analysis = Analysis::default();
-    while let Some(record) = trace.next_record().with_context(|| name.to_owned())? {
-        analysis.add(&record).with_context(|| name.to_owned())?;
-        if let Some((perfetto, path)) = export {
-            perfetto.add(&record).with_context(|| cannot_write(path))?;
-        }
-    }
-    Ok(analysis.finish())
+/// The same, with an export for Perfetto made in the one pass.
+fn export(
+    traces: impl Iterator<Item = (String, TraceReader<impl Read>)>,
+    Output { file, path }: Output<'_>,
+) -> Result<Vec<(String, qdepth::Report)>> {
+    let mut perfetto = Perfetto::new(BufWriter::new(file)).with_context(|| cannot_write(path))?;
+    let reports = read_each(traces, |name, trace| match perfetto.add(name, trace) {
+        Err(qdepth::Error::Export(cause)) => Err(cause).with_context(|| cannot_write(path)),
+        read => read.context(name.to_owned()),
+    })?;
+    perfetto.finish().with_context(|| cannot_write(path))?;
+    Ok(reports)
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use bufmgr::{Pool, ReadStats};
+use bufmgr::{File, Pool, ReadStats};
 use qdepth::units::{count, duration, megabytes_per_second, percent, ratio};
 use qdepth::{Recording, WhenBehind};
 use read_stream::Depth;
@@ -12,15 +12,15 @@ use serde::Serialize;
 use tracing::subscriber::DefaultGuard;
 use tracing_subscriber::prelude::*;
 
-use crate::options::RunOptions;
+use crate::options::{RunOptions, route};
 use crate::output::{self, Output, cannot_write, note};
 
 /// What one run did.
-pub struct Run {
+pub struct Run<'a> {
     pub elapsed_ns: u64,
     pub stats: ReadStats,
-    pub direct: bool,
-    pub why_buffered: Option<String>,
+    /// The first file that it read, if it had any to read.
+    pub file: Option<&'a File>,
     pub rows: Option<u64>,
     pub crc32: Option<u32>,
 }
@@ -85,7 +85,7 @@ impl<'a> Runs<'a> {
         Ok(Self { options, stats, trace: trace.map(Trace::start).transpose()?, recorded: 0 })
     }
 
-    pub fn record(&mut self, pool: &Pool, run: &Run) -> Result<()> {
+    pub fn record(&mut self, pool: &Pool, run: &Run<'_>) -> Result<()> {
         let (engine, stats) = (pool.engine(), run.stats);
         if self.recorded == 0 {
             self.explain(pool, run);
@@ -93,7 +93,7 @@ impl<'a> Runs<'a> {
         self.recorded += 1;
         let line = Line {
             engine: engine.name,
-            direct: run.direct,
+            direct: run.file.is_some_and(File::is_direct),
             simulated: engine.simulated,
             elapsed_ns: run.elapsed_ns,
             pages: stats.pages,
@@ -112,12 +112,16 @@ impl<'a> Runs<'a> {
             let json = serde_json::to_string(&line)? + "\n";
             out.write(|file| file.write_all(json.as_bytes()))?;
         }
-        note(line.summary(pool.page_size()));
+        let via = match engine.simulated {
+            true => "a simulated device, virtual time".into(),
+            false => route(pool, run.file),
+        };
+        note(line.summary(&via, pool.page_size()));
         Ok(())
     }
 
-    fn explain(&self, pool: &Pool, run: &Run) {
-        self.options.setup.explain(pool, run.why_buffered.as_deref());
+    fn explain(&self, pool: &Pool, run: &Run<'_>) {
+        self.options.setup.explain(pool, run.file);
         let (engine, Depth::Fixed(depth)) = (pool.engine(), self.options.depth) else { return };
         if self.options.no_readahead {
             note("note: --depth has no effect with --no-readahead");
@@ -132,13 +136,8 @@ impl<'a> Runs<'a> {
 }
 
 impl Line {
-    fn summary(&self, page_size: usize) -> String {
+    fn summary(&self, via: &str, page_size: usize) -> String {
         let rows = self.rows.map_or(String::new(), |rows| format!("{} rows from ", count(rows)));
-        let via = match (self.simulated, self.direct) {
-            (true, _) => "a simulated device, virtual time".into(),
-            (false, true) => format!("{}, direct", self.engine),
-            (false, false) => format!("{}, buffered", self.engine),
-        };
         format!(
             "{rows}{} pages in {} ({via}): {} hits, {} reads at {:.0} MB/s, depth {:.1}, waited {}",
             count(self.pages),

@@ -88,15 +88,7 @@ impl Scan {
                 Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => break,
                 ran => ran?,
             };
-            let run = Run {
-                elapsed_ns,
-                stats,
-                direct: file.is_some_and(|file| file.is_direct()),
-                why_buffered: file.and_then(|file| file.why_buffered()).map(String::from),
-                rows: Some(rows),
-                crc32: None,
-            };
-            runs.record(&pool, &run)?;
+            runs.record(&pool, &Run { elapsed_ns, stats, file, rows: Some(rows), crc32: None })?;
         }
         runs.finish()
     }
@@ -118,9 +110,9 @@ impl Scan {
     }
 
     fn scan_options(&self) -> ScanOptions {
-        let RunOptions { no_readahead, no_cpu_prefetch, depth, .. } = self.options;
+        let RunOptions { no_readahead, prefetch, depth, .. } = self.options;
         let read_ahead = if no_readahead { ReadAhead::Off } else { ReadAhead::On(depth) };
         let options = ScanOptions::default().read_ahead(read_ahead);
-        if no_cpu_prefetch { options.cpu_prefetch(CpuPrefetch::OFF) } else { options }
+        if prefetch.no_cpu_prefetch { options.cpu_prefetch(CpuPrefetch::OFF) } else { options }
     }
 }

@@ -1,18 +1,19 @@
 //! `foreread sweep`.
 
 use std::io::BufWriter;
-use std::path::{Path, PathBuf};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use qdepth::SweepPoint;
 use qdepth::units::ratio;
 use read_stream::Depth;
 use replay::Replay;
 
-use crate::options::Setup;
+use crate::options::{Prefetch, Setup, route};
 use crate::output::{self, print};
-use crate::workload::{Workload, WorkloadOptions};
+use crate::workload::{Workload, WorkloadOptions, uncache};
 
 /// Replay at depths 1, 2, 4, ... and at auto, and show where more depth stops paying
 ///
@@ -30,17 +31,16 @@ pub struct Sweep {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     limit: Option<u64>,
     /// Run N times at each depth, and take the median
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-    repeat: u32,
-    /// Do not prefetch upcoming pages into the CPU's cache
-    #[arg(long)]
-    no_cpu_prefetch: bool,
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
     /// Also plot the sweep in a page that works offline
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Print JSON instead of the table
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    prefetch: Prefetch,
     #[command(flatten)]
     setup: Setup,
 }
@@ -50,22 +50,17 @@ impl Sweep {
         let (rig, file) = self.workload.open(&self.setup)?;
         let workload = self.workload.read_lists()?;
         let [html] = output::create([self.html.as_deref()], &self.workload.inputs())?;
-        self.setup.explain(&rig.pool, file.why_buffered());
-        let engine = rig.pool.engine().clone();
+        self.setup.explain(&rig.pool, Some(&file));
+        let max_depth = rig.pool.engine().max_depth;
         let via = match self.setup.device {
             Some(device) => format!("on a simulated device ({device}), in virtual time"),
-            None if file.is_direct() => format!("via {}, direct", engine.name),
-            None => format!("via {}, buffered", engine.name),
+            None => format!("via {}", route(&rig.pool, Some(&file))),
         };
         let name = format!("{} {via}", self.workload.file.display());
         drop((rig, file));
 
-        let sweep = qdepth::Sweep::measure(engine.max_depth, |depth| {
-            let runs = (0..self.repeat).map(|_| self.run_once(&workload, depth));
-            let mut points = runs.collect::<Result<Vec<_>>>()?;
-            points.sort_by_key(|point| point.elapsed_ns);
-            anyhow::Ok(points[points.len() / 2])
-        })?;
+        let run = |depth| self.run_once(&workload, depth);
+        let sweep = qdepth::Sweep::measure(max_depth, self.repeat, run)?;
         if let Some(mut html) = html {
             html.write(|file| qdepth::write_sweep_html(&name, &sweep, BufWriter::new(file)))?;
         }
@@ -86,7 +81,7 @@ impl Sweep {
         workload.warm_up(&file)?;
         let label = depth.map_or("Depth auto".into(), |depth| format!("Depth {depth}"));
         let fixed = depth.map_or(Depth::Auto, Depth::Fixed);
-        let read_ahead = Some(self.workload.stream_options(fixed, self.no_cpu_prefetch));
+        let read_ahead = Some(self.workload.stream_options(fixed, self.prefetch));
         let replay = Replay { read_ahead, limit: self.limit, ..Replay::default() };
         let replay::Outcome { elapsed_ns, stats, .. } =
             workload.run(&rig, &file, replay, &label)?;
@@ -99,11 +94,4 @@ impl Sweep {
             avg_depth: ratio(stats.depth_ns, elapsed_ns),
         })
     }
-}
-
-/// Drops a file's clean pages from the kernel's cache, so that buffered reads reach the device.
-pub fn uncache(path: &Path) -> Result<()> {
-    let advise = |file| Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?);
-    let advised = std::fs::File::open(path).and_then(advise);
-    advised.with_context(|| format!("cannot drop {} from the kernel's cache", path.display()))
 }

@@ -11,7 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use read_stream::{CpuPrefetch, Depth, Options, Order};
 use replay::{Fit, Outcome, Pattern, Replay};
 
-use crate::options::{Rig, Setup, parse_size};
+use crate::options::{Prefetch, Rig, Setup, parse_size};
 use crate::{Usage, progress};
 
 /// Longer work on a page is a slip of the keyboard, and could overflow virtual time.
@@ -84,16 +84,22 @@ impl WorkloadOptions {
         Ok(Workload { options: self, blocks, warm })
     }
 
-    pub fn stream_options(&self, depth: Depth, no_cpu_prefetch: bool) -> Options {
+    pub fn stream_options(&self, depth: Depth, prefetch: Prefetch) -> Options {
         let mut options = Options::default().depth(depth);
         if self.unordered {
             options = options.order(Order::Completion);
         }
-        if no_cpu_prefetch {
+        if prefetch.no_cpu_prefetch {
             options = options.cpu_prefetch(CpuPrefetch::Off);
         }
         options
     }
+}
+
+/// Drops a file from the kernel's cache.
+pub fn uncache(path: &Path) -> Result<()> {
+    replay::uncache(path)
+        .with_context(|| format!("cannot drop {} from the kernel's cache", path.display()))
 }
 
 fn read_list(path: &Path) -> Result<Vec<u64>> {

@@ -3,18 +3,12 @@
 
 use std::io::sink;
 
-use qdepth::{Analysis, Perfetto, Text, TraceReader};
+use qdepth::{Perfetto, Text, TraceReader};
 
 fn report(trace: &[u8]) -> Result<(), qdepth::Error> {
-    let (mut reader, mut analysis) = (TraceReader::new(trace)?, Analysis::default());
     let mut perfetto = Perfetto::new(sink())?;
-    perfetto.begin_trace("trace")?;
-    while let Some(record) = reader.next_record()? {
-        analysis.add(&record)?;
-        perfetto.add(&record)?;
-    }
+    let reports = [("trace".to_owned(), perfetto.add("trace", TraceReader::new(trace)?)?)];
     perfetto.finish()?;
-    let reports = [("trace".to_owned(), analysis.finish())];
     assert!(!Text(&reports).to_string().is_empty());
     Ok(qdepth::write_html(&reports, sink())?)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// One event of a trace.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Record<'a> {
+pub(crate) struct Record<'a> {
     pub(crate) client: u64,
     pub(crate) now_ns: u64,
     #[serde(borrow)]
@@ -32,6 +32,7 @@ pub(crate) enum Event<'a> {
 /// Why look-ahead went no further.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Stop {
     /// It was far enough ahead of the consumer.
     Consumer,
@@ -89,6 +90,7 @@ impl Stop {
 
 /// What clients did, under the names of the pool's own counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Counters {
     /// Pages delivered.
     pub pages: u64,

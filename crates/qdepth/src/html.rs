@@ -6,7 +6,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::report::{COLLECTION_NOTE, Distribution, FileUse, Report};
+use crate::distribution::Distribution;
+use crate::figures::COLLECTION_NOTE;
+use crate::report::{FileUse, Report};
 use crate::sweep::{Sweep, SweepPoint};
 use crate::text::comparison;
 use crate::timeline::Timeline;

@@ -22,10 +22,11 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod distribution;
 mod event;
+mod figures;
 mod histogram;
 mod html;
-mod latency;
 mod layer;
 mod perfetto;
 mod recording;
@@ -37,8 +38,7 @@ mod trace;
 pub mod units;
 mod verdict;
 
-pub use analysis::Analysis;
-pub use event::{Counters, Record, Stop};
+pub use event::{Counters, Stop};
 pub use histogram::Bin;
 pub use html::{write_html, write_sweep_html};
 pub use layer::record;

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use serde_json::Value;
 
 use crate::event::{Event, Record};
+use crate::report::Report;
+use crate::trace::{Error, TraceReader};
 
-/// Writes records as they come: a process for each trace and a thread for each client, with
+/// A file for Perfetto: a process for each trace and a thread for each client, with
 /// reads as async slices, waits as slices, and depth, distance, window and cap as counters.
 pub struct Perfetto<W> {
     output: Output<W>,
@@ -38,16 +40,16 @@ impl<W: Write> Perfetto<W> {
         Ok(Self { output, clients: HashMap::new() })
     }
 
-    /// The records that follow are another trace's.
-    pub fn begin_trace(&mut self, name: &str) -> io::Result<()> {
+    /// Exports a whole trace under this name, and reports on it in the same pass.
+    pub fn add(&mut self, name: &str, trace: TraceReader<impl Read>) -> Result<Report, Error> {
         self.clients.clear();
         self.output.process += 1;
         self.output.origin_ns = None;
-        self.output.name("process_name", 0, name)
+        self.output.name("process_name", 0, name).map_err(Error::Export)?;
+        trace.analyse(|record| self.write(record).map_err(Error::Export))
     }
 
-    /// Exports the next record.
-    pub fn add(&mut self, record: &Record<'_>) -> io::Result<()> {
+    fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         let (out, at) = (&mut self.output, (record.client, record.now_ns));
         out.origin_ns.get_or_insert(record.now_ns);
         match record.event {

@@ -1,15 +1,14 @@
-//! What a trace adds up to, as data and as the rows that the text and the page both show.
+//! What a trace adds up to.
 
 use std::io::Read;
 
 use serde::Serialize;
 
-use crate::analysis::Analysis;
 use crate::event::{Counters, Stop};
 use crate::histogram::Bin;
 use crate::timeline::Timeline;
 use crate::trace::{Error, TraceReader};
-use crate::units::{bytes, count, duration, megabytes_per_second, percent, ratio};
+use crate::units::count;
 use crate::verdict::Verdict;
 
 /// The analysis of one trace. It serialises to what `foreread report --json` prints.
@@ -74,6 +73,7 @@ pub struct Report {
 
 /// Percentiles of latency, to three figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Latency {
     /// The median.
     pub p50_ns: u64,
@@ -87,6 +87,7 @@ pub struct Latency {
 
 /// The clients' time under one reason for stopping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct StopTime {
     /// Why look-ahead had stopped.
     pub reason: Stop,
@@ -98,6 +99,7 @@ pub struct StopTime {
 
 /// An engine and the pool on it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
 pub struct EngineUse {
     /// The engine's name.
     pub name: String,
@@ -111,6 +113,7 @@ pub struct EngineUse {
 
 /// A file that was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct FileUse {
     /// Its path.
     pub path: String,
@@ -120,29 +123,10 @@ pub struct FileUse {
     pub reads: u64,
 }
 
-/// A titled histogram whose bars are shares of 1.
-#[derive(Serialize)]
-pub(crate) struct Distribution {
-    pub(crate) title: &'static str,
-    pub(crate) bars: Vec<Bar>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Bar {
-    /// Bars of two reports line up by this.
-    pub(crate) order: u64,
-    pub(crate) label: String,
-    pub(crate) share: f64,
-}
-
 impl Report {
     /// Reads a whole trace. One that was cut short is reported as far as it goes.
     pub fn read(input: impl Read) -> Result<Self, Error> {
-        let (mut trace, mut analysis) = (TraceReader::new(input)?, Analysis::default());
-        while let Some(record) = trace.next_record()? {
-            analysis.add(&record)?;
-        }
-        Ok(analysis.finish())
+        TraceReader::new(input)?.report()
     }
 
     /// What went wrong in the run or its trace, a sentence each.
@@ -169,128 +153,5 @@ impl Report {
             warnings.push("The trace holds no events of any client.".into());
         }
         warnings
-    }
-
-    /// Labelled figures; every report has the same labels.
-    pub(crate) fn figures(&self) -> Vec<(&'static str, String)> {
-        let Counters {
-            pages, hits, reads, pages_read, pages_unused, waits, wait_ns, submits, ..
-        } = self.counters;
-        let of = |part, whole| format!("{} ({})", count(part), percent(ratio(part, whole)));
-        let each_engine = |describe: fn(&EngineUse) -> String| {
-            let mut descriptions: Vec<String> = self.engines.iter().map(describe).collect();
-            descriptions.dedup();
-            if descriptions.is_empty() { "unknown".into() } else { descriptions.join(" and ") }
-        };
-        let caching = match (self.direct_files, self.buffered_files) {
-            (0, 0) => "no file was read".into(),
-            (_, 0) => "direct".into(),
-            (0, _) => "buffered".into(),
-            (direct, buffered) => format!("{direct} direct, {buffered} buffered"),
-        };
-        let speed = megabytes_per_second(self.bytes_read, self.elapsed_ns).round() as u64;
-        let Latency { p50_ns, p90_ns, p99_ns, max_ns } = self.latency;
-        vec![
-            ("Engine", each_engine(|engine| engine.name.clone())),
-            (
-                "Device",
-                each_engine(|engine| {
-                    if engine.simulated { "simulated, in virtual time" } else { "real" }.into()
-                }),
-            ),
-            ("I/O", caching),
-            (
-                "Pool",
-                each_engine(|engine| {
-                    format!("{} frames of {}", count(engine.frames), bytes(engine.page_size.into()))
-                }),
-            ),
-            ("Clients", format!("{}, with {} resets", count(self.clients), count(self.resets))),
-            ("Elapsed", duration(self.elapsed_ns)),
-            ("Waits", format!("{}, for {}", count(waits), duration(wait_ns))),
-            ("Time in submits", percent(self.submit_share)),
-            ("Depth", format!("{:.1} on average, {} at most", self.avg_depth, self.max_depth)),
-            ("Pages delivered", count(pages)),
-            ("Hits", of(hits, pages)),
-            ("Pages read", format!("{}, at {} MB/s", count(pages_read), count(speed))),
-            ("Read but never used", of(pages_unused, pages_read)),
-            ("Reads", format!("{}, of {:.1} pages each", count(reads), ratio(pages_read, reads))),
-            ("Reads per system call", self.reads_per_system_call(ratio(reads, submits))),
-            ("Latency p50, p90", format!("{}, {}", duration(p50_ns), duration(p90_ns))),
-            ("Latency p99, max", format!("{}, {}", duration(p99_ns), duration(max_ns))),
-            (
-                "Events",
-                format!("{}, and {} dropped", count(self.events), count(self.events_dropped)),
-            ),
-        ]
-    }
-
-    /// A ring takes a whole submit in one call; the other engines make a call for each read.
-    fn reads_per_system_call(&self, per_submit: f64) -> String {
-        if self.engines.iter().any(|engine| matches!(&*engine.name, "threads" | "sync")) {
-            format!("1 ({per_submit:.1} per submit)")
-        } else {
-            format!("{per_submit:.1}")
-        }
-    }
-
-    /// Histograms; every report has the same titles.
-    pub(crate) fn distributions(&self) -> [Distribution; 6] {
-        let stops = |title, weight: fn(&StopTime) -> u64| {
-            let label = |stop: Stop| format!("{}: {}", stop.name(), stop.meaning());
-            let bars = self.stops.iter().map(|s| (s.reason as u64, label(s.reason), weight(s)));
-            Distribution::new(title, bars.collect())
-        };
-        let binned = |title, bins: &[Bin], label: fn(&Bin) -> String| {
-            Distribution::new(
-                title,
-                bins.iter().map(|bin| (bin.to, label(bin), bin.weight)).collect(),
-            )
-        };
-        let range = |bin: &Bin| match bin.to - bin.from {
-            0 => bin.to.to_string(),
-            _ => format!("{}-{}", bin.from, bin.to),
-        };
-        [
-            stops("Clients' time, by why look-ahead had stopped", |stop| stop.time_ns),
-            stops("Waiting, by why look-ahead had stopped", |stop| stop.wait_ns),
-            binned("Time, by reads in flight", &self.depth_time_ns, range),
-            binned("Reads, by size in pages", &self.read_pages, range),
-            binned("Submits, by number of reads", &self.reads_per_submit, range),
-            binned("Reads, by latency", &self.latency_us, |bin| {
-                format!("up to {}", duration(bin.to.saturating_mul(1000)))
-            }),
-        ]
-    }
-}
-
-/// What every report says of its latencies.
-pub(crate) const COLLECTION_NOTE: &str = "A completion is stamped when it is collected, so behind \
-    a busy consumer latency and depth look higher than they were at the device.";
-
-impl Distribution {
-    fn new(title: &'static str, weights: Vec<(u64, String, u64)>) -> Self {
-        let total = weights.iter().fold(0u64, |total, bar| total.saturating_add(bar.2));
-        let bar = |(order, label, weight)| Bar { order, label, share: ratio(weight, total) };
-        Self { title, bars: weights.into_iter().map(bar).collect() }
-    }
-
-    /// Gives each of several reports' histograms the bars that only the others have.
-    pub(crate) fn aligned<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<[Self; 6]> {
-        let mut all: Vec<[Self; 6]> = reports.map(Report::distributions).collect();
-        for kind in 0..6 {
-            let labels: std::collections::BTreeMap<u64, String> = (all.iter())
-                .flat_map(|report| &report[kind].bars)
-                .map(|bar| (bar.order, bar.label.clone()))
-                .collect();
-            for report in &mut all {
-                let own = std::mem::take(&mut report[kind].bars);
-                report[kind].bars.extend(labels.iter().map(|(&order, label)| {
-                    let found = own.iter().find(|bar| bar.order == order);
-                    Bar { order, label: label.clone(), share: found.map_or(0.0, |bar| bar.share) }
-                }));
-            }
-        }
-        all
     }
 }

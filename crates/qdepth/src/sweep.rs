@@ -1,6 +1,7 @@
 //! Throughput against depth.
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 use serde::Serialize;
 
@@ -54,11 +55,19 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Calls `run` for each fixed depth up to at most `max_depth`, then with `None`.
+    /// Calls `run` for each fixed depth up to at most `max_depth`, then with `None`. Each is run
+    /// `repeats` times, and the run of median length is kept.
     pub fn measure<E>(
         max_depth: usize,
+        repeats: NonZeroU32,
         mut run: impl FnMut(Option<usize>) -> Result<SweepPoint, E>,
     ) -> Result<Self, E> {
+        let mut run = |depth| {
+            let runs = (0..repeats.get()).map(|_| run(depth));
+            let mut points = runs.collect::<Result<Vec<_>, E>>()?;
+            points.sort_by_key(|point| point.elapsed_ns);
+            Ok(points[points.len() / 2])
+        };
         let mut fixed = vec![run(Some(1))?];
         let (mut depth, mut best, mut knee) = (1, fixed[0], 1);
         while depth <= max_depth / 2 && (depth < ALWAYS_UP_TO || depth == knee) {

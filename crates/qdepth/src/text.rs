@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::report::{Bar, COLLECTION_NOTE, Distribution, Report};
+use crate::distribution::{Bar, Distribution};
+use crate::figures::COLLECTION_NOTE;
+use crate::report::Report;
 use crate::units::{count, duration, percent, ratio};
 
 const BAR_WIDTH: usize = 24;

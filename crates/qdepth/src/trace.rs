@@ -21,7 +21,7 @@ pub(crate) const MAX_CHUNK_BYTES: usize = 16 << 20;
 /// ends in this many.
 const UNWRITTEN_ZEROES: usize = 64;
 
-/// Why a trace could not be read.
+/// Why a trace could not be read or exported.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -43,6 +43,9 @@ pub enum Error {
     /// Reading failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// Writing a [`Perfetto`](crate::Perfetto) export failed.
+    #[error("cannot write the export")]
+    Export(#[source] io::Error),
 }
 
 pub(crate) fn write_header(out: &mut impl Write) -> io::Result<()> {
@@ -62,7 +65,7 @@ pub(crate) fn write_chunk(out: &mut impl Write, records: &[u8]) -> io::Result<()
     out.flush()
 }
 
-/// Reads a trace's records in order, a chunk at a time.
+/// A trace that is open for reading. It is read once, in order, so it may come from a pipe.
 pub struct TraceReader<R> {
     input: R,
     chunk: Vec<u8>,
@@ -98,7 +101,7 @@ impl<R: Read> TraceReader<R> {
     }
 
     /// The next record, or `None` at the end of the trace or where it was cut short.
-    pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
+    pub(crate) fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
         while self.position == self.chunk.len() {
             if self.input_ended {
                 return Ok(None);

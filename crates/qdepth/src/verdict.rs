@@ -35,6 +35,7 @@ pub enum Limit {
 
 /// A run's limit, in a word and in sentences.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Verdict {
     /// The limit.
     pub limited_by: Limit,

@@ -29,6 +29,7 @@ pub struct Replay<'a> {
 
 /// What one replay did.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Outcome {
     /// How long it took on the pool's clock.
     pub elapsed_ns: u64,
@@ -120,9 +121,4 @@ impl Replay<'_> {
             std::hint::spin_loop();
         }
     }
-}
-
-/// Brings `blocks` of `file` into its pool.
-pub fn warm(file: &File, blocks: impl Iterator<Item = u64>) -> Result<(), Error> {
-    Replay::default().run(file, blocks, |_| {}).map(drop)
 }

@@ -15,10 +15,12 @@
 mod driver;
 mod list;
 mod pattern;
+mod prepare;
 mod shuffle;
 mod workload;
 
-pub use driver::{Outcome, Replay, warm};
+pub use driver::{Outcome, Replay};
 pub use list::{ListError, read_list};
 pub use pattern::{Blocks, Direction, Fit, Pattern, UnknownPattern};
+pub use prepare::{uncache, warm};
 pub use workload::Workload;

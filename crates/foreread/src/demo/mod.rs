@@ -12,10 +12,10 @@ use heapam::{OpenOptions, PAGE_SIZE, ReadAhead, SEGMENT_PAGES, ScanOptions};
 use pageio::Device;
 use qdepth::units::{bytes, count, duration, ratio};
 
-use crate::options::Setup;
+use crate::options::{Setup, route};
 use crate::output::{self, cannot_write, note, print};
 use crate::runs::Trace;
-use crate::sweep::uncache;
+use crate::workload::uncache;
 use table::{Answer, Scan, Table};
 
 /// Marks a folder's table as the demo's own, which a later demo may replace.
@@ -108,13 +108,12 @@ impl Demo {
         let setup = Setup::default();
         let pool = setup.rig(PAGE_SIZE)?.pool;
         let heap = Table::open(&pool, dir, self.rows, OpenOptions::default())?.heap;
-        setup.explain(&pool, heap.file().why_buffered());
+        setup.explain(&pool, Some(heap.file()));
         Ok(format!(
-            "Cold scans of a table of {} via {}, {}, without and with read-ahead:\n\n\
+            "Cold scans of a table of {} via {}, without and with read-ahead:\n\n\
              scan        device                  rows    without       with  speed-up  depth\n",
             bytes(heap.file().page_count() * PAGE_SIZE as u64),
-            pool.engine().name,
-            if heap.file().is_direct() { "direct" } else { "buffered" },
+            route(&pool, Some(heap.file())),
         ))
     }
 

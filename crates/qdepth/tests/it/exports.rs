@@ -1,4 +1,4 @@
-use qdepth::{Perfetto, Text, TraceReader};
+use qdepth::{Perfetto, Report, Text, TraceReader};
 use serde_json::{Value, json};
 
 use crate::scripted::{report_of, steady, trace_of};
@@ -9,11 +9,8 @@ fn perfetto_gets_reads_as_async_slices_and_depth_as_a_counter() {
     let mut json = Vec::new();
     let mut perfetto = Perfetto::new(&mut json).unwrap();
     for name in ["first\n", "second"] {
-        perfetto.begin_trace(name).unwrap();
-        let mut reader = TraceReader::new(&trace[..]).unwrap();
-        while let Some(record) = reader.next_record().unwrap() {
-            perfetto.add(&record).unwrap();
-        }
+        let report = perfetto.add(name, TraceReader::new(&trace[..]).unwrap()).unwrap();
+        assert_eq!(report, Report::read(&trace[..]).unwrap());
     }
     perfetto.finish().unwrap();
 

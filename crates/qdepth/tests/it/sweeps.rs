@@ -4,9 +4,11 @@ use qdepth::{Sweep, SweepPoint};
 
 /// A device that is full at `needed` reads in flight; `auto` keeps half as many.
 pub fn sweep(needed: usize, max_depth: usize) -> Sweep {
+    // Of each three runs, the last is the median.
+    let mut noise = [5.0, 0.1, 1.0].into_iter().cycle();
     let run = |depth: Option<usize>| {
         let busy = depth.unwrap_or(needed / 2).min(needed);
-        let elapsed_ns = 1_000_000_000 / busy as u64;
+        let elapsed_ns = (1e9 * noise.next().unwrap()) as u64 / busy as u64;
         let avg_depth = busy as f64;
         Ok::<_, Infallible>(SweepPoint {
             depth,
@@ -16,7 +18,7 @@ pub fn sweep(needed: usize, max_depth: usize) -> Sweep {
             avg_depth,
         })
     };
-    Sweep::measure(max_depth, run).unwrap()
+    Sweep::measure(max_depth, 3.try_into().unwrap(), run).unwrap()
 }
 
 #[test]
@@ -31,6 +33,7 @@ fn the_knee_is_the_least_depth_near_the_best() {
         let sweep = sweep(needed, max_depth);
         assert_eq!((sweep.knee, sweep.fixed.last().unwrap().depth), (knee, Some(deepest)));
     }
+    assert_eq!(sweep(8, 1).fixed[0].elapsed_ns, 1_000_000_000);
     let text = sweep(20, 4096).to_string();
     let marked: Vec<_> = text.lines().filter(|line| line.ends_with("<- knee")).collect();
     assert!(marked.len() == 1 && marked[0].starts_with("   32"), "{text}");

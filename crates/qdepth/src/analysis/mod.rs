@@ -6,34 +6,33 @@
 //!    given to reasons for stopping, client by client.
 //! 2. The *run's* time passes while any client is open. Real and virtual time each have a clock,
 //!    and both add to it.
-//! 3. A *consumer's* time is what waiting is a share of. An index scan has a stream for leaves and
-//!    one for the table, and waits for one or the other, so the clients that one thread opened
-//!    count once. If their waits overlap they were not one consumer, and each counts for itself.
+//! 3. A [*consumer's*](consumers) time is what waiting is a share of.
+
+mod consumers;
+mod files;
+mod latency;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
+use std::io::Read;
+
+use consumers::Consumers;
+use files::Files;
+use latency::Latencies;
 
 use crate::event::{Counters, Event, Grow, Record, Stop};
 use crate::histogram::Histogram;
-use crate::latency::Latencies;
 use crate::report::{EngineUse, FileUse, Report, StopTime};
 use crate::timeline::{Levels, Sample, TimelineBuilder};
-use crate::trace::Error;
+use crate::trace::{Error, TraceReader};
 use crate::units::ratio;
 use crate::verdict::{Evidence, Verdict};
 
 const MAX_OPEN_CLIENTS: usize = 200_000;
 const MAX_ENGINES: usize = 8;
-const MAX_FILES: usize = 10_000;
-/// The report names the files that were read most.
-const NAMED_FILES: usize = 6;
 
-/// Builds a [`Report`] from records, in memory that does not grow with their number.
-#[derive(Default)]
-pub struct Analysis {
-    clients: HashMap<u64, Client, foldhash::fast::RandomState>,
-    run: Run,
-}
+/// The open ones, by number.
+type Clients = HashMap<u64, Client, foldhash::fast::RandomState>;
 
 #[derive(Default)]
 struct Client {
@@ -56,24 +55,12 @@ struct Clock {
     levels: Levels,
 }
 
-/// The open clients of one thread on one clock, and those that overlapped them.
-#[derive(Default)]
-struct Consumer {
-    open_clients: usize,
-    opened_ns: u64,
-    now_ns: u64,
-    clients_ns: u64,
-    last_wait_end_ns: u64,
-    waits_overlap: bool,
-}
-
 #[derive(Default)]
 struct Run {
     /// The real clock and the virtual one.
     clocks: [Clock; 2],
-    consumers: HashMap<(u64, bool), Consumer, foldhash::fast::RandomState>,
+    consumers: Consumers,
     elapsed_ns: u64,
-    consumer_ns: u64,
     submit_ns: u64,
     counters: Counters,
     clients: u64,
@@ -86,8 +73,7 @@ struct Run {
     events_dropped: u64,
     whole: bool,
     engines: BTreeSet<EngineUse>,
-    files: Vec<FileUse>,
-    file_numbers: HashMap<String, usize>,
+    files: Files,
     stop_ns: [u64; Stop::ALL.len()],
     stop_wait_ns: [u64; Stop::ALL.len()],
     depth_time: Histogram,
@@ -97,43 +83,55 @@ struct Run {
     timeline: TimelineBuilder,
 }
 
-impl Analysis {
-    /// Takes the next record of the trace.
-    pub fn add(&mut self, record: &Record<'_>) -> Result<(), Error> {
-        let run = &mut self.run;
+impl<R: Read> TraceReader<R> {
+    /// Reads the trace, in memory that does not grow with its length. One that was cut short is
+    /// reported as far as it goes.
+    pub fn report(self) -> Result<Report, Error> {
+        self.analyse(|_| Ok(()))
+    }
+
+    /// The same, showing each record to `inspect`.
+    pub(crate) fn analyse(
+        mut self,
+        mut inspect: impl FnMut(&Record<'_>) -> Result<(), Error>,
+    ) -> Result<Report, Error> {
+        let (mut run, mut clients) = (Run::default(), Clients::default());
+        while let Some(record) = self.next_record()? {
+            run.add(&record, &mut clients)?;
+            inspect(&record)?;
+        }
+        let clients_unfinished = clients.len() as u64;
+        for client in clients.into_values() {
+            run.close(client, None);
+        }
+        Ok(run.report(clients_unfinished))
+    }
+}
+
+impl Run {
+    fn add(&mut self, record: &Record<'_>, clients: &mut Clients) -> Result<(), Error> {
         match record.event {
-            Event::Dropped { events } => run.events_dropped.grow(events),
-            Event::End => run.whole = true,
+            Event::Dropped { events } => self.events_dropped.grow(events),
+            Event::End => self.whole = true,
             event => {
-                run.events += 1;
-                if self.clients.len() > MAX_OPEN_CLIENTS {
+                self.events += 1;
+                if clients.len() > MAX_OPEN_CLIENTS {
                     return Err(Error::TooManyClients(MAX_OPEN_CLIENTS));
                 }
-                let mut client = match self.clients.entry(record.client) {
+                let mut client = match clients.entry(record.client) {
                     Entry::Occupied(entry) => entry,
-                    Entry::Vacant(entry) => entry.insert_entry(run.open(record)),
+                    Entry::Vacant(entry) => entry.insert_entry(self.open(record)),
                 };
-                run.advance(client.get_mut(), record.now_ns);
+                self.advance(client.get_mut(), record.now_ns);
                 match event {
-                    Event::Finished(own) => run.close(client.remove(), Some(own)),
-                    _ => run.apply(client.get_mut(), record),
+                    Event::Finished(own) => self.close(client.remove(), Some(own)),
+                    _ => self.apply(client.get_mut(), record),
                 }
             }
         }
         Ok(())
     }
 
-    /// The report on the records so far.
-    pub fn finish(mut self) -> Report {
-        let clients_unfinished = self.clients.len() as u64;
-        for client in self.clients.into_values() {
-            self.run.close(client, None);
-        }
-        self.run.report(clients_unfinished)
-    }
-}
-
-impl Run {
     fn open(&mut self, record: &Record<'_>) -> Client {
         let now_ns = record.now_ns;
         let mut client = Client { opened_ns: now_ns, now_ns, ..Client::default() };
@@ -157,8 +155,7 @@ impl Run {
             clock.now_ns = now_ns;
         }
         clock.open_clients += 1;
-        let fresh = Consumer { opened_ns: now_ns, ..Consumer::default() };
-        self.consumers.entry((client.thread, client.simulated)).or_insert(fresh).open_clients += 1;
+        self.consumers.open(&client);
         client
     }
 
@@ -181,7 +178,10 @@ impl Run {
     fn apply(&mut self, client: &mut Client, record: &Record<'_>) {
         let mut levels = client.levels;
         match record.event {
-            Event::File { path, direct } => client.file = self.file_number(path, direct),
+            Event::File { path, direct } => {
+                client.file =
+                    self.files.number(path, || FileUse { path: path.into(), direct, reads: 0 });
+            }
             Event::Issued { block, pages, depth, distance, .. } => {
                 levels = Levels { depth: depth.into(), distance: distance.into(), ..levels };
                 let bytes = u64::from(pages) * u64::from(client.page_size);
@@ -189,7 +189,7 @@ impl Run {
                 self.bytes_read.grow(bytes);
                 self.read_sizes.add(pages.into(), 1);
                 if let Some(file) = client.file {
-                    self.files[file].reads += 1;
+                    self.files.all[file].reads += 1;
                 }
                 let at_ns = self.elapsed_ns;
                 self.timeline.read(Sample { at_ns, block, pages, file: client.file });
@@ -238,21 +238,7 @@ impl Run {
         client.seen.add(Counters { waits: 1, wait_ns, ..Counters::default() });
         self.stop_wait_ns[client.stop as usize].grow(wait_ns);
         self.timeline.wait(self.elapsed_ns.saturating_sub(wait_ns)..self.elapsed_ns);
-        let consumer = self.consumer(client);
-        consumer.waits_overlap |= client.now_ns.saturating_sub(wait_ns) < consumer.last_wait_end_ns;
-        consumer.last_wait_end_ns = client.now_ns;
-    }
-
-    fn consumer(&mut self, client: &Client) -> &mut Consumer {
-        self.consumers.get_mut(&(client.thread, client.simulated)).expect("the client is open")
-    }
-
-    fn file_number(&mut self, path: &str, direct: bool) -> Option<usize> {
-        if self.files.len() < MAX_FILES && !self.file_numbers.contains_key(path) {
-            self.file_numbers.insert(path.to_owned(), self.files.len());
-            self.files.push(FileUse { path: path.to_owned(), direct, reads: 0 });
-        }
-        self.file_numbers.get(path).copied()
+        self.consumers.waited(client, wait_ns);
     }
 
     fn close(&mut self, mut client: Client, own: Option<Counters>) {
@@ -266,17 +252,7 @@ impl Run {
         });
         self.set_levels(&mut client, Levels::default());
         self.clocks[usize::from(client.simulated)].open_clients -= 1;
-
-        let consumer = self.consumer(&client);
-        consumer.clients_ns.grow(client.now_ns - client.opened_ns);
-        consumer.now_ns = consumer.now_ns.max(client.now_ns);
-        consumer.open_clients -= 1;
-        if consumer.open_clients == 0 {
-            let together_ns = consumer.now_ns.saturating_sub(consumer.opened_ns);
-            let time_ns = if consumer.waits_overlap { consumer.clients_ns } else { together_ns };
-            self.consumer_ns.grow(time_ns);
-            self.consumers.remove(&(client.thread, client.simulated));
-        }
+        self.consumers.close(&client);
     }
 
     fn report(self, clients_unfinished: u64) -> Report {
@@ -285,27 +261,27 @@ impl Run {
             .filter(|stop| stop.time_ns > 0 || stop.wait_ns > 0)
             .collect();
         let engines: Vec<EngineUse> = self.engines.into_iter().collect();
-        let wait_share = ratio(self.counters.wait_ns, self.consumer_ns).min(1.0);
-        let submit_share = ratio(self.submit_ns, self.consumer_ns).min(1.0);
+        let wait_share = ratio(self.counters.wait_ns, self.consumers.time_ns).min(1.0);
+        let submit_share = ratio(self.submit_ns, self.consumers.time_ns).min(1.0);
         let avg_depth = ratio(self.counters.depth_ns, self.elapsed_ns);
+        let direct_files = self.files.all.iter().filter(|file| file.direct).count() as u64;
+        let buffered_files = self.files.all.len() as u64 - direct_files;
         let verdict = Verdict::new(&Evidence {
             wait_share,
             submit_share,
             avg_depth,
             max_cap: self.max_cap,
-            buffered: self.files.iter().any(|file| !file.direct),
+            buffered: buffered_files > 0,
             queueing: self.latencies.queueing(),
             counters: &self.counters,
             stops: &stops,
             engines: &engines,
         });
 
-        let mut by_reads: Vec<usize> = (0..self.files.len()).collect();
-        by_reads.sort_by_key(|&file| std::cmp::Reverse(self.files[file].reads));
-        by_reads.truncate(NAMED_FILES);
+        let most_read = self.files.most_read();
         let mut timeline = self.timeline.finish(self.elapsed_ns);
         for sample in &mut timeline.samples {
-            sample.file = by_reads.iter().position(|&file| Some(file) == sample.file);
+            sample.file = most_read.iter().position(|&file| Some(file) == sample.file);
         }
         Report {
             verdict,
@@ -324,9 +300,9 @@ impl Run {
             reads_per_submit: self.submit_sizes.bins(),
             latency_us: self.latencies.microseconds.bins(),
             engines,
-            files: by_reads.iter().map(|&file| self.files[file].clone()).collect(),
-            direct_files: self.files.iter().filter(|file| file.direct).count() as u64,
-            buffered_files: self.files.iter().filter(|file| !file.direct).count() as u64,
+            files: most_read.iter().map(|&file| self.files.all[file].clone()).collect(),
+            direct_files,
+            buffered_files,
             clients: self.clients,
             clients_unfinished,
             resets: self.resets,

@@ -13,9 +13,9 @@ struct SizeClass {
     least_ns: u64,
 }
 
-pub(crate) struct Latencies {
+pub(super) struct Latencies {
     all: hdrhistogram::Histogram<u64>,
-    pub(crate) microseconds: Histogram,
+    pub(super) microseconds: Histogram,
     by_size: [SizeClass; Histogram::BINS],
 }
 
@@ -30,7 +30,7 @@ impl Default for Latencies {
 }
 
 impl Latencies {
-    pub(crate) fn add(&mut self, pages: u32, latency_ns: u64) {
+    pub(super) fn add(&mut self, pages: u32, latency_ns: u64) {
         self.all.saturating_record(latency_ns);
         self.microseconds.add(latency_ns.div_ceil(1000), 1);
         let class = &mut self.by_size[Histogram::bin_of(pages.into())];
@@ -40,7 +40,7 @@ impl Latencies {
     }
 
     /// How many times longer reads took than the quickest of their size did.
-    pub(crate) fn queueing(&self) -> f64 {
+    pub(super) fn queueing(&self) -> f64 {
         let (mut total_ns, mut unloaded_ns) = (0, 0);
         for class in self.by_size {
             total_ns.grow(class.total_ns);
@@ -49,7 +49,7 @@ impl Latencies {
         ratio(total_ns, unloaded_ns)
     }
 
-    pub(crate) fn percentiles(&self) -> Latency {
+    pub(super) fn percentiles(&self) -> Latency {
         let at = |quantile| self.all.value_at_quantile(quantile);
         Latency { p50_ns: at(0.5), p90_ns: at(0.9), p99_ns: at(0.99), max_ns: self.all.max() }
     }
