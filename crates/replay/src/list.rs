@@ -16,7 +16,9 @@ const COLUMN_NAMES: [&str; 8] =
 #[non_exhaustive]
 pub enum ListError {
     /// A line is neither a block nor part of a table's frame.
-    #[error("line {line}: expected a block number or a tuple id such as (12,3), found {text:?}")]
+    #[error(
+        "line {line}: expected a lone block number or a leading tuple id such as (12,3), found {text:?}"
+    )]
     BadLine {
         /// Its number, from 1.
         line: u64,
@@ -118,7 +120,7 @@ fn classify(line: &str) -> Line {
     } else if line.chars().count() >= 3 && line.chars().all(is_rule) {
         Line::Rule
     } else if cell.is_empty()
-        || cell.starts_with('#')
+        || cell.starts_with('#') && !is_spreadsheet_error(first_column)
         || is_footer(cell)
         || COLUMN_NAMES.iter().any(|name| name.eq_ignore_ascii_case(first_column))
             && !cell.contains(|c: char| c.is_ascii_digit())
@@ -136,6 +138,11 @@ fn has_tuple_id(text: &str) -> bool {
         let inside = after.split_once(')').and_then(|(inside, _)| inside.split_once(','));
         inside.is_some_and(|(block, _)| block.trim().parse::<u64>().is_ok())
     })
+}
+
+/// `#N/A`, `#REF!` and the like stand where a block should, so they are not comments.
+fn is_spreadsheet_error(cell: &str) -> bool {
+    cell == "#N/A" || cell.ends_with(['!', '?']) && cell.len() > 2 && cell == cell.to_uppercase()
 }
 
 /// psql's `(12 rows)`, in any language, or the time that `\timing` prints.

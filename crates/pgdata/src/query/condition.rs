@@ -41,6 +41,27 @@ pub enum ConditionError {
     /// The value begins with a quote, but is not one quoted literal.
     #[error("a quoted value must end with its closing quote; a quote inside it is written ''")]
     Quotes,
+    /// The value is in double or curly quotes, which may or may not be meant as part of it.
+    #[error("a value is quoted with plain single quotes, as 'abc'; other quotes go inside those")]
+    OtherQuotes,
+    /// What follows the operator reads like a further condition.
+    #[error("give each condition by itself, or put a value with AND or OR in single quotes")]
+    Several,
+}
+
+/// Refuses an unquoted value that would quietly match other rows than were meant.
+fn check_bare(value: &str) -> Result<(), ConditionError> {
+    let is_quote = |character| matches!(character, '"' | '“' | '”' | '„' | '‘' | '’');
+    if value.strip_prefix(is_quote).is_some_and(|rest| rest.ends_with(is_quote)) {
+        return Err(ConditionError::OtherQuotes);
+    }
+    let joins = |word: &&str| word.eq_ignore_ascii_case("and") || word.eq_ignore_ascii_case("or");
+    let mut joined = value.split_whitespace().skip(1).skip_while(|word| !joins(word));
+    if joined.any(|word| word.contains(is_symbol)) { Err(ConditionError::Several) } else { Ok(()) }
+}
+
+fn is_symbol(character: char) -> bool {
+    matches!(character, '<' | '=' | '>')
 }
 
 /// Reads `COLUMN OP VALUE`. Spaces around the three are dropped. The value may be in single
@@ -49,7 +70,6 @@ impl FromStr for Condition {
     type Err = ConditionError;
 
     fn from_str(text: &str) -> Result<Self, ConditionError> {
-        let is_symbol = |character| matches!(character, '<' | '=' | '>');
         let (column, rest) = text.split_at(text.find(is_symbol).unwrap_or(0));
         let value = rest.trim_start_matches(is_symbol);
         let operator = match &rest[..rest.len() - value.len()] {
@@ -65,7 +85,7 @@ impl FromStr for Condition {
         };
         let value = match (value.trim(), value.trim().strip_prefix('\'')) {
             ("", _) => return Err(ConditionError::NoValue),
-            (bare, None) => bare.into(),
+            (bare, None) => check_bare(bare).map(|()| bare.into())?,
             (_, Some(rest)) => match rest.strip_suffix('\'') {
                 Some(quoted) if !quoted.replace("''", "").contains('\'') => {
                     quoted.replace("''", "'")

@@ -59,6 +59,9 @@ fn conditions_parse_as_people_type_them() {
         ("at <= 2024-01-01 10:00", "at", Operator::LessOrEqual, "2024-01-01 10:00"),
         ("a > ' <it''s> '", "a", Operator::Greater, " <it's> "),
         ("a = it's = b", "a", Operator::Equal, "it's = b"),
+        ("a = black and white", "a", Operator::Equal, "black and white"),
+        ("a = '\"b\" or c = d'", "a", Operator::Equal, "\"b\" or c = d"),
+        ("a = \"", "a", Operator::Equal, "\""),
         ("a = ''", "a", Operator::Equal, ""),
     ] {
         let (column, value) = (column.into(), value.into());
@@ -66,6 +69,12 @@ fn conditions_parse_as_people_type_them() {
     }
     for text in ["", "a", "= 1", "a != 1", "a <> 1", "a == 1", "a => 1", "a LIKE b"] {
         assert_eq!(text.parse::<Condition>(), Err(ConditionError::Operator), "{text}");
+    }
+    for text in ["a = \"b\"", "a = ‘b c’", "a = “”"] {
+        assert_eq!(text.parse::<Condition>(), Err(ConditionError::OtherQuotes), "{text}");
+    }
+    for text in ["a = b AND c = d", "a>b or c<'d'"] {
+        assert_eq!(text.parse::<Condition>(), Err(ConditionError::Several), "{text}");
     }
     assert_eq!("a = ".parse::<Condition>(), Err(ConditionError::NoValue));
     for text in ["a = '", "a = 'b", "a = 'b' AND c = 'd'"] {

@@ -9,7 +9,7 @@ fn every_way_of_saving_a_list_gives_the_same_blocks() {
         "12\n7\n12",
         "12\r7\r12\r",
         "\u{feff}12\r\n7\r\n\r\n12\r\n",
-        "# a comment\n  12\t\n\n\u{a0}7\n012\n",
+        "#!/bin/cat\n#TODO\n# WHY?\n# a comment\n  12\t\n\n\u{a0}7\n012\n",
         "(12,3)\n(7,1)\n( 12, 4 )\n",
         "  ctid  \n--------\n (12,3)\n (7,1)\n (12,4)\n(3 rows)\n\nTime: 0.412 ms\n",
         " ?column? \n----------\n       12\n        7\n       12\n(3 Zeilen)\n",
@@ -44,6 +44,10 @@ fn a_bad_line_is_named() {
         "(1,2)3",
         "(1,2) (3,4)",
         "block 5",
+        "#N/A",
+        "#DIV/0!",
+        "#NAME?,4",
+        "#WERT!",
         "18446744073709551616",
     ] {
         for (before, after, number) in [("", "\n2\n", 1), ("1\r\n\r\n", "\n2\n", 3), ("1\n", "", 2)]
