@@ -1,7 +1,6 @@
 //! Every block pattern on each simulated device and on the real disk, in one table.
 
 use std::fs::File;
-use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -41,7 +40,7 @@ struct Arguments {
 
 fn read_case(path: &PathBuf) -> Result<Case> {
     let name = path.display().to_string();
-    let read = || anyhow::Ok(replay::read_list(BufReader::new(File::open(path)?))?);
+    let read = || anyhow::Ok(replay::read_list(File::open(path)?)?);
     let blocks = read().with_context(|| format!("reading {name}"))?;
     Ok(Case { name, workload: Workload { blocks, warm: Vec::new() } })
 }

@@ -1,4 +1,4 @@
-//! The stopped cluster that holds the tables of `tables.sql`.
+//! The stopped clusters that hold the tables of `tables.sql` and `shapes.sql`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,8 +27,7 @@ const SETTINGS: &[&str] = &[
 /// Lists each table's name and first file.
 const FILES: &str = "table-files";
 
-/// A cleanly stopped cluster with the tables `narrow`, `unvacuumed`, `wide` and `indexed`, of ten
-/// million rows each, and `orders`, of a million rows of mixed types.
+/// A cleanly stopped cluster.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     pub(super) programs: Programs,
@@ -36,22 +35,33 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The cluster, which takes about a minute to make on first use; `None` without PostgreSQL.
+    /// The one with the tables `narrow`, `unvacuumed`, `wide` and `indexed`, of ten million rows
+    /// each, and `orders`, of a million rows of mixed types. It takes about a minute to make on
+    /// first use. `None` without PostgreSQL.
     pub fn find() -> Result<Option<Cluster>> {
+        Self::named("postgres", include_str!("tables.sql"))
+    }
+
+    /// The one whose tables differ in the kinds of value that they hold.
+    pub fn shapes() -> Result<Option<Cluster>> {
+        Self::named("postgres-shapes", include_str!("shapes.sql"))
+    }
+
+    fn named(name: &str, tables: &str) -> Result<Option<Cluster>> {
         let Some(bin) = std::env::var_os("FOREREAD_PG_BIN") else { return Ok(None) };
         let programs = Programs(std::path::absolute(bin)?);
         let version = run(programs.command("postgres").arg("--version"))
             .context("FOREREAD_PG_BIN must name the bin directory of PostgreSQL 18")?;
         ensure!(version.contains(") 18"), "FOREREAD_PG_BIN has {}, not 18", version.trim());
-        let cluster = Cluster { programs, directory: data::directory()?.join("postgres") };
+        let cluster = Cluster { programs, directory: data::directory()?.join(name) };
         if !cluster.directory.exists() {
             eprintln!("loading {}", cluster.directory.display());
-            cluster.create()?;
+            cluster.create(tables)?;
         }
         Ok(Some(cluster))
     }
 
-    fn create(&self) -> Result<()> {
+    fn create(&self, tables: &str) -> Result<()> {
         let scratch = data::scratch()?;
         hand_over(scratch.path())?;
         let directory = scratch.path().join("data");
@@ -61,7 +71,7 @@ impl Cluster {
         let loading = ["maintenance_work_mem=1GB".to_owned(), "shared_buffers=512MB".to_owned()];
         let postmaster = Postmaster::start(&self.programs, &directory, &loading)?;
         let mut session = postmaster.connect()?;
-        session.query(include_str!("tables.sql"))?;
+        session.query(tables)?;
         let files = "SELECT relname, pg_relation_filepath(relid) FROM pg_stat_user_tables";
         fs::write(directory.join(FILES), session.query(files)?)?;
         drop((session, postmaster));
@@ -88,7 +98,7 @@ impl Cluster {
 }
 
 fn clone_tree(from: &Path, to: &Path) -> Result<()> {
-    /// Larger than any catalog or log segment, and smaller than any of our tables.
+    /// Larger than any catalog or log segment, and smaller than any table that is read cold.
     const SHARED_BYTES: u64 = 32 << 20;
     let metadata = from.metadata()?;
     if metadata.is_dir() {

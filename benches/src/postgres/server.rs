@@ -133,6 +133,12 @@ impl Server {
         self.session.borrow_mut().query(sql)
     }
 
+    /// Reads every page of a table or an index into the shared buffers.
+    pub fn load(&self, relation: &str) -> Result<()> {
+        let bytes: u64 = self.query(&format!("SELECT pg_relation_size('{relation}')"))?.parse()?;
+        self.time_stream(relation, &data::forward(bytes / data::PAGE as u64)).map(drop)
+    }
+
     /// Drops tables and indexes from the shared buffers.
     pub fn evict(&self, relations: &[&str]) -> Result<()> {
         relations

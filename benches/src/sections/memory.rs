@@ -37,8 +37,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     let mut table = Table::new(&["Case", "Pages cached", "Other resident memory", "Target", "Met"]);
     let mut row = |case: &str, (resident, cached): (u64, u64), target: &str, limit: u64| {
         let other = resident.saturating_sub(cached);
-        let sizes = [cached, other].map(|bytes| ByteSize(bytes).to_string());
-        let [cached, size] = sizes;
+        let [cached, size] = [cached, other].map(|bytes| ByteSize(bytes).to_string());
         table.row([case.to_owned(), cached, size, target.to_owned(), verdict(other <= limit)]);
     };
     let path = &Input::find()?.path;

@@ -13,6 +13,7 @@ pub mod matrix;
 pub mod memory;
 pub mod patterns;
 pub mod scans;
+pub mod shapes;
 pub mod traces;
 pub mod writes;
 
@@ -51,6 +52,7 @@ pub const ALL: &[Section] = &[
     Section { name: "cold-scans", run: scans::cold },
     Section { name: "cold-scans-command", run: scans::cold_command },
     Section { name: "csv", run: scans::csv },
+    Section { name: "csv-shapes", run: shapes::run },
     Section { name: "heap-sequential", run: heap::sequential },
     Section { name: "heap-indexed", run: heap::indexed },
     Section { name: "index-workloads", run: index::run },

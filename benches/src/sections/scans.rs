@@ -10,7 +10,7 @@ use heapam::{CpuPrefetch, Direction, ScanOptions};
 use pgdata::{AccessPath, Output, Plan, Query};
 
 use crate::command::{self, Foreread, time_cached_run, time_process};
-use crate::data::{PAGE, forward, wake_free_memory};
+use crate::data::wake_free_memory;
 use crate::peers::ceiling;
 use crate::postgres::{Cluster, Server, Settings};
 use crate::subject::{self, NAME};
@@ -124,22 +124,13 @@ fn time_plan(plan: &Plan, options: &ScanOptions) -> Result<Sample> {
     })
 }
 
-fn load(server: &Server, relations: &[&str]) -> Result<()> {
-    for relation in relations {
-        let bytes: u64 =
-            server.query(&format!("SELECT pg_relation_size('{relation}')"))?.parse()?;
-        server.time_stream(relation, &forward(bytes / PAGE as u64))?;
-    }
-    Ok(())
-}
-
 /// Holds the library and then the command to a target, with every page cached.
 fn cached(judge: &mut dyn Judge, cases: &[(&str, Scan, f64)], relations: &[&str]) -> Result<()> {
     let Some(cluster) = &Cluster::find()? else { return Ok(()) };
     let (foreread, pool) = (Foreread::find()?, subject::pool(CACHE_MIB)?);
     let server =
         Server::start(cluster, Settings { buffers_mib: CACHE_MIB as u64, ..Settings::default() })?;
-    load(&server, relations)?;
+    relations.iter().try_for_each(|relation| server.load(relation))?;
     let options = ScanOptions::default();
     for &(name, scan, speedup) in cases {
         let plan = scan.plan(cluster, &pool)?;
@@ -243,7 +234,7 @@ pub fn csv(judge: &mut dyn Judge) -> Result<()> {
     let Some(cluster) = &Cluster::find()? else { return Ok(()) };
     let foreread = Foreread::find()?;
     let server = Server::start(cluster, Settings { buffers_mib: 512, ..Settings::default() })?;
-    load(&server, &["orders"])?;
+    server.load("orders")?;
     let plan = plan(cluster, &subject::pool(512)?, &Query::new("orders"))?;
     let print = || Ok(plan.run(&ScanOptions::default(), &mut io::sink()).map(|_| 0)?);
     print()?;
