@@ -1,27 +1,19 @@
 //! Gives the plain bytes of values that are compressed, or stored out of line in a TOAST table.
-//!
-//! A value's chunks lie on a page or a few, too few to read ahead in. So the chunks of the values
-//! that come next are looked up along with them, and one scan fetches them all.
 
-use std::collections::VecDeque;
-use std::iter;
+mod fetcher;
+
 use std::path::PathBuf;
 
-use btree::{BTree, Key, KeyRange, LeafBatch, RangeScan};
-use bufmgr::{ReadOnly, ReadStats};
-use heapam::{
-    BatchRequest, Column, Direction, Heap, IndexScan, ScanOptions, Schema, Snapshot, Supply, Tid,
-    TidBatch, TidList, TidSource, ToastPointer, Tuple, Urgency, Value,
-};
+use btree::BTree;
+use bufmgr::ReadStats;
+use fetcher::Fetcher;
+use heapam::{Column, Heap, ScanOptions, Schema, Snapshot, ToastPointer, Tuple, Value};
 
 use crate::catalog::Catalog;
-use crate::error::{Fault, damaged};
+use crate::error::Fault;
 use crate::format::{self, Malformed};
 use crate::index::key_column;
 use crate::{Cluster, Error, Table, Type};
-
-/// No further value is looked up once this many chunks, some 32 MB, are waiting to be fetched.
-const MAX_CHUNKS_AHEAD: usize = 16_384;
 
 /// Where a table's out-of-line values are.
 pub(crate) struct ToastPaths {
@@ -79,74 +71,6 @@ impl ToastTable {
     }
 }
 
-/// Fetches the chunks of one value after another.
-struct Fetcher<'a> {
-    table: &'a ToastTable,
-    entries: RangeScan,
-    scan: IndexScan<ReadOnly, TidList>,
-    /// The values whose chunks `scan` has still to give, in order.
-    upcoming: VecDeque<ToastPointer>,
-}
-
-impl<'a> Fetcher<'a> {
-    fn new(table: &'a ToastTable, options: &ScanOptions) -> Result<Self, Fault> {
-        let entries = table.index.range(KeyRange::all(), options)?;
-        let scan = table.heap.index_scan(TidList::default(), &table.snapshot, options);
-        Ok(Self { table, entries, scan, upcoming: VecDeque::new() })
-    }
-
-    /// Sets the scan to fetch the first of `pointers`, and as many of the rest as is useful.
-    fn restart(&mut self, pointers: impl Iterator<Item = ToastPointer>) -> Result<(), Fault> {
-        self.upcoming.clear();
-        let mut tids = Vec::new();
-        for pointer in pointers {
-            self.look_up(pointer.value_id, &mut tids)?;
-            self.upcoming.push_back(pointer);
-            if tids.len() >= MAX_CHUNKS_AHEAD {
-                break;
-            }
-        }
-        self.scan.rescan(|list| *list = TidList::new(tids));
-        Ok(())
-    }
-
-    /// Appends the places of a value's chunks.
-    fn look_up(&mut self, value_id: u32, tids: &mut Vec<Tid>) -> Result<(), heapam::Error> {
-        self.entries.set_range(KeyRange::all().equal(Key::Int(value_id.into())))?;
-        let (mut last, mut batch) = (None, LeafBatch::default());
-        loop {
-            let request = BatchRequest {
-                after: last.as_ref(),
-                direction: Direction::Forward,
-                urgency: Urgency::Now,
-                entries: MAX_CHUNKS_AHEAD,
-            };
-            if self.entries.read_batch(request, &mut batch)? != Supply::Batch {
-                return Ok(());
-            }
-            tids.extend(batch.tids());
-            batch = last.replace(batch).unwrap_or_default();
-        }
-    }
-
-    /// Replaces `chunks` with those of the next of the upcoming values.
-    fn fetch_next(&mut self, chunks: &mut Vec<u8>) -> Result<(), Fault> {
-        let pointer = self.upcoming.pop_front().expect("the value was looked up");
-        chunks.clear();
-        let mut sequence = 0;
-        // After the last value the scan goes on to its end, which tells it that all was wanted.
-        while (self.upcoming.is_empty() || chunks.len() < pointer.stored_size.max(1) as usize)
-            && let Some(tuple) = self.scan.next_row(Direction::Forward)?
-        {
-            let chunk = self.table.chunk(tuple, pointer.value_id, sequence);
-            chunks
-                .extend(chunk.map_err(|problem| damaged(&self.table.heap, tuple.tid(), problem))?);
-            sequence += 1;
-        }
-        Ok(())
-    }
-}
-
 /// Unpacks the values of one scan, into buffers that it reuses.
 pub(crate) struct Unpacker<'a> {
     table: Option<&'a ToastTable>,
@@ -163,8 +87,7 @@ impl<'a> Unpacker<'a> {
     }
 
     pub(crate) fn stats(&self) -> ReadStats {
-        let stats = |fetcher: &Fetcher<'_>| fetcher.entries.stats() + fetcher.scan.stats();
-        self.fetcher.as_deref().map(stats).unwrap_or_default()
+        self.fetcher.as_deref().map(Fetcher::stats).unwrap_or_default()
     }
 
     /// The bytes of `value`, or `None` for null. `missing` stands for a column that the row lacks.
@@ -201,11 +124,8 @@ impl<'a> Unpacker<'a> {
             Some(fetcher) => fetcher,
             none => none.insert(Fetcher::new(table, self.options)?.into()),
         };
-        if fetcher.upcoming.front() != Some(&pointer) {
-            let later = upcoming.skip_while(|other| *other != pointer).skip(1);
-            fetcher.restart(iter::once(pointer).chain(later))?;
-        }
-        fetcher.fetch_next(&mut self.chunks)?;
+        let later = upcoming.skip_while(|other| *other != pointer).skip(1);
+        fetcher.fetch(pointer, later, &mut self.chunks)?;
         Ok(format::decompress_chunks(&pointer, &self.chunks, &mut self.plain)?)
     }
 }

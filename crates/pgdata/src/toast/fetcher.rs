@@ -1,0 +1,149 @@
+//! Fetches the chunks of out-of-line values, reading ahead over those that come next.
+//!
+//! One value lies on a page or a few, too few to read ahead in. There are two ways to see further.
+//!
+//! 1. *Listing* is exact. The caller names the values that it will want, up to the end of its page
+//!    of rows. Their chunks are looked up together, and one scan fetches them all.
+//! 2. *Following* is a guess: that values are wanted in the order in which they were stored. One
+//!    scan runs on along the index, with no look-ups and no pause between pages of rows.
+//!
+//! Following is tried when a list has run out and the ids are close. Whatever it does not deliver,
+//! for any reason, is listed, so only listing reports errors.
+
+use std::collections::VecDeque;
+use std::iter;
+
+use btree::{Key, KeyRange, LeafBatch, RangeScan};
+use bufmgr::{ReadOnly, ReadStats};
+use heapam::{
+    BatchRequest, Direction, IndexScan, ScanOptions, Supply, Tid, TidBatch, TidList, TidSource,
+    ToastPointer, Urgency,
+};
+
+use super::ToastTable;
+use crate::error::{Fault, damaged};
+
+/// No further value is listed once this many chunks, some 32 MB, are waiting to be fetched.
+const MAX_CHUNKS_AHEAD: usize = 16_384;
+/// Ids come from a counter that all tables share, so neighbours may be this far apart.
+const CLOSE_IDS: u32 = 16;
+
+pub(super) struct Fetcher<'a> {
+    table: &'a ToastTable,
+    entries: RangeScan,
+    listing: IndexScan<ReadOnly, TidList>,
+    /// The values whose chunks `listing` has still to give, in order.
+    listed: VecDeque<ToastPointer>,
+    following: IndexScan<ReadOnly, RangeScan>,
+    /// Whether `following` gave the last value, and so stands before the one stored after it.
+    in_step: bool,
+    last_id: u32,
+}
+
+impl<'a> Fetcher<'a> {
+    pub(super) fn new(table: &'a ToastTable, options: &ScanOptions) -> Result<Self, Fault> {
+        let ToastTable { heap, index, snapshot, .. } = table;
+        Ok(Self {
+            table,
+            entries: index.range(KeyRange::all(), options)?,
+            listing: heap.index_scan(TidList::default(), snapshot, options),
+            listed: VecDeque::new(),
+            following: heap.index_scan(index.range(KeyRange::all(), options)?, snapshot, options),
+            in_step: false,
+            last_id: 0,
+        })
+    }
+
+    pub(super) fn stats(&self) -> ReadStats {
+        self.entries.stats() + self.listing.stats() + self.following.stats()
+    }
+
+    /// Replaces `chunks` with those of `pointer`. `later` are the values to be wanted after it.
+    pub(super) fn fetch(
+        &mut self,
+        pointer: ToastPointer,
+        later: impl Iterator<Item = ToastPointer>,
+        chunks: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let last_id = std::mem::replace(&mut self.last_id, pointer.value_id);
+        if self.listed.front() != Some(&pointer) {
+            let is_close = (1..=CLOSE_IDS).contains(&pointer.value_id.wrapping_sub(last_id));
+            self.in_step = is_close && self.follow(pointer, chunks).unwrap_or(false);
+            if self.in_step {
+                return Ok(());
+            }
+            self.list(iter::once(pointer).chain(later))?;
+        }
+        self.listed.pop_front();
+        // After its last value the scan goes on to its end, which tells it that all was wanted.
+        let size = if self.listed.is_empty() { u32::MAX } else { pointer.stored_size };
+        read_chunks(self.table, &mut self.listing, pointer.value_id, size, chunks)
+    }
+
+    /// Says whether the value was the next along the index, and was read whole.
+    fn follow(&mut self, pointer: ToastPointer, chunks: &mut Vec<u8>) -> Result<bool, Fault> {
+        let ToastPointer { value_id, stored_size, .. } = pointer;
+        if !self.in_step {
+            self.listed.clear();
+            let onwards = KeyRange::all().within(i64::from(value_id)..);
+            self.following.rescan(|entries| entries.set_range(onwards))?;
+        }
+        read_chunks(self.table, &mut self.following, value_id, stored_size, chunks)?;
+        Ok(chunks.len() == stored_size as usize)
+    }
+
+    /// Lists the first of `pointers`, and as many of the rest as is useful.
+    fn list(&mut self, pointers: impl Iterator<Item = ToastPointer>) -> Result<(), Fault> {
+        self.listed.clear();
+        let mut tids = Vec::new();
+        for pointer in pointers {
+            self.look_up(pointer.value_id, &mut tids)?;
+            self.listed.push_back(pointer);
+            if tids.len() >= MAX_CHUNKS_AHEAD {
+                break;
+            }
+        }
+        self.listing.rescan(|list| *list = TidList::new(tids));
+        Ok(())
+    }
+
+    /// Appends the places of a value's chunks.
+    fn look_up(&mut self, value_id: u32, tids: &mut Vec<Tid>) -> Result<(), heapam::Error> {
+        self.entries.set_range(KeyRange::all().equal(Key::Int(value_id.into())))?;
+        let (mut last, mut batch) = (None, LeafBatch::default());
+        loop {
+            let request = BatchRequest {
+                after: last.as_ref(),
+                direction: Direction::Forward,
+                urgency: Urgency::Now,
+                entries: MAX_CHUNKS_AHEAD,
+            };
+            if self.entries.read_batch(request, &mut batch)? != Supply::Batch {
+                return Ok(());
+            }
+            tids.extend(batch.tids());
+            batch = last.replace(batch).unwrap_or_default();
+        }
+    }
+}
+
+/// Replaces `chunks` with the next that `scan` gives, at least one, until they fill `size` bytes
+/// or it ends. They must be those of the value `id`.
+fn read_chunks(
+    table: &ToastTable,
+    scan: &mut IndexScan<ReadOnly, impl TidSource>,
+    id: u32,
+    size: u32,
+    chunks: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    chunks.clear();
+    let mut sequence = 0;
+    while chunks.len() < size.max(1) as usize
+        && let Some(tuple) = scan.next_row(Direction::Forward)?
+    {
+        let chunk = table.chunk(tuple, id, sequence);
+        chunks.extend(chunk.map_err(|problem| damaged(&table.heap, tuple.tid(), problem))?);
+        sequence += 1;
+    }
+    Ok(())
+}
