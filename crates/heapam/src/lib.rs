@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Make a heap | [`HeapLoader`] |
 //! | Scan one | [`Heap`], with a [`Snapshot`] over the engine's [`Transactions`] |
-//! | Read a row's columns | [`Schema::field`], [`Tuple::values`] |
+//! | Read a row's columns | [`Schema::field`], [`Tuple::values`], [`Rows::column`] |
 //! | Drive a scan from an index | [`TidSource`] |
 //! | Insert, delete, update and prune | [`Table`], with the engine's [`Log`] |
 //! | Work on a page's bytes, without a pool | [`raw`] |
@@ -17,6 +17,7 @@ mod heap;
 mod ids;
 mod scan;
 mod simd;
+mod sweep;
 mod visibility;
 mod write;
 
@@ -35,7 +36,8 @@ pub use scan::direction::Direction;
 pub use scan::index::{IndexOnlyScan, IndexScan};
 pub use scan::list::{ListBatch, TidList};
 pub use scan::options::{CpuPrefetch, ReadAhead, ScanOptions};
-pub use scan::sequential::{Rows, SeqScan};
+pub use scan::rows::Rows;
+pub use scan::sequential::SeqScan;
 pub use scan::source::{BatchRequest, Supply, TidBatch, TidSource};
 pub use visibility::snapshot::Snapshot;
 pub use visibility::transactions::{SerializableHook, Status, Transaction, Transactions};

@@ -1,4 +1,4 @@
-//! Run-time choice of vector width.
+//! Steering the compiler: the run-time choice of vector width, and cold paths.
 #![allow(unsafe_code)]
 
 /// Runs `work`, compiled for the widest vectors that this CPU has. Mark the closure and what it
@@ -16,3 +16,8 @@ pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     }
     work()
 }
+
+/// Tells the compiler to lay out the calling path apart from the hot one.
+#[cold]
+#[inline]
+pub(crate) fn rarely() {}

@@ -1,6 +1,7 @@
 //! Reading one column of a heap tuple.
 
 use super::tuple::{MIN_TUPLE_SIZE, Tuple};
+use crate::simd::rarely;
 use crate::{Damage, Schema, Tid, Value, Width};
 
 impl Schema {
@@ -68,7 +69,8 @@ impl Field {
     /// If the column is not.
     #[inline(always)]
     pub fn fixed<const N: usize>(&self, tuple: Tuple<'_>) -> Result<Fixed<N>, Damage> {
-        if let Some(bytes) = self.direct(tuple) {
+        self.require_width(N);
+        if let Some(&bytes) = self.at_known_offset(tuple, N).and_then(<[u8]>::first_chunk) {
             return Ok(Fixed::Bytes(bytes));
         }
         rarely();
@@ -79,15 +81,16 @@ impl Field {
         })
     }
 
-    /// The short cut of [`fixed`](Self::fixed) alone, for a loop that is to hold no call. `None`
-    /// says only that this row needs `fixed`.
-    ///
-    /// # Panics
-    /// If the column is not `N` bytes wide.
+    /// Where the value is in `tuple` and in every other with the same layout bits, if those say.
     #[inline(always)]
-    pub fn direct<const N: usize>(&self, tuple: Tuple<'_>) -> Option<[u8; N]> {
-        assert!(usize::from(self.width) == N && N > 0, "the column has another width");
-        self.at_known_offset(tuple, N)?.first_chunk().copied()
+    pub(crate) fn shared_offset<const N: usize>(&self, tuple: Tuple<'_>) -> Option<usize> {
+        self.require_width(N);
+        tuple.is_plain_through(self.index).then_some(self.offset.into())
+    }
+
+    #[inline(always)]
+    fn require_width(&self, width: usize) {
+        assert!(usize::from(self.width) == width && width > 0, "the column has another width");
     }
 
     #[inline(always)]
@@ -111,8 +114,3 @@ impl Field {
         values.next().expect("the schema has the column")
     }
 }
-
-/// Tells the compiler to lay out the calling path apart from the hot one.
-#[cold]
-#[inline]
-fn rarely() {}

@@ -63,7 +63,31 @@ pub(crate) struct TupleHeader {
     pub values_at: u8,
 }
 
+/// Which of a tuple's 8-byte words holds `shape`, `info` and `values_at`.
+pub(crate) const LAYOUT_WORD: usize = 2;
+/// The bits of that word that say where the values are, unless some are null.
+pub(crate) const LAYOUT_BITS: u64 = layout_word(shape::COLUMN_COUNT as u64, info::HAS_NULLS, 0xFF);
+
+#[inline(always)]
+pub(crate) const fn layout_word(shape: u64, info: u16, values_at: u64) -> u64 {
+    shape << 16 | (info as u64) << 32 | values_at << 48
+}
+
+/// The 8-byte word `index` of a tuple's header.
+#[inline(always)]
+pub(crate) fn word(tuple: &[u8], index: usize) -> u64 {
+    u64::from_le_bytes(tuple.as_chunks().0[index])
+}
+
 impl TupleHeader {
+    #[inline(always)]
+    pub fn of(tuple: &[u8]) -> &TupleHeader {
+        match TupleHeader::ref_from_prefix(tuple) {
+            Ok((header, _)) => header,
+            Err(_) => unreachable!("a tuple's size was checked"),
+        }
+    }
+
     #[inline]
     pub fn of_mut(tuple: &mut [u8]) -> &mut TupleHeader {
         TupleHeader::mut_from_prefix(tuple).expect("a tuple's size was checked").0
@@ -123,10 +147,7 @@ impl<'a> Tuple<'a> {
 
     #[inline(always)]
     pub(crate) fn header(&self) -> &'a TupleHeader {
-        match TupleHeader::ref_from_prefix(self.bytes) {
-            Ok((header, _)) => header,
-            Err(_) => unreachable!("a tuple's size was checked"),
-        }
+        TupleHeader::of(self.bytes)
     }
 
     /// Where this version is.
@@ -180,14 +201,9 @@ impl<'a> Tuple<'a> {
     /// with that. The three fields share a word, so this is one load and one comparison.
     #[inline(always)]
     pub(super) fn is_plain_through(&self, index: usize) -> bool {
-        const fn word(shape: u64, info: u16, values_at: u64) -> u64 {
-            shape << 16 | (info as u64) << 32 | values_at << 48
-        }
-        const COLUMNS: u64 = shape::COLUMN_COUNT as u64;
-        let stored = self.bytes[16..].first_chunk().expect("a tuple's size was checked");
-        let fields = u64::from_le_bytes(*stored) & word(COLUMNS, info::HAS_NULLS, 0xFF);
-        let least = word(index as u64 + 1, 0, MIN_TUPLE_SIZE as u64);
-        fields.wrapping_sub(least) <= word(COLUMNS, 0, 0)
+        let least = layout_word(index as u64 + 1, 0, MIN_TUPLE_SIZE as u64);
+        (word(self.bytes, LAYOUT_WORD) & LAYOUT_BITS).wrapping_sub(least)
+            <= layout_word(shape::COLUMN_COUNT.into(), 0, 0)
     }
 
     /// How far a null bitmap pushes the values back, if it shows no null up to column `index`.

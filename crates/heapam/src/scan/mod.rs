@@ -8,6 +8,7 @@ pub(crate) mod list;
 pub(crate) mod options;
 pub(crate) mod pages;
 pub(crate) mod prefetch;
+pub(crate) mod rows;
 mod runs;
 pub(crate) mod sequential;
 pub(crate) mod source;

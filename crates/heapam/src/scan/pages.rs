@@ -7,7 +7,7 @@ use bufmgr::{Access, File, PageId, Pinned, Preview, ReadStats};
 use read_stream::{Next, ReadStream, Source, Urgency};
 
 use super::options::scan_stream;
-use crate::{Direction, Error, ReadAhead, ScanOptions};
+use crate::{CpuPrefetch, Direction, Error, ReadAhead, ScanOptions};
 
 /// A range of a file's pages, from one end.
 #[derive(Clone)]
@@ -47,6 +47,7 @@ pub(crate) struct PageWalk<A: Access> {
     /// The pages not yet reached; the stream's own copy runs ahead of it.
     left: Blocks<A>,
     read_ahead: ReadAhead,
+    pub prefetch: CpuPrefetch,
     file: File<A>,
 }
 
@@ -60,7 +61,8 @@ impl<A: Access> PageWalk<A> {
         let read_ahead = options.read_ahead;
         let left = Blocks { file_start: file.page(0), range, direction };
         let stream = scan_stream(file.pool(), read_ahead, left.clone());
-        PageWalk { stream, left, read_ahead, file: file.clone() }
+        let prefetch = options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES);
+        PageWalk { stream, left, read_ahead, prefetch, file: file.clone() }
     }
 
     /// Pins the next page, and gives its block.
@@ -94,9 +96,12 @@ impl<A: Access> PageWalk<A> {
         self.file.path()
     }
 
-    /// The frame of the next page, if it is cached.
+    /// The frame of the next page, if it is cached and is to be prefetched.
     #[inline]
     pub fn next_frame(&self) -> Option<Preview<'_>> {
+        if !self.prefetch.across_pages {
+            return None;
+        }
         self.file.pool().preview(Iterator::next(&mut self.left.clone())?)
     }
 }

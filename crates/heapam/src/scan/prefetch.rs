@@ -1,4 +1,4 @@
-//! CPU prefetch for index scans.
+//! CPU prefetch of single tuples, above all for index scans.
 //!
 //! Reaching a tuple takes three loads that each depend on the last, and in a random order each
 //! misses the CPU's cache. So each is prefetched some runs before the next needs its result:
@@ -13,14 +13,13 @@
 
 use std::ops::Range;
 
-use bufmgr::{Access, PageId, Pool, Preview};
+use bufmgr::{Access, PageId, Pool};
 
 use super::runs::Runs;
 use crate::format::slotted::LinePointer;
 use crate::raw::{HeapPage, MAX_SLOTS};
+use crate::sweep::CACHE_LINE;
 use crate::{CpuPrefetch, Direction, Tid};
-
-const CACHE_LINE: usize = 64;
 
 const STAGE: isize = 6;
 
@@ -127,14 +126,6 @@ pub(super) fn prefetch_row<A: Access>(pool: &Pool, file_start: PageId<A>, tid: T
         frame.prefetch(offset);
         frame.prefetch(offset + TUPLE_REACH - 1);
     }
-}
-
-/// Prefetches the header and the first `slots` line pointers of a page that is not pinned yet.
-#[inline]
-pub(crate) fn prefetch_pointers(frame: Preview<'_>, slots: u16) {
-    (0..LinePointer::position(slots + 1))
-        .step_by(CACHE_LINE)
-        .for_each(|offset| frame.prefetch(offset));
 }
 
 /// Prefetches the tuple in `slot` of a page that is already pinned.

@@ -3,17 +3,14 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use bufmgr::{Access, Preview, ReadOnly, ReadStats};
+use bufmgr::{Access, ReadOnly, ReadStats};
 
 use super::pages::PageWalk;
-use super::prefetch::prefetch_pointers;
+use super::rows::Rows;
 use super::unlatched;
 use crate::raw::{HeapPage, Judge, PageRows};
-use crate::visibility::rows::Found;
-use crate::{CpuPrefetch, Direction, Error, Heap, PAGE_SIZE, ScanOptions, Snapshot, Tuple};
-
-/// How many tuples ahead [`CpuPrefetch::next_tuple`] reaches.
-const TUPLE_DISTANCE: usize = 4;
+use crate::sweep::{Pace, Sweep};
+use crate::{Direction, Error, Heap, PAGE_SIZE, ScanOptions, Snapshot, Tuple};
 
 /// Visits every row that a snapshot sees, in the order of the heap or its reverse.
 ///
@@ -22,11 +19,12 @@ const TUPLE_DISTANCE: usize = 4;
 pub struct SeqScan<A: Access = ReadOnly> {
     pages: PageWalk<A>,
     judge: Judge,
-    prefetch: CpuPrefetch,
     block: u32,
     rows: Box<PageRows>,
     /// How many of `rows` have been handed out.
     taken: usize,
+    /// Where the judge left the sweep of the next page.
+    pace: Pace,
     /// The current page of a writable heap.
     copy: Vec<u8>,
     failure: Option<Error>,
@@ -55,10 +53,10 @@ impl<A: Access> Heap<A> {
         SeqScan {
             pages: PageWalk::new(&self.file, blocks, direction, options),
             judge: Judge::new(snapshot, options),
-            prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES),
             block: 0,
             rows: Box::default(),
             taken: 0,
+            pace: Pace::default(),
             copy: vec![0; if A::WRITABLE { PAGE_SIZE } else { 0 }],
             failure: None,
         }
@@ -118,8 +116,9 @@ impl<A: Access> SeqScan<A> {
             found: &self.rows.as_slice()[first..],
             page: page.try_into().expect("the page size was checked"),
             block: self.block,
-            next_page: if self.prefetch.across_pages { self.pages.next_frame() } else { None },
-            next_tuple: self.prefetch.next_tuple,
+            is_array: self.rows.is_array,
+            sweep: Sweep::resume(self.pages.next_frame(), self.pace, first),
+            next_tuple: self.pages.prefetch.next_tuple,
         }
     }
 
@@ -153,52 +152,13 @@ impl<A: Access> SeqScan<A> {
         let path = || self.pages.path();
         let page = HeapPage::parse(bytes, block).map_err(|damage| damage.in_file(path()))?;
 
-        // Neighbouring pages are alike, so this page says which lines of the next will be wanted.
-        let next = if self.prefetch.across_pages { self.pages.next_frame() } else { None };
-        next.inspect(|&next| prefetch_pointers(next, page.slot_count()));
-        let collected = match next {
-            Some(next) => self.judge.collect_with(page, &mut self.rows, |at| next.prefetch(at)),
-            None => self.judge.collect(page, &mut self.rows),
-        };
+        // A judge that passes over the tuples too takes the first half of the sweep.
+        let passes = 1 + usize::from(self.judge.reads_tuples(page));
+        let next = self.pages.next_frame();
+        let mut sweep = Sweep::start(page, next, passes * usize::from(page.slot_count()));
+        let collected = self.judge.collect_with(page, &mut self.rows, &mut sweep);
+        self.pace = sweep.pace;
         collected.map_err(|error| error.in_file(path(), block))?;
         Ok(true)
     }
 }
-
-/// Visible rows of one page, in the order of their scan.
-///
-/// For each row that it gives, it prefetches the same place in the next page. That spreads the
-/// memory traffic over the consumer's work, where a burst would stall.
-#[derive(Clone)]
-pub struct Rows<'a> {
-    found: &'a [Found],
-    page: &'a [u8; PAGE_SIZE],
-    block: u32,
-    next_page: Option<Preview<'a>>,
-    next_tuple: bool,
-}
-
-impl<'a> Iterator for Rows<'a> {
-    type Item = Tuple<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Tuple<'a>> {
-        let found = *self.found.split_off_first()?;
-        if let Some(next_page) = self.next_page {
-            next_page.prefetch(found.offset());
-        }
-        if self.next_tuple
-            && let Some(later) = self.found.get(TUPLE_DISTANCE - 1)
-        {
-            bufmgr::prefetch(&self.page[later.offset() % PAGE_SIZE]);
-        }
-        Some(found.tuple(self.page, self.block))
-    }
-
-    #[inline]
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.found.len(), Some(self.found.len()))
-    }
-}
-
-impl ExactSizeIterator for Rows<'_> {}

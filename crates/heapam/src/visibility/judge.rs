@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use super::chain::{endless_chain, first_version, next_version};
-use super::rows::{Found, PageRows};
+use super::rows::{Found, PageRows, array_from};
 use super::snapshot::Verdict;
 use crate::format::slotted::{ItemSpace, LinePointer};
-use crate::format::tuple::{MIN_TUPLE_SIZE, TupleHeader, info};
+use crate::format::tuple::{LAYOUT_WORD, MIN_TUPLE_SIZE, TupleHeader, info, layout_word, word};
 use crate::raw::{HeapPage, Item, PageError};
-use crate::simd::vectorised;
-use crate::{Damage, PAGE_SIZE, ScanOptions, SerializableHook, Snapshot, Tid, Tuple};
+use crate::sweep::Sweep;
+use crate::{PAGE_SIZE, ScanOptions, SerializableHook, Snapshot, Tuple};
 
 /// Which build of the visibility loops runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,19 +50,28 @@ pub struct Judge {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stamp {
     ids: u64,
-    hints: u16,
+    hints: u64,
 }
 
 impl Stamp {
+    const HINTS: u64 = layout_word(0, info::XMIN_FROZEN | info::XMAX_BITS | info::MOVED, 0);
     /// Equals no tuple's, as [`of`](Self::of) masks this bit out.
-    const NONE: Stamp = Stamp { ids: 0, hints: info::HAS_NULLS };
+    const NONE: Stamp = Stamp { ids: 0, hints: 1 };
 
     #[inline(always)]
-    fn of(header: &TupleHeader) -> Stamp {
-        Stamp {
-            ids: u64::from(header.xmin.get()) | u64::from(header.xmax.get()) << 32,
-            hints: header.info.get() & (info::XMIN_FROZEN | info::XMAX_BITS | info::MOVED),
-        }
+    fn of(tuple: &[u8]) -> Stamp {
+        Stamp { ids: word(tuple, 0), hints: word(tuple, LAYOUT_WORD) & Stamp::HINTS }
+    }
+
+    #[inline(always)]
+    fn at(found: Found, page: &[u8; PAGE_SIZE]) -> Stamp {
+        Stamp { ids: found.word(page, 0), hints: found.word(page, LAYOUT_WORD) & Stamp::HINTS }
+    }
+
+    /// How many of `stamps` in a row equal this one.
+    #[inline(never)]
+    fn run(self, stamps: impl Iterator<Item = Stamp>, sweep: &mut Sweep<'_>) -> usize {
+        sweep.along(stamps, |stamp| stamp == self)
     }
 }
 
@@ -106,27 +115,33 @@ impl Judge {
 
     /// Replaces `rows` with the tuples of `page` that the snapshot sees.
     pub fn collect(&mut self, page: HeapPage<'_>, rows: &mut PageRows) -> Result<(), PageError> {
-        self.collect_with(page, rows, |_| {})
+        self.collect_with(page, rows, &mut Sweep::default())
     }
 
-    /// Calls `reading` with the offset of each tuple whose header it reads, so that the caller can
-    /// prefetch at the same pace.
+    /// Whether [`collect`](Self::collect) reads the tuples of `page`, or only its line pointers.
+    #[inline]
+    pub(crate) fn reads_tuples(&self, page: HeapPage<'_>) -> bool {
+        (self.loops, self.case(page)) != (Loops::Specialised, Case::ALL_VISIBLE)
+    }
+
+    /// Takes a step of `sweep` for each tuple that it reads.
+    #[inline(always)]
     pub(crate) fn collect_with(
         &mut self,
         page: HeapPage<'_>,
         rows: &mut PageRows,
-        reading: impl Fn(usize),
+        sweep: &mut Sweep<'_>,
     ) -> Result<(), PageError> {
         rows.clear();
         match (self.loops, self.case(page)) {
-            (Loops::General, case) => self.slots(case, page, rows, reading),
-            (_, Case::ALL_VISIBLE) => Ok(take_all(page, rows)?),
-            (_, Case::MIXED) => self.slots(Case::MIXED, page, rows, reading),
+            (Loops::General, case) => self.slots(case, page, rows, sweep),
+            (_, Case::ALL_VISIBLE) => Ok(rows.fill(page)?),
+            (_, Case::MIXED) => self.runs(page, rows, sweep),
             (_, Case::ALL_VISIBLE_SERIALIZABLE) => {
-                self.slots(Case::ALL_VISIBLE_SERIALIZABLE, page, rows, reading)
+                self.slots(Case::ALL_VISIBLE_SERIALIZABLE, page, rows, sweep)
             }
             (_, Case::MIXED_SERIALIZABLE) => {
-                self.slots(Case::MIXED_SERIALIZABLE, page, rows, reading)
+                self.slots(Case::MIXED_SERIALIZABLE, page, rows, sweep)
             }
         }
     }
@@ -142,18 +157,60 @@ impl Judge {
         case: Case,
         page: HeapPage<'_>,
         rows: &mut PageRows,
-        reading: impl Fn(usize),
+        sweep: &mut Sweep<'_>,
     ) -> Result<(), PageError> {
         let mut count = 0;
         for (slot, &pointer) in (1..).zip(page.0.pointers()) {
             let pointer = LinePointer::from_bytes(pointer);
             if let Item::Tuple(tuple) = page.resolve(slot, pointer)? {
-                reading(pointer.offset());
+                sweep.step();
                 rows.found[count] = Found::new(slot.into(), pointer);
                 count += usize::from(self.examine(case, tuple)? == Verdict::Visible);
             }
         }
         rows.count = count;
+        Ok(())
+    }
+
+    /// Starts from all of the page's tuples, and keeps or drops each run of equal stamps as one. So
+    /// the loop over a run checks no line pointer, stores nothing and holds no call.
+    #[inline(never)]
+    fn runs(
+        &mut self,
+        page: HeapPage<'_>,
+        rows: &mut PageRows,
+        sweep: &mut Sweep<'_>,
+    ) -> Result<(), PageError> {
+        rows.fill(page)?;
+        let bytes = page.0.bytes();
+        let tuples = &mut rows.found[..std::mem::take(&mut rows.count)];
+        let (mut start, mut kept) = (0, 0);
+        while let Some(&first) = tuples.get(start) {
+            sweep.step();
+            let verdict = self.examine(Case::MIXED, first.tuple(bytes, page.block()))?;
+            let (stamp, mut end) = (self.last.0, start + 1);
+            // A verdict that was not remembered holds for its tuple alone.
+            let is_remembered = Stamp::at(first, bytes) == stamp;
+            if is_remembered && tuples.get(end).is_some_and(|&next| Stamp::at(next, bytes) == stamp)
+            {
+                let rest = &tuples[end..];
+                end += if rows.is_array {
+                    stamp.run(array_from(bytes, rest[0], rest.len()).map(Stamp::of), sweep)
+                } else {
+                    stamp.run(rest.iter().map(move |&found| Stamp::at(found, bytes)), sweep)
+                };
+            }
+            tuples[kept] = first;
+            if verdict == Verdict::Visible {
+                if kept < start && end > start + 1 {
+                    tuples.copy_within(start..end, kept);
+                }
+                kept += end - start;
+            }
+            start = end;
+        }
+        rows.is_array &= kept == start;
+        rows.count = kept;
         Ok(())
     }
 
@@ -185,12 +242,10 @@ impl Judge {
         if short_cut.items.fault(pointer, MIN_TUPLE_SIZE) < 0 {
             return None;
         }
-        let header =
-            Tuple::new(page.get(pointer.offset()..)?.get(..MIN_TUPLE_SIZE)?, Tid::default())
-                .header();
+        let header = page.get(pointer.offset()..)?.get(..MIN_TUPLE_SIZE)?;
         let is_visible =
             short_cut.all_visible || (Stamp::of(header), Verdict::Visible) == self.last;
-        (is_visible && !header.is_heap_only()).then_some(pointer)
+        (is_visible && !TupleHeader::of(header).is_heap_only()).then_some(pointer)
     }
 
     /// Finds the version that the snapshot sees of the row whose index entries point at `slot`.
@@ -247,10 +302,10 @@ impl Judge {
     fn examine(&mut self, case: Case, tuple: Tuple<'_>) -> Result<Verdict, PageError> {
         let verdict = if case.all_visible {
             Verdict::Visible
-        } else if Stamp::of(tuple.header()) == self.last.0 {
+        } else if Stamp::of(tuple.bytes()) == self.last.0 {
             self.last.1
         } else {
-            self.decide(tuple.header())?
+            self.decide(tuple.bytes())?
         };
         if case.serializable
             && let Some(hook) = &self.hook
@@ -261,43 +316,12 @@ impl Judge {
     }
 
     #[inline(never)]
-    fn decide(&mut self, header: &TupleHeader) -> Result<Verdict, PageError> {
-        let (verdict, reusable) = self.snapshot.verdict(header).map_err(PageError::Hook)?;
+    fn decide(&mut self, tuple: &[u8]) -> Result<Verdict, PageError> {
+        let (verdict, reusable) =
+            self.snapshot.verdict(TupleHeader::of(tuple)).map_err(PageError::Hook)?;
         if reusable {
-            self.last = (Stamp::of(header), verdict);
+            self.last = (Stamp::of(tuple), verdict);
         }
         Ok(verdict)
     }
-}
-
-/// The all-visible loop reads no tuple. It first assumes that every slot holds one, which makes it
-/// a vector loop, and only otherwise squeezes out the rest.
-fn take_all(page: HeapPage<'_>, rows: &mut PageRows) -> Result<(), Damage> {
-    let pointers = page.0.pointers();
-    let tuples = vectorised(
-        #[inline(always)]
-        || {
-            let mut tuples = 0u32;
-            for (index, (&pointer, found)) in pointers.iter().zip(&mut rows.found).enumerate() {
-                let pointer = LinePointer::from_bytes(pointer);
-                *found = Found::new(index as u32 + 1, pointer);
-                tuples += u32::from(page.is_tuple(pointer));
-            }
-            tuples as usize
-        },
-    );
-    if tuples < pointers.len() {
-        let (mut count, mut sound) = (0, true);
-        for (index, &pointer) in pointers.iter().enumerate() {
-            let pointer = LinePointer::from_bytes(pointer);
-            rows.found[count] = rows.found[index];
-            count += usize::from(page.is_tuple(pointer));
-            sound &= page.is_tuple(pointer) | page.is_placeholder(pointer);
-        }
-        if !sound {
-            page.check_pointers()?;
-        }
-    }
-    rows.count = tuples;
-    Ok(())
 }

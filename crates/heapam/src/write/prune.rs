@@ -38,14 +38,12 @@ impl Table {
     /// Prunes every page, reading ahead as a sequential scan does, beside scans and writers. It
     /// also finds the free space that later inserts use.
     pub fn prune(&self, options: &ScanOptions) -> Result<PruneStats, Error> {
-        let mut pruner =
-            Pruner::new(self, options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES));
         let blocks = 0..self.heap.page_count();
         let mut pages = PageWalk::new(&self.heap.file, blocks, Direction::Forward, options);
+        let mut pruner = Pruner::new(self, pages.prefetch);
         let mut stats = PruneStats::default();
         while let Some(block) = pages.advance()? {
-            let next = pages.next_frame().filter(|_| pruner.prefetch.across_pages);
-            stats += self.prune_with(&mut pruner, block, next)?;
+            stats += self.prune_with(&mut pruner, block, pages.next_frame())?;
         }
         Ok(stats)
     }

@@ -9,7 +9,8 @@ use bufmgr::Preview;
 use crate::format::slotted::LinePointer;
 use crate::format::tuple::info;
 use crate::raw::{HeapPage, Item, MAX_SLOTS, PageError};
-use crate::scan::prefetch::{TUPLE_DISTANCE, prefetch_pointers, prefetch_tuple};
+use crate::scan::prefetch::{TUPLE_DISTANCE, prefetch_tuple};
+use crate::sweep::Sweep;
 use crate::visibility::chain::{endless_chain, first_version, next_version};
 use crate::visibility::snapshot::Outcome;
 use crate::{CpuPrefetch, Fate, HookError, PruneStats, Snapshot, Table, Tuple, Xid};
@@ -42,7 +43,7 @@ enum Life {
 /// Plans the pruning of one page after another.
 pub(super) struct Pruner {
     now: Snapshot,
-    pub prefetch: CpuPrefetch,
+    prefetch: CpuPrefetch,
     /// By slot.
     versions: [Version; MAX_SLOTS + 1],
     chain: Vec<u16>,
@@ -70,11 +71,11 @@ impl Pruner {
         self.fates.clear();
         self.stats = PruneStats { pages_changed: 1, ..PruneStats::default() };
         (self.all_visible, self.prunable_after) = (true, Xid::INVALID);
-        next.inspect(|&next| prefetch_pointers(next, page.slot_count()));
+        let mut sweep = Sweep::start(page, next, page.slot_count().into());
         let mut is_plain = true;
         for (slot, &pointer) in (1..).zip(page.0.pointers()) {
             let pointer = LinePointer::from_bytes(pointer);
-            next.inspect(|next| next.prefetch(pointer.offset()));
+            sweep.step();
             if self.prefetch.next_tuple {
                 prefetch_tuple(page, slot + TUPLE_DISTANCE as u16);
             }

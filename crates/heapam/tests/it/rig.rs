@@ -119,6 +119,10 @@ pub fn fetch_all<A: Access>(heap: &Heap<A>, snapshot: &Snapshot, roots: &[Tid]) 
     rows
 }
 
+pub fn random_direction(rng: &mut fastrand::Rng) -> Direction {
+    if rng.bool() { Direction::Forward } else { Direction::Backward }
+}
+
 pub fn random_options(rng: &mut fastrand::Rng) -> ScanOptions {
     let read_aheads = [
         ReadAhead::default(),

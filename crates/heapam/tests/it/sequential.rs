@@ -15,7 +15,7 @@ fn every_way_of_scanning_gives_the_loaded_rows() {
     let heap = rig.heap();
     for_seeds(20, |rng| {
         let (options, mut expected) = (random_options(rng), rows.clone());
-        let direction = if rng.bool() { Direction::Forward } else { Direction::Backward };
+        let direction = random_direction(rng);
         if direction == Direction::Backward {
             expected.reverse();
         }
@@ -84,6 +84,37 @@ fn a_run_of_equal_ids_costs_one_question() {
     let refusal =
         drain(table.heap().scan(&Snapshot::frozen(), Direction::Forward, &ScanOptions::default()));
     assert!(matches!(refusal, Err(Error::Hook { block: 0, .. })));
+}
+
+#[test]
+fn runs_of_deleted_rows_leave_the_others_and_their_columns() {
+    for_seeds(40, |rng| {
+        let (rig, manager) = (Rig::new(16), Arc::new(Manager::default()));
+        let tids = rig.load(300, 100);
+        let table = rig.table(manager.unlogged());
+        let mut expected = Vec::new();
+        for run in Vec::from_iter((0..).zip(tids)).chunks(rng.choice([1, 2, 7, 50]).unwrap()) {
+            let (transaction, fate) = (manager.begin(), rng.u8(..4));
+            if fate < 2 {
+                run.iter().for_each(|&(_, tid)| table.delete(&transaction, tid).unwrap());
+            }
+            manager.end(transaction, if fate == 0 { Status::Committed } else { Status::Aborted });
+            expected.extend(run.iter().filter(|_| fate != 0).map(|&(id, _)| i32::to_le_bytes(id)));
+        }
+        if rng.u8(..3) == 0 {
+            table.prune_page(1).unwrap();
+        }
+        let (direction, reader) = (random_direction(rng), manager.reader());
+        if direction == Direction::Backward {
+            expected.reverse();
+        }
+        let mut scan = table.heap().scan(&reader.snapshot, direction, &random_options(rng));
+        let (mut ids, mut buffer) = (Vec::new(), Vec::new());
+        while let Some(mut rows) = scan.next_batch().unwrap() {
+            ids.extend_from_slice(rows.column(&schema().field(0), &mut buffer).unwrap());
+        }
+        assert_eq!(ids, expected);
+    });
 }
 
 #[test]

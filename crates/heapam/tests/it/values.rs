@@ -62,6 +62,65 @@ fn random_rows_of_random_schemas_round_trip() {
     });
 }
 
+/// Checks `Rows::column` against `Field::fixed`, and says whether it gave values.
+fn column_is_as_each_row<const N: usize>(mut rows: Rows<'_>, field: &Field) -> bool {
+    let bytes = |row| match field.fixed::<N>(row) {
+        Ok(Fixed::Bytes(bytes)) => Some(bytes),
+        _ => None,
+    };
+    let expected: Option<Vec<_>> = rows.clone().map(bytes).collect();
+    let count = rows.len();
+    assert_eq!(rows.column(field, &mut vec![[7; N]; 100]), expected.as_deref());
+    assert_eq!(rows.count(), count);
+    expected.is_some()
+}
+
+#[test]
+fn a_column_is_what_its_rows_give_one_by_one() {
+    let odd = |width| Column { width: Width::Fixed(width), align: Align::Byte };
+    let kinds = [Column::INT2, Column::INT4, Column::INT8, odd(3), odd(4), Column::TEXT];
+    let outcomes = std::cell::Cell::new([0; 2]);
+    for_seeds(150, |rng| {
+        let noise: Vec<u8> = (0..300).map(|_| rng.u8(..)).collect();
+        let schema = Schema::new((0..rng.usize(1..11)).map(|_| *rng.choice(&kinds).unwrap()));
+        let (rig, nulls) = (Rig::new(16), rng.choice([0.0, 0.0, 0.002, 0.1]).unwrap());
+        let mut loader = HeapLoader::create(rig.path(), &schema, load_options()).unwrap();
+        for _ in 0..500 {
+            let row = schema.columns().iter().map(|column| match column.width {
+                _ if rng.f64() < nulls => Value::Null,
+                Width::Fixed(width) => Value::Bytes(&noise[rng.usize(..200)..][..width.into()]),
+                _ => Value::Bytes(&noise[..rng.usize(..20)]),
+            });
+            loader.push(&Vec::from_iter(row)).unwrap();
+        }
+        loader.finish().unwrap();
+
+        // A schema that is wider than its rows, or wrong for them, must not be read past their ends.
+        let mut columns = [schema.columns(), &[Column::INT4]].concat();
+        if rng.u8(..4) == 0 {
+            columns[0] = Column::INT8;
+        }
+        let (schema, direction) = (Schema::new(columns), random_direction(rng));
+        let mut scan = rig.heap().scan(&Snapshot::frozen(), direction, &random_options(rng));
+        while let Some(mut rows) = scan.next_batch().unwrap() {
+            rows.by_ref().take(rng.usize(..3)).for_each(drop);
+            for (index, column) in schema.columns().iter().enumerate() {
+                let check = match column.width {
+                    Width::Fixed(2) => column_is_as_each_row::<2>,
+                    Width::Fixed(3) => column_is_as_each_row::<3>,
+                    Width::Fixed(4) => column_is_as_each_row::<4>,
+                    Width::Fixed(8) => column_is_as_each_row::<8>,
+                    _ => continue,
+                };
+                let mut counts = outcomes.get();
+                counts[usize::from(check(rows.clone(), &schema.field(index)))] += 1;
+                outcomes.set(counts);
+            }
+        }
+    });
+    assert!(outcomes.get().iter().all(|&count| count > 500), "{outcomes:?}");
+}
+
 #[test]
 fn variable_values_are_read_as_documented() {
     assert_eq!(Value::parse_variable(b"\x07abc"), Some((Value::Bytes(b"ab"), 3)));

@@ -1,11 +1,9 @@
 //! The loops over a table's rows, compiled for the query at hand.
 //!
 //! One condition on an integer, a date or a timestamp is tested first, by code for its width.
-//! Where it is the only one, a page is counted, or its integers summed, by a loop that holds no
-//! call and no branch on a value. If some row's columns are not at their usual places, that page
-//! goes to the [`Consumer`] a row at a time, as the rows of every other query do.
-
-use std::ops::AddAssign;
+//! Where it is the only one, a page is counted, or its integers summed, a column at a time, by vector
+//! loops. If one of those values is null or missing, that page goes to the [`Consumer`] a row at a
+//! time, as the rows of every other query do.
 
 use heapam::{Field, Fixed, Rows, Tuple, Width};
 
@@ -43,23 +41,45 @@ impl Consumer<'_, '_> {
         let program = self.program;
         match &program.action {
             _ if !program.tests.is_empty() => {}
-            Action::Count => return scan.for_each(&mut Loop(self, test, Count)),
+            Action::Count => return scan.for_each(&mut Tally(self, test, Count)),
             Action::Sum(Reader { ty: Type::Int4, field, .. }) => {
-                return scan.for_each(&mut Loop(self, test, SumInt4(field.clone())));
+                return scan.for_each(&mut Tally(self, test, Integers::<4>::new(field)));
             }
             Action::Sum(Reader { ty: Type::Int8, field, .. }) => {
-                return scan.for_each(&mut Loop(self, test, SumInt8(field.clone())));
+                return scan.for_each(&mut Tally(self, test, Integers::<8>::new(field)));
             }
             Action::Sum(_) | Action::Print(_) => {}
         }
-        scan.for_each(&mut Loop(self, test, RowByRow))
+        scan.for_each(&mut RowByRow(self, test))
     }
+}
+
+/// A signed column that is `N` bytes wide.
+struct Integers<const N: usize> {
+    field: Field,
+    buffer: Vec<[u8; N]>,
+}
+
+impl<const N: usize> Integers<N> {
+    fn new(field: &Field) -> Self {
+        Self { field: field.clone(), buffer: Vec::new() }
+    }
+}
+
+#[inline(always)]
+fn widen<const N: usize>(bytes: [u8; N]) -> i64 {
+    let mut wide = [0; 8];
+    wide[..N].copy_from_slice(&bytes);
+    i64::from_le_bytes(wide) << (64 - 8 * N) >> (64 - 8 * N)
 }
 
 trait Test {
     fn passes(&self, row: Tuple<'_>) -> Result<bool, Fault>;
-    /// The same, unless that would take a walk along the row.
-    fn passes_directly(&self, row: Tuple<'_>) -> Option<bool>;
+    /// Whether each of `rows` passes, unless one needs more than a look at a value.
+    fn each_passes<'t>(
+        &'t mut self,
+        rows: &mut Rows<'_>,
+    ) -> Option<impl Iterator<Item = bool> + use<'t, Self>>;
 }
 
 struct Always;
@@ -71,122 +91,132 @@ impl Test for Always {
     }
 
     #[inline(always)]
-    fn passes_directly(&self, _: Tuple<'_>) -> Option<bool> {
-        Some(true)
+    fn each_passes<'t>(
+        &'t mut self,
+        rows: &mut Rows<'_>,
+    ) -> Option<impl Iterator<Item = bool> + use<'t>> {
+        Some((0..rows.len()).map(|_| true))
     }
 }
 
 /// A range of a signed column that is `N` bytes wide.
 struct Between<const N: usize> {
-    field: Field,
-    low: i64,
-    /// How far above `low` a value may be.
-    span: u64,
+    column: Integers<N>,
+    range: Range<N>,
     missing_passes: bool,
+}
+
+/// Both ends are included, and fit in `N` bytes.
+#[derive(Clone, Copy)]
+struct Range<const N: usize> {
+    low: i64,
+    high: i64,
+}
+
+impl<const N: usize> Range<N> {
+    fn new(low: i64, high: i64) -> Self {
+        let largest = i64::MAX >> (64 - 8 * N);
+        let (low, high) = (low.max(!largest), high.min(largest));
+        if low <= high { Self { low, high } } else { Self { low: 1, high: 0 } }
+    }
+
+    #[inline(always)]
+    fn contains(self, bytes: [u8; N]) -> bool {
+        let (Self { low, high }, value) = (self, widen(bytes));
+        // Every CPU has vectors that compare 32 bits, but not 64.
+        if N <= 4 {
+            (low as i32 <= value as i32) & (value as i32 <= high as i32)
+        } else {
+            (low <= value) & (value <= high)
+        }
+    }
 }
 
 impl<const N: usize> Between<N> {
     fn new(reader: &Reader, low: i64, high: i64) -> Result<Self, Fault> {
         let missing = reader.missing.as_deref().map(|bytes| reader.ty.rank(bytes)).transpose()?;
         let missing_passes = missing.is_some_and(|value| (low..=high).contains(&value));
-        Ok(Self { field: reader.field.clone(), low, span: high.abs_diff(low), missing_passes })
-    }
-
-    #[inline(always)]
-    fn contains(&self, bytes: [u8; N]) -> bool {
-        let mut wide = [0; 8];
-        wide[..N].copy_from_slice(&bytes);
-        let value = i64::from_le_bytes(wide) << (64 - 8 * N) >> (64 - 8 * N);
-        value.wrapping_sub(self.low).cast_unsigned() <= self.span
+        let range = Range::new(low, high);
+        Ok(Self { column: Integers::new(&reader.field), range, missing_passes })
     }
 }
 
 impl<const N: usize> Test for Between<N> {
     #[inline(always)]
     fn passes(&self, row: Tuple<'_>) -> Result<bool, Fault> {
-        Ok(match self.field.fixed(row)? {
-            Fixed::Bytes(bytes) => self.contains(bytes),
+        Ok(match self.column.field.fixed(row)? {
+            Fixed::Bytes(bytes) => self.range.contains(bytes),
             Fixed::Null => false,
             Fixed::Missing => self.missing_passes,
         })
     }
 
     #[inline(always)]
-    fn passes_directly(&self, row: Tuple<'_>) -> Option<bool> {
-        Some(self.contains(self.field.direct(row)?))
+    fn each_passes<'t>(
+        &'t mut self,
+        rows: &mut Rows<'_>,
+    ) -> Option<impl Iterator<Item = bool> + use<'t, N>> {
+        let Self { column: Integers { field, buffer }, range, .. } = self;
+        let range = *range;
+        Some(rows.column(field, buffer)?.iter().map(move |&bytes| range.contains(bytes)))
     }
 }
 
-/// What the tight loop adds up beside the number of rows.
+/// What is added up beside the number of rows. `None` sends the rows to the consumer.
 trait Total {
-    /// Wide enough for the sum over a page.
-    type Sum: AddAssign + From<i64> + Into<i128>;
-
-    /// The row's term, unless the row must go to the consumer.
-    fn term(&self, row: Tuple<'_>) -> Option<i64>;
+    fn of_row(&self, row: Tuple<'_>) -> Option<i64>;
+    /// How many of `rows` pass, and their total.
+    fn of_page(
+        &mut self,
+        rows: &mut Rows<'_>,
+        passes: impl Iterator<Item = bool>,
+    ) -> Option<(u32, i128)>;
 }
 
 struct Count;
-struct SumInt4(Field);
-struct SumInt8(Field);
-struct RowByRow;
 
 impl Total for Count {
-    type Sum = i64;
-
     #[inline(always)]
-    fn term(&self, _: Tuple<'_>) -> Option<i64> {
+    fn of_row(&self, _: Tuple<'_>) -> Option<i64> {
         Some(0)
     }
-}
-
-impl Total for SumInt4 {
-    type Sum = i64;
 
     #[inline(always)]
-    fn term(&self, row: Tuple<'_>) -> Option<i64> {
-        Some(i32::from_le_bytes(self.0.direct(row)?).into())
+    fn of_page(
+        &mut self,
+        _: &mut Rows<'_>,
+        passes: impl Iterator<Item = bool>,
+    ) -> Option<(u32, i128)> {
+        Some((passes.map(u32::from).sum(), 0))
     }
 }
 
-impl Total for SumInt8 {
-    type Sum = i128;
+impl<const N: usize> Total for Integers<N> {
+    #[inline(always)]
+    fn of_row(&self, row: Tuple<'_>) -> Option<i64> {
+        let Ok(Fixed::Bytes(bytes)) = self.field.fixed::<N>(row) else { return None };
+        Some(widen(bytes))
+    }
 
     #[inline(always)]
-    fn term(&self, row: Tuple<'_>) -> Option<i64> {
-        self.0.direct(row).map(i64::from_le_bytes)
+    fn of_page(
+        &mut self,
+        rows: &mut Rows<'_>,
+        passes: impl Iterator<Item = bool>,
+    ) -> Option<(u32, i128)> {
+        // A page's halves of values add up without a carry, so this is a vector loop.
+        let (mut count, mut high, mut low) = (0, 0, 0);
+        for (&bytes, passes) in rows.column(&self.field, &mut self.buffer)?.iter().zip(passes) {
+            let term = widen(bytes) & -i64::from(passes);
+            count += u32::from(passes);
+            (high, low) = if N > 4 {
+                (high + (term >> 32), low + (term & 0xFFFF_FFFF))
+            } else {
+                (0, low + term)
+            };
+        }
+        Some((count, (i128::from(high) << 32) + i128::from(low)))
     }
-}
-
-impl Total for RowByRow {
-    type Sum = i64;
-
-    #[inline(always)]
-    fn term(&self, _: Tuple<'_>) -> Option<i64> {
-        None
-    }
-}
-
-/// How many of `rows` pass and their total, if every one can be read directly.
-#[inline(always)]
-fn tally<'r, S: Total>(
-    rows: impl Iterator<Item = Tuple<'r>>,
-    test: &impl Test,
-    total: &S,
-) -> Option<(u64, i128)> {
-    let (mut count, mut sum) = (0, S::Sum::from(0));
-    for row in rows {
-        let (term, passes) = (total.term(row)?, test.passes_directly(row)?);
-        count += u64::from(passes);
-        sum += (term & -i64::from(passes)).into();
-    }
-    Some((count, sum.into()))
-}
-
-/// A function of its own, so that its loop has the registers to itself.
-#[inline(never)]
-fn tally_page(rows: &Rows<'_>, test: &impl Test, total: &impl Total) -> Option<(u64, i128)> {
-    tally(rows.clone(), test, total)
 }
 
 #[inline(never)]
@@ -204,16 +234,31 @@ fn consume_page(
     consumer.take_rows(&mut passed)
 }
 
-struct Loop<'c, 'a, 'out, T, S>(&'c mut Consumer<'a, 'out>, T, S);
+struct RowByRow<'c, 'a, 'out, T>(&'c mut Consumer<'a, 'out>, T);
 
-impl<T: Test, S: Total> Take for Loop<'_, '_, '_, T, S> {
+impl<T: Test> Take for RowByRow<'_, '_, '_, T> {
     #[inline(always)]
     fn page(&mut self, rows: Rows<'_>) -> Result<bool, Fault> {
+        consume_page(rows, &self.1, self.0)
+    }
+
+    #[inline(always)]
+    fn row(&mut self, row: Tuple<'_>) -> Result<bool, Fault> {
+        Ok(!self.1.passes(row)? || self.0.take_rows(&mut [row])?)
+    }
+}
+
+struct Tally<'c, 'a, 'out, T, S>(&'c mut Consumer<'a, 'out>, T, S);
+
+impl<T: Test, S: Total> Take for Tally<'_, '_, '_, T, S> {
+    #[inline(always)]
+    fn page(&mut self, mut rows: Rows<'_>) -> Result<bool, Fault> {
         let Self(consumer, test, total) = self;
         if (rows.len() as u64) < consumer.results.room()
-            && let Some((count, sum)) = tally_page(&rows, test, total)
+            && let Some(passes) = test.each_passes(&mut rows)
+            && let Some((count, sum)) = total.of_page(&mut rows, passes)
         {
-            consumer.results.add_integers(count, sum);
+            consumer.results.add_integers(count.into(), sum);
             return Ok(true);
         }
         consume_page(rows, test, consumer)
@@ -222,12 +267,11 @@ impl<T: Test, S: Total> Take for Loop<'_, '_, '_, T, S> {
     #[inline(always)]
     fn row(&mut self, row: Tuple<'_>) -> Result<bool, Fault> {
         let Self(consumer, test, total) = self;
-        match tally([row].into_iter(), test, total) {
-            Some((count, sum)) => {
-                consumer.results.add_integers(count, sum);
-                Ok(!consumer.results.is_full())
-            }
-            None => Ok(!test.passes(row)? || consumer.take_rows(&mut [row])?),
+        if !test.passes(row)? {
+            return Ok(true);
         }
+        let Some(term) = total.of_row(row) else { return consumer.take_rows(&mut [row]) };
+        consumer.results.add_integers(1, term.into());
+        Ok(!consumer.results.is_full())
     }
 }
