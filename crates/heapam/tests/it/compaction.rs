@@ -18,7 +18,7 @@ fn contents(page: &[u8]) -> Vec<String> {
 fn any_order_and_any_gaps() {
     for_seeds(1000, |rng| {
         let (mut page, longest) =
-            (raw_page(&[]), rng.choice([24, 32, 64, 96, 128, 250, 3000]).unwrap());
+            (raw_page(&[]), rng.choice([24, 32, 64, 96, 128, 136, 250, 3000]).unwrap());
         let mut sizes = Vec::new();
         loop {
             let tuple: Vec<u8> = (0..rng.usize(24..=longest)).map(|_| rng.u8(..)).collect();
@@ -54,6 +54,19 @@ fn any_order_and_any_gaps() {
             PAGE_SIZE - 24 - 4 * last_used - sizes.iter().sum::<usize>()
         );
     });
+}
+
+#[test]
+fn no_copy_spills_into_the_header_of_a_full_page() {
+    for upper in (32..300).step_by(8) {
+        for last in (24..300).step_by(8) {
+            let mut page = raw_page(&[vec![0xEE; last], vec![0xDD; PAGE_SIZE - upper - last]]);
+            page[24..32].rotate_left(4);
+            let before = (page[..24].to_vec(), contents(&page));
+            compact(&mut page, 0).unwrap();
+            assert_eq!((page[..24].to_vec(), contents(&page)), before, "{upper} {last}");
+        }
+    }
 }
 
 #[test]

@@ -10,11 +10,14 @@
 //! No CPU can predict which slots are empty, or how long a run is. So nothing branches on the
 //! first, and small tuples get copies of one fixed size, which cost less than a mispredicted
 //! `memmove`. Such a copy ends where its tuple does, and spills below it: into the place of the next
-//! tuple to be moved, or into free space.
+//! tuple to be moved, or into free space. Larger tuples that are out of order go in runs, as many
+//! such copies as it takes.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod plan;
+
+use std::ops::Range;
 
 use self::plan::{Move, PLAN_SLOTS, Totals, plan};
 use super::PAGE_SIZE;
@@ -26,7 +29,7 @@ use crate::simd::vectorised;
 
 /// With more gaps than this, runs of small tuples are too short to be worth finding.
 const FEW_GAPS: u16 = 4;
-const LARGEST_COPY: u16 = 256;
+const LARGEST_COPY: u16 = 128;
 
 /// How the tuples lie, taken in the order of their slots.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +68,7 @@ fn compact_page(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
     let trailing = old.iter().rev().take_while(|&&pointer| pointer == [0; POINTER_SIZE]).count();
     let pointers = pointers[..old.len() - trailing].as_flattened();
     moves[count].to_end = upper as u16;
-    let moves = &moves[..=count];
+    let moves = &mut moves[..=count];
 
     let (mut gaps, mut reversals) = (0u16, 0u16);
     for (above, below) in moves.iter().zip(moves[..count].iter().skip(1)) {
@@ -76,12 +79,12 @@ fn compact_page(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
     match largest {
         _ if order == Order::Descending && gaps <= FEW_GAPS => move_runs(bytes, moves, order),
         // A spill must not reach the header. It may reach the line pointers, which are rewritten.
-        _ if old_upper < LARGEST_COPY => move_runs(bytes, moves, order),
+        _ if old_upper < HEADER_SIZE as u16 + LARGEST_COPY => move_runs(bytes, moves, order),
         ..=32 => move_tuples::<32>(bytes, moves, order),
         33..=64 => move_tuples::<64>(bytes, moves, order),
         65..=96 => move_tuples::<96>(bytes, moves, order),
         97..=128 => move_tuples::<128>(bytes, moves, order),
-        129..=256 if order == Order::Any => move_tuples::<256>(bytes, moves, order),
+        _ if order == Order::Any => copy_runs(bytes, moves),
         _ => move_runs(bytes, moves, order),
     }
     bytes[HEADER_SIZE..][..pointers.len()].copy_from_slice(pointers);
@@ -115,16 +118,12 @@ fn move_runs(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], order: Order) {
 /// Moves each tuple, none larger than `N` bytes, with a copy of that many.
 #[inline(always)]
 fn move_tuples<const N: usize>(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], order: Order) {
-    // The `min` changes nothing, but saves a bounds check.
-    let ending_at = |end: u16| {
-        let start = usize::from(end).wrapping_sub(N).min(PAGE_SIZE - N);
-        start..start + N
-    };
+    let ending_at = ending_at::<N>;
     let tuples = &moves[..moves.len() - 1];
     if order == Order::Any {
-        let scratch = *bytes;
+        let scratch = Scratch(*bytes);
         for tuple in tuples {
-            bytes[ending_at(tuple.to_end)].copy_from_slice(&scratch[ending_at(tuple.from_end)]);
+            bytes[ending_at(tuple.to_end)].copy_from_slice(&scratch.0[ending_at(tuple.from_end)]);
         }
         return;
     }
@@ -138,4 +137,39 @@ fn move_tuples<const N: usize>(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], orde
         let copy: [u8; N] = bytes[ending_at(tuple.from_end)].try_into().expect("it is that long");
         bytes[ending_at(tuple.to_end)].copy_from_slice(&copy);
     }
+}
+
+/// A copy of the page, aligned so that making it is quick.
+#[repr(align(64))]
+struct Scratch([u8; PAGE_SIZE]);
+
+/// Copies each run of neighbours from a scratch page, in pieces of one size.
+#[inline(always)]
+fn copy_runs(bytes: &mut [u8; PAGE_SIZE], moves: &mut [Move]) {
+    let scratch = Scratch(*bytes);
+    // Each tuple is stored as the start of a run, and is kept only if it is one.
+    let (mut runs, mut distance) = (0, i16::MIN);
+    let last = moves.len() - 1;
+    for index in 0..last {
+        let tuple = moves[index];
+        moves[runs] = tuple;
+        runs += usize::from(tuple.distance() != distance);
+        distance = tuple.distance();
+    }
+    moves[runs] = moves[last];
+    let ending_at = ending_at::<{ LARGEST_COPY as usize }>;
+    for pair in moves[..=runs].windows(2) {
+        let Move { mut from_end, mut to_end } = pair[0];
+        while to_end > pair[1].to_end {
+            bytes[ending_at(to_end)].copy_from_slice(&scratch.0[ending_at(from_end)]);
+            (from_end, to_end) = (from_end - LARGEST_COPY, to_end - LARGEST_COPY);
+        }
+    }
+}
+
+/// The `N` bytes before `end`. The `min` changes nothing, but saves a bounds check.
+#[inline(always)]
+fn ending_at<const N: usize>(end: u16) -> Range<usize> {
+    let start = usize::from(end).wrapping_sub(N).min(PAGE_SIZE - N);
+    start..start + N
 }
