@@ -3,6 +3,7 @@
 mod accepted;
 mod histories;
 mod server;
+mod tallies;
 mod toast;
 mod values;
 
