@@ -62,18 +62,15 @@ impl LeafBatch {
         self.tids.clear();
         self.tuples.clear();
         self.starts.clear();
-        if contents == Contents::Tids && node.append_plain_tids(self.slots.clone(), &mut self.tids)
-        {
-            return Ok(());
+        if contents == Contents::Tids {
+            return node.append_all_tids(self.slots.clone(), &mut self.tids);
         }
         for slot in self.slots.clone() {
             let Some(tuple) = node.append_tids(slot, &mut self.tids)? else { continue };
-            if contents == Contents::TidsAndKeys {
-                let start = u16::try_from(self.tuples.len());
-                let start = start.map_err(|_| Damage::at(tuple.place(), "the tuples overlap"))?;
-                self.starts.resize(self.tids.len(), (start, slot));
-                self.tuples.extend_from_slice(tuple.bytes());
-            }
+            let start = u16::try_from(self.tuples.len());
+            let start = start.map_err(|_| Damage::at(tuple.place(), "the tuples overlap"))?;
+            self.starts.resize(self.tids.len(), (start, slot));
+            self.tuples.extend_from_slice(tuple.bytes());
         }
         Ok(())
     }

@@ -157,26 +157,36 @@ impl<'a> Node<'a> {
         tuple.append_tids(tids).map(|()| Some(tuple))
     }
 
-    /// Appends the tuple id in each of a leaf's `slots`, if all hold live entries and no posting
-    /// list. It assumes that they do, so as to need no branch for each, and checks at the end.
+    /// Appends the tuple ids of a leaf's `slots`. Plain entries take a short cut.
     #[inline]
-    pub(crate) fn append_plain_tids(&self, slots: Range<u16>, tids: &mut Vec<Tid>) -> bool {
+    pub(crate) fn append_all_tids(
+        &self,
+        slots: Range<u16>,
+        tids: &mut Vec<Tid>,
+    ) -> Result<(), Damage> {
         let pointers = &self.page.pointers()[usize::from(slots.start) - 1..][..slots.len()];
         let (words, items) = (self.page.bytes().as_chunks().0, self.page.item_space());
-        let (mut fault, before) = (0, tids.len());
-        tids.extend(pointers.iter().map(|&pointer| {
-            let pointer = LinePointer::from_bytes(pointer);
-            let (tid, size) = plain_entry(words[pointer.offset() % PAGE_SIZE / TUPLE_HEADER_SIZE]);
-            fault |= -i32::from(size != pointer.size());
-            tid
-        }));
-        for &pointer in pointers {
-            fault |= items.fault(LinePointer::from_bytes(pointer), TUPLE_HEADER_SIZE);
+        let fault = |faults, &pointer| {
+            faults | items.fault(LinePointer::from_bytes(pointer), TUPLE_HEADER_SIZE)
+        };
+        let are_live = pointers.iter().fold(0, fault) >= 0;
+        let mut done = 0;
+        while done < pointers.len() {
+            if are_live {
+                for &pointer in &pointers[done..] {
+                    let pointer = LinePointer::from_bytes(pointer);
+                    let header = words[pointer.offset() % PAGE_SIZE / TUPLE_HEADER_SIZE];
+                    let Some(tid) = plain_entry(header, pointer.size()) else { break };
+                    tids.push(tid);
+                    done += 1;
+                }
+            }
+            if done < pointers.len() {
+                self.append_tids(slots.start + done as u16, tids)?;
+                done += 1;
+            }
         }
-        if fault < 0 {
-            tids.truncate(before);
-        }
-        fault >= 0
+        Ok(())
     }
 
     #[inline(always)]

@@ -131,11 +131,13 @@ impl<'a> IndexTuple<'a> {
     }
 }
 
-/// The tuple id and size in a tuple's header. The size is 0 unless the tuple is a plain entry.
+/// The tuple id in a tuple's header, if that is a plain entry of `size` bytes.
 #[inline(always)]
-pub(crate) fn plain_entry([tid @ .., low, high]: [u8; TUPLE_HEADER_SIZE]) -> (Tid, usize) {
-    let info = u16::from_le_bytes([low, high]);
-    (Tid::from_bytes(tid), if info & NOT_PLAIN == 0 { (info & SIZE).into() } else { 0 })
+pub(crate) fn plain_entry(header: [u8; TUPLE_HEADER_SIZE], size: usize) -> Option<Tid> {
+    let word = u64::from_le_bytes(header);
+    let tid = Tid::new((word as u32).rotate_left(16), (word >> 32) as u16);
+    // No item is so large that its size has the flag's bit.
+    (usize::from((word >> 48) as u16 & (SIZE | NOT_PLAIN)) == size).then_some(tid)
 }
 
 /// Replaces `out` with the entry that has these keys and points at `tid`.

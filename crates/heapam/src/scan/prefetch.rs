@@ -3,11 +3,11 @@
 //! Reaching a tuple takes three loads that each depend on the last, and in a random order each
 //! misses the CPU's cache. So each is prefetched some runs before the next needs its result:
 //!
-//! | Runs ahead | Reads | Prefetches |
+//! | Groups of runs ahead | Reads | Prefetches |
 //! |---|---|---|
-//! | 3 × `STAGE` | | the pool's translation entry |
-//! | 2 × `STAGE` | that entry | the frame's descriptor, the page header and the line pointer |
-//! | `STAGE` | the line pointer | the tuple |
+//! | 3 | | the pool's translation entry |
+//! | 2 | that entry | the frame's descriptor, the page header and the line pointer |
+//! | 1 | the line pointer | the tuple |
 //!
 //! That reaches the first tuple of each run. Within longer runs, each entry prefetches a later one.
 
@@ -21,7 +21,10 @@ use crate::raw::{HeapPage, MAX_SLOTS};
 use crate::sweep::CACHE_LINE;
 use crate::{CpuPrefetch, Direction, Tid};
 
-const STAGE: isize = 6;
+/// The runs that move on a stage together. A prefetch that misses the TLB holds up all that
+/// follows it, but several in a row wait at once. Many more would evict each other, as page
+/// headers all fall into the same sets of the CPU's cache.
+const GROUP: isize = 4;
 
 /// How many entries ahead tuples are prefetched, within runs and on pages being pruned.
 pub(crate) const TUPLE_DISTANCE: isize = 16;
@@ -41,26 +44,43 @@ pub(super) struct Stages<'a, A: Access> {
 }
 
 impl<A: Access> Stages<'_, A> {
-    /// Moves each stage on, as the consumer enters run `index`.
+    /// Whether the consumer enters a group with run `index`.
+    #[inline(always)]
+    pub fn is_due(&self, index: isize) -> bool {
+        (index - self.runs.first(self.direction)) % GROUP == 0
+    }
+
+    /// Moves each stage on, as the consumer enters the group that starts with run `index`.
     #[inline(always)]
     pub fn advance(&self, index: isize) {
-        let stage = STAGE * self.direction.step();
-        self.translation(index + 3 * stage);
-        self.pointer(index + 2 * stage);
-        self.tuple(index + stage);
+        let step = self.direction.step();
+        if index == self.runs.first(self.direction) {
+            self.warm_up();
+        }
+        let group = |stage| (0..GROUP).map(move |run| index + (stage * GROUP + run) * step);
+        for index in group(3) {
+            self.translation(index);
+        }
+        for index in group(2) {
+            self.pointer(index);
+        }
+        for index in group(1) {
+            self.tuple(index);
+        }
     }
 
     /// Fills the stages for a batch that the consumer is about to enter.
-    pub fn warm_up(&self) {
+    #[inline(never)]
+    fn warm_up(&self) {
         let (first, step) = (self.runs.first(self.direction), self.direction.step());
         let runs = |count| {
             (0..count)
                 .map(|ahead| first + ahead * step)
                 .take_while(|&run| self.runs.get(run).is_some())
         };
-        runs(3 * STAGE).for_each(|index| self.translation(index));
-        runs(2 * STAGE).for_each(|index| self.pointer(index));
-        runs(STAGE).for_each(|index| self.tuple(index));
+        runs(3 * GROUP).for_each(|index| self.translation(index));
+        runs(2 * GROUP).for_each(|index| self.pointer(index));
+        runs(GROUP).for_each(|index| self.tuple(index));
     }
 
     /// The entries whose tuples are worth prefetching while the consumer is among `entries`, a run.
@@ -96,9 +116,9 @@ impl<A: Access> Stages<'_, A> {
     #[inline(always)]
     fn pointer(&self, index: isize) {
         let Some(frame) = self.page(index).and_then(|page| self.pool.preview(page)) else { return };
+        frame.prefetch(0);
         let entries = self.runs.entries(index);
         let position = |entry: isize| LinePointer::position(self.tids[entry as usize].slot);
-        frame.prefetch(0);
         frame.prefetch(position(entries.end - 1));
         if entries.len() > 1 {
             let mut line = position(entries.start) / CACHE_LINE * CACHE_LINE;

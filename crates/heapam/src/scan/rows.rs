@@ -39,9 +39,8 @@ impl Rows<'_> {
             buffer.resize(self.len(), [0; N]);
         }
         let values = &mut buffer[..self.len()];
-        let rows = self.clone();
         if !self.read_alike(field, values) {
-            for (value, tuple) in values.iter_mut().zip(rows) {
+            for (value, tuple) in values.iter_mut().zip(self.clone()) {
                 let Ok(Fixed::Bytes(bytes)) = field.fixed(tuple) else { return None };
                 *value = bytes;
             }

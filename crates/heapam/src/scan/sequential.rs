@@ -95,7 +95,7 @@ impl<A: Access> SeqScan<A> {
 
     /// The rows of the current page that [`next_row`](Self::next_row) has not given, or else those
     /// of the next page that has any. This is the faster way.
-    #[inline]
+    #[inline(always)]
     pub fn next_batch(&mut self) -> Result<Option<Rows<'_>>, Error> {
         if self.taken == self.rows.count && !self.next_page()? {
             return Ok(None);

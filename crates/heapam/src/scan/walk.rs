@@ -254,8 +254,8 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         } else {
             self.run = window.current.runs.find(entry);
         }
-        if self.prefetch.across_pages {
-            self.stages(direction).advance(self.run);
+        if self.prefetch.across_pages && self.stages(direction).is_due(self.run) {
+            self.advance_stages(direction);
         }
         let window = self.stream.source();
         let run = window.current.runs.get(self.run).expect("every entry is in a run");
@@ -304,13 +304,14 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             self.position = outside(window, direction.reversed());
             if !window.tids().is_empty() {
                 self.run = window.current.runs.first(direction);
-                break;
+                return Ok(true);
             }
         }
-        if self.prefetch.across_pages {
-            self.stages(direction).warm_up();
-        }
-        Ok(true)
+    }
+
+    #[inline(never)]
+    fn advance_stages(&self, direction: Direction) {
+        self.stages(direction).advance(self.run);
     }
 
     #[inline(always)]

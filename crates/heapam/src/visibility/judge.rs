@@ -71,7 +71,7 @@ impl Stamp {
     /// How many of `stamps` in a row equal this one.
     #[inline(never)]
     fn run(self, stamps: impl Iterator<Item = Stamp>, sweep: &mut Sweep<'_>) -> usize {
-        sweep.along(stamps, |stamp| stamp == self)
+        sweep.along(stamps, |stamp| (stamp.ids ^ self.ids) | (stamp.hints ^ self.hints) == 0)
     }
 }
 

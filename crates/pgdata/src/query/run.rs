@@ -49,7 +49,7 @@ impl Plan {
         let started_ns = pool.now_ns();
         let mut results = Results::new(self.limit.unwrap_or(u64::MAX), self.summary, out);
         let mut progress = Progress { steps: 0, report };
-        let mut reads = ReadStats::default();
+        let mut stats = ReadStats::default();
         for part in &self.parts {
             if results.is_full() {
                 break;
@@ -66,13 +66,13 @@ impl Plan {
             let unpacker = Unpacker::new(toast.as_ref(), options);
             let mut consumer = Consumer { program, unpacker, results: &mut results };
             let scanned = self.scan(&heap, &hinted, &mut consumer, &mut progress);
-            reads = reads + scanned.map_err(|fault| fault.in_file(heap.path()))?;
-            reads = reads + consumer.unpacker.stats();
+            stats = stats + scanned.map_err(|fault| fault.in_file(heap.path()))?;
+            stats = stats + consumer.unpacker.stats();
         }
         let elapsed_ns = pool.now_ns() - started_ns;
         self.cluster.check_unchanged()?;
         results.finish(self.summary)?;
-        Ok(Outcome { rows: results.rows, stats: reads, elapsed_ns })
+        Ok(Outcome { rows: results.rows, stats, elapsed_ns })
     }
 
     /// How many steps a run takes, if that is known. A step is a page of a sequential scan, and a
