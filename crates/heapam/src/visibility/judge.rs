@@ -159,16 +159,17 @@ impl Judge {
         rows: &mut PageRows,
         sweep: &mut Sweep<'_>,
     ) -> Result<(), PageError> {
-        let mut count = 0;
+        // A copy of the sweep stays in registers.
+        let (mut count, mut own_sweep) = (0, *sweep);
         for (slot, &pointer) in (1..).zip(page.0.pointers()) {
             let pointer = LinePointer::from_bytes(pointer);
             if let Item::Tuple(tuple) = page.resolve(slot, pointer)? {
-                sweep.step();
+                own_sweep.step();
                 rows.found[count] = Found::new(slot.into(), pointer);
                 count += usize::from(self.examine(case, tuple)? == Verdict::Visible);
             }
         }
-        rows.count = count;
+        (rows.count, *sweep) = (count, own_sweep);
         Ok(())
     }
 

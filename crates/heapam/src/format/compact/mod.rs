@@ -27,6 +27,8 @@ use super::tuple::MIN_TUPLE_SIZE;
 use crate::Damage;
 use crate::simd::vectorised;
 
+type Page = [u8; PAGE_SIZE];
+
 /// With more gaps than this, runs of small tuples are too short to be worth finding.
 const FEW_GAPS: u16 = 4;
 const LARGEST_COPY: u16 = 128;
@@ -48,7 +50,7 @@ pub fn compact(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
 }
 
 #[inline(always)]
-fn compact_page(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
+fn compact_page(bytes: &mut Page, block: u32) -> Result<(), Damage> {
     let page = HeapPage::parse(bytes, block)?;
     if page.0.is_new() {
         return Ok(());
@@ -84,7 +86,11 @@ fn compact_page(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
         33..=64 => move_tuples::<64>(bytes, moves, order),
         65..=96 => move_tuples::<96>(bytes, moves, order),
         97..=128 => move_tuples::<128>(bytes, moves, order),
-        _ if order == Order::Any => copy_runs(bytes, moves),
+        _ if order == Order::Any => with_scratch(
+            bytes,
+            #[inline(always)]
+            |bytes, scratch| copy_runs(bytes, scratch, moves),
+        ),
         _ => move_runs(bytes, moves, order),
     }
     bytes[HEADER_SIZE..][..pointers.len()].copy_from_slice(pointers);
@@ -97,7 +103,7 @@ fn compact_page(bytes: &mut [u8; PAGE_SIZE], block: u32) -> Result<(), Damage> {
 
 /// Moves each run of neighbours as one. The last of `moves` only says where the one before starts.
 #[inline(never)]
-fn move_runs(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], order: Order) {
+fn move_runs(bytes: &mut Page, moves: &[Move], order: Order) {
     let mut done = 0;
     let runs =
         moves[..moves.len() - 1].chunk_by(|a, b| a.distance() == b.distance()).filter_map(|run| {
@@ -108,24 +114,28 @@ fn move_runs(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], order: Order) {
         });
     match order {
         Order::Descending => runs.for_each(|(from, to)| bytes.copy_within(from, to)),
-        Order::Any => {
-            let scratch = *bytes;
+        Order::Any => with_scratch(bytes, |bytes, scratch| {
             runs.for_each(|(from, to)| bytes[to..][..from.len()].copy_from_slice(&scratch[from]));
-        }
+        }),
     }
 }
 
 /// Moves each tuple, none larger than `N` bytes, with a copy of that many.
 #[inline(always)]
-fn move_tuples<const N: usize>(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], order: Order) {
+fn move_tuples<const N: usize>(bytes: &mut Page, moves: &[Move], order: Order) {
     let ending_at = ending_at::<N>;
     let tuples = &moves[..moves.len() - 1];
     if order == Order::Any {
-        let scratch = Scratch(*bytes);
-        for tuple in tuples {
-            bytes[ending_at(tuple.to_end)].copy_from_slice(&scratch.0[ending_at(tuple.from_end)]);
-        }
-        return;
+        return with_scratch(
+            bytes,
+            #[inline(always)]
+            |bytes, scratch| {
+                for tuple in tuples {
+                    bytes[ending_at(tuple.to_end)]
+                        .copy_from_slice(&scratch[ending_at(tuple.from_end)]);
+                }
+            },
+        );
     }
     // Until the gap is wide enough, a spill would reach tuples that have yet to move.
     let near =
@@ -139,14 +149,21 @@ fn move_tuples<const N: usize>(bytes: &mut [u8; PAGE_SIZE], moves: &[Move], orde
     }
 }
 
-/// A copy of the page, aligned so that making it is quick.
-#[repr(align(64))]
-struct Scratch([u8; PAGE_SIZE]);
+/// Gives `work` the page and a copy of it. Out of line, so that other paths need less stack.
+#[inline(never)]
+fn with_scratch(bytes: &mut Page, work: impl FnOnce(&mut Page, &Page)) {
+    #[repr(align(64))]
+    struct Aligned(Page);
+    let scratch = Aligned(*bytes);
+    vectorised(
+        #[inline(always)]
+        || work(bytes, &scratch.0),
+    )
+}
 
-/// Copies each run of neighbours from a scratch page, in pieces of one size.
+/// Copies each run of neighbours from `scratch`, in pieces of one size.
 #[inline(always)]
-fn copy_runs(bytes: &mut [u8; PAGE_SIZE], moves: &mut [Move]) {
-    let scratch = Scratch(*bytes);
+fn copy_runs(bytes: &mut Page, scratch: &Page, moves: &mut [Move]) {
     // Each tuple is stored as the start of a run, and is kept only if it is one.
     let (mut runs, mut distance) = (0, i16::MIN);
     let last = moves.len() - 1;
@@ -161,7 +178,7 @@ fn copy_runs(bytes: &mut [u8; PAGE_SIZE], moves: &mut [Move]) {
     for pair in moves[..=runs].windows(2) {
         let Move { mut from_end, mut to_end } = pair[0];
         while to_end > pair[1].to_end {
-            bytes[ending_at(to_end)].copy_from_slice(&scratch.0[ending_at(from_end)]);
+            bytes[ending_at(to_end)].copy_from_slice(&scratch[ending_at(from_end)]);
             (from_end, to_end) = (from_end - LARGEST_COPY, to_end - LARGEST_COPY);
         }
     }
