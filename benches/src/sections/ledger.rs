@@ -1,10 +1,9 @@
 //! A client's bookkeeping by itself: the refcount search and the resource owner's forget.
 
 use std::hint::black_box;
-use std::panic::Location;
 
 use anyhow::{Context, Result};
-use bufmgr::internals::{Owner, RefCounts};
+use bufmgr::internals::{Owner, RefCounts, Sole};
 
 use super::held::{Release, STEPS, steps};
 use crate::peers::ledgers::{EarlyExit, SearchAndSwap};
@@ -34,9 +33,14 @@ fn drive<S, T: Copy>(
 }
 
 fn simd(held: u16, steps: &Steps) -> u64 {
-    let acquire = |counts: &mut RefCounts, frame| (frame, counts.acquire(frame).0);
-    drive(RefCounts::default(), held, steps, acquire, |counts, (frame, place)| {
-        counts.release(frame, place).into()
+    let counts = RefCounts::default();
+    let counts = black_box(&counts);
+    let acquire = |(): &mut (), frame| {
+        let sole = counts.vacancy(frame).map(|lane| lane.occupy(frame, ()));
+        (frame, sole.ok_or_else(|| counts.acquire(frame)))
+    };
+    drive((), held, steps, acquire, |(), (frame, sole)| {
+        (sole.is_ok_and(Sole::try_release) || counts.release(frame)).into()
     })
 }
 
@@ -46,7 +50,7 @@ fn early_exit(held: u16, steps: &Steps) -> u64 {
 }
 
 fn by_slot(held: u16, steps: &Steps) -> u64 {
-    let remember = |owner: &mut Owner<u32>, frame| owner.remember(frame, 0, Location::caller());
+    let remember = |owner: &mut Owner<u32>, frame| owner.remember(frame, 0);
     drive(Owner::default(), held, steps, remember, |owner, slot| owner.forget(slot).into())
 }
 

@@ -9,6 +9,8 @@ pub type HookError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
+// With a narrow tag, a `Result` that holds a page is copied in pieces that stall the processor.
+#[repr(u64)]
 pub enum Error {
     /// The page size is not one that the pool supports.
     #[error("a page size of {bytes} bytes is not a power of two from 512 B to 64 KiB")]

@@ -59,8 +59,8 @@ pub use self::{
 #[doc(hidden)]
 pub mod internals {
     pub use crate::client::{
-        owner::{Owner, Slot},
-        refcounts::{Place, RefCounts},
+        owner::Owner,
+        refcounts::{RefCounts, Sole},
     };
 }
 

@@ -1,7 +1,7 @@
 //! The pool.
 #![allow(unsafe_code)]
 
-use std::{fmt, future::poll_fn, path::Path, sync::Weak, task::Poll, time::Duration};
+use std::{fmt, future::poll_fn, path::Path, sync::Weak, time::Duration};
 
 use crossbeam_utils::CachePadded;
 use pageio::{Engine, EngineInfo};
@@ -10,7 +10,7 @@ use crate::{
     Access, Client, File, FileOptions, OwnedPage, PageId, PoolBuilder, PoolStats, PoolUsage,
     Result, Waiter, WritePolicy,
     ahead::Budget,
-    client::{Fetch, Fill, ReadLog},
+    client::Miss,
     file::{Descriptors, Files, PageKey},
     frames::{FrameId, Frames, state::*},
     io::{Parking, Requests, unwrap_ready},
@@ -46,20 +46,6 @@ pub(crate) struct Core {
 impl Core {
     pub(crate) fn next_client_id(&self) -> u64 {
         self.next_client.fetch_add(1, Relaxed)
-    }
-
-    /// Takes a shared pin on `key` without a lock, if its frame has all of `flags`.
-    #[inline]
-    pub(crate) fn pin_cached(&self, key: PageKey, flags: u64) -> Option<FrameId> {
-        let frame = self.frames.hint(key)?;
-        let descriptor = self.frames.get(frame);
-        descriptor.pin_if(flags)?;
-        // Only a pin holds the key still, so it is compared again.
-        if descriptor.key() != key {
-            self.unpin(frame);
-            return None;
-        }
-        Some(frame)
     }
 
     /// The most pages in one read or write.
@@ -110,8 +96,14 @@ impl Pool {
     ///
     /// # Errors
     /// As for [`Client::pin`].
+    #[inline(always)]
     pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
-        unwrap_ready(self.poll_pin(page, &mut None, Waiter::Thread))
+        let frame = match self.hit(page.key) {
+            Some(frame) => frame,
+            None => unwrap_ready(Miss::new(&self.core, page.key).poll(Waiter::Thread))?,
+        };
+        // SAFETY: either way there is a new pin on the frame, which holds this page, `VALID`.
+        Ok(unsafe { OwnedPage::new(self, self.core.frames.frame(frame)) })
     }
 
     /// As [`pin`](Self::pin), without blocking the executor, whichever it is. Cancel-safe: a read
@@ -120,36 +112,21 @@ impl Pool {
     /// # Errors
     /// As for [`Client::pin`].
     pub async fn pin_async<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
-        let mut miss = None;
-        poll_fn(|cx| self.poll_pin(page, &mut miss, Waiter::Task(cx.waker()))).await
-    }
-
-    fn poll_pin<A: Access>(
-        &self,
-        page: PageId<A>,
-        miss: &mut Option<Box<(Fetch, ReadLog)>>,
-        waiter: Waiter<'_>,
-    ) -> Poll<Result<OwnedPage<A>>> {
-        let core = &self.core;
-        let hit = if miss.is_none() { core.pin_cached(page.key, VALID) } else { None };
-        let frame = match hit {
+        let frame = match self.hit(page.key) {
             Some(frame) => frame,
             None => {
-                let begin = || {
-                    Box::new((Fetch::new(core.clone(), page.key, Fill::Read), ReadLog::new(core)))
-                };
-                let (fetch, log) = &mut **miss.get_or_insert_with(begin);
-                std::task::ready!(fetch.poll(log, waiter))?
+                let mut miss = Miss::new(&self.core, page.key);
+                poll_fn(|cx| miss.poll(Waiter::Task(cx.waker()))).await?
             }
         };
-        // SAFETY: either way there is a new pin on the frame, which holds this page, `VALID`.
-        let pinned = unsafe { OwnedPage::new(self.clone(), frame) };
-        let first_use =
-            core.frames.note_use(core.frames.get(frame), core.frames.get(frame).state());
-        if let Some((_, log)) = miss.as_deref_mut() {
-            log.finish(core, 1, u64::from(first_use));
-        }
-        Poll::Ready(Ok(pinned))
+        // SAFETY: as in `pin`.
+        Ok(unsafe { OwnedPage::new(self, self.core.frames.frame(frame)) })
+    }
+
+    #[inline(always)]
+    fn hit(&self, key: PageKey) -> Option<FrameId> {
+        let frame = self.core.frames.hint(key)?;
+        self.core.hit(frame, key).map(|_| frame.id)
     }
 
     /// Flushes every steal file and syncs every writable one, beside other threads' changes.

@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use bufmgr::Access;
+use bufmgr::{Access, ahead::Waiter};
 
 use crate::{ReadStream, Source, stream::Delivery};
 
@@ -25,9 +25,12 @@ impl<'s, S: Source> Future for NextPage<'s, S> {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        const DONE: &str = "polled after it finished";
-        let payload = ready!(self.0.as_mut().expect(DONE).poll_advance(cx));
-        let stream = self.0.take().expect(DONE);
+        let stream = self.0.take().expect("polled after it finished");
+        if let Some(payload) = stream.step_calmly() {
+            return Poll::Ready(Ok(stream.lend(Some(payload))));
+        }
+        let payload = ready!(self.0.insert(stream).step(Waiter::Task(cx.waker())));
+        let stream = self.0.take().expect("just put back");
         Poll::Ready(payload.map(|payload| stream.lend(payload)))
     }
 }

@@ -15,17 +15,19 @@ use bufmgr::{
 
 use crate::{
     CpuPrefetch, NextPage, Options, Order, Pages, Queue, Source,
-    feed::Feed,
+    feed::{Entry, Feed},
     issue::{Head, Issuer},
     pace::Pace,
     ramp::{Ending, Ramp},
     trace,
 };
 
-/// A page's translation is prefetched this many entries ahead of the consumer.
-pub(crate) const NEAR: usize = 16;
-/// Its descriptor and its first cache line, this many.
+/// At least this many entries have had their descriptors and first cache lines prefetched.
 const NEAREST: usize = 8;
+/// CPU prefetch takes this many entries at a time, so that their misses in the TLB overlap.
+const BATCH: usize = 8;
+/// A calm stream holds this many entries. The last batch has only had its translations prefetched.
+pub(crate) const NEAR: usize = NEAREST + 2 * BATCH;
 
 /// A page with its payload; nothing; or an error.
 pub(crate) type Delivery<'s, S> = Result<
@@ -50,6 +52,8 @@ pub struct ReadStream<
     feed: Feed<S, A, T, E>,
     ramp: Ramp,
     calm: bool,
+    /// Entries before this one have been through CPU prefetch.
+    warmed: usize,
     pace: Pace,
     options: Options,
     issuer: Issuer<A>,
@@ -102,6 +106,7 @@ impl<S: Source> ReadStream<S> {
             feed: Feed::new(source),
             ramp: Ramp::default(),
             calm: true,
+            warmed: 0,
             pace: Pace::default(),
             options,
             issuer: Issuer::new(pool, options.depth),
@@ -115,7 +120,10 @@ impl<S: Source> ReadStream<S> {
     /// This page's own error, or the source's. The next call carries on after it.
     #[inline(always)]
     pub fn next_page(&mut self) -> Delivery<'_, S> {
-        let payload = self.advance()?;
+        let payload = match self.step_calmly() {
+            None => self.step_blocking()?,
+            payload => payload,
+        };
         Ok(self.lend(payload))
     }
 
@@ -133,7 +141,10 @@ impl<S: Source> ReadStream<S> {
     /// pinned.
     #[inline(always)]
     pub fn poll_next_page(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<'_, S>> {
-        let payload = ready!(self.poll_advance(cx))?;
+        let payload = match self.step_calmly() {
+            None => ready!(self.step(Waiter::Task(cx.waker())))?,
+            payload => payload,
+        };
         Poll::Ready(Ok(self.lend(payload)))
     }
 
@@ -152,6 +163,11 @@ impl<S: Source> ReadStream<S> {
     /// As for `next_page`.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<Option<S::Payload>, S::Error> {
+        self.step_calmly().map_or_else(|| self.step_blocking(), |payload| Ok(Some(payload)))
+    }
+
+    #[inline(always)]
+    fn step_blocking(&mut self) -> Result<Option<S::Payload>, S::Error> {
         match self.step(Waiter::Thread) {
             Poll::Ready(payload) => payload,
             Poll::Pending => unreachable!("a thread blocks instead"),
@@ -164,7 +180,10 @@ impl<S: Source> ReadStream<S> {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<S::Payload>, S::Error>> {
-        self.step(Waiter::Task(cx.waker()))
+        match self.step_calmly() {
+            None => self.step(Waiter::Task(cx.waker())),
+            payload => Poll::Ready(Ok(payload)),
+        }
     }
 
     /// The page that [`advance`](Self::advance) or [`hold`](Self::hold) came to.
@@ -253,7 +272,7 @@ impl<S: Source> ReadStream<S> {
         self.ramp.restart(ending);
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();
-        self.calm = true;
+        (self.calm, self.warmed) = (true, 0);
         trace::reset(&self.cursor);
     }
 
@@ -286,55 +305,60 @@ impl<S: Source> ReadStream<S> {
         self.options.cpu_prefetch == CpuPrefetch::On
     }
 
+    /// Moves on to the next page, if the stream is calm and the page is there. Each caller wraps
+    /// this apart from [`step`](Self::step), so that a hit's result stays in registers.
     #[inline(always)]
-    fn step(&mut self, waiter: Waiter<'_>) -> Poll<Result<Option<S::Payload>, S::Error>> {
-        if self.calm {
-            if self.feed.entries.len() == NEAR - 1 {
-                self.pull_near();
-            } else {
-                self.fill_near();
-            }
-            if self.calm
-                && let Some(entry) = self.feed.entries.front()
-                && self.cursor.hit(entry.page, entry.frame)
-            {
-                self.warm(NEAREST);
-                self.ramp.note_use();
-                return Poll::Ready(Ok(self.feed.entries.pop_front().map(|entry| entry.payload)));
-            }
+    pub(crate) fn step_calmly(&mut self) -> Option<S::Payload> {
+        if self.warmed <= NEAREST && self.calm {
+            self.fill_near();
         }
-        self.step_slowly(waiter)
+        let entry = self.feed.entries.front().filter(|_| self.calm)?;
+        if !self.cursor.hit(entry.page, entry.frame) {
+            return None;
+        }
+        self.pop_first().map(|entry| entry.payload)
     }
 
     #[inline(always)]
-    fn pull_near(&mut self) -> bool {
-        let page = self.feed.pull();
-        if let Some(page) = page.filter(|_| self.prefetches()) {
-            self.pool().prefetch_slot(page);
-        }
-        page.is_some()
+    fn pop_first(&mut self) -> Option<Entry<S::Access, S::Payload>> {
+        self.warmed = self.warmed.saturating_sub(1);
+        self.ramp.note_use();
+        self.feed.entries.pop_front()
     }
 
-    /// Fills the queue at the start of a scan, and where the source has held back.
+    /// Takes a batch from the source, and starts the first stage of CPU prefetch for it.
+    #[inline(never)]
     fn fill_near(&mut self) {
         let wanted = self.ramp.entries().min(NEAR);
-        while self.feed.entries.len() < wanted && self.pull_near() {
-            if self.feed.entries.len() <= NEAREST {
-                self.warm(self.feed.entries.len() - 1);
+        while self.feed.entries.len() < wanted
+            && let Some(page) = self.feed.pull()
+        {
+            if self.prefetches() {
+                self.pool().prefetch_slot(page);
             }
         }
+        self.warm();
     }
 
     /// The second stage of CPU prefetch, which is also where a calm stream sees a miss coming.
     #[inline(always)]
-    fn warm(&mut self, index: usize) {
+    fn warm(&mut self) {
+        let end = self.feed.entries.len().min(NEAREST + BATCH);
+        let start = std::mem::replace(&mut self.warmed, end);
         if !self.prefetches() {
             return;
         }
-        let Some(entry) = self.feed.entries.get_mut(index) else { return };
-        let Some(preview) = self.cursor.pool().preview(entry.page) else { return self.wake() };
-        preview.prefetch(0);
-        entry.frame = preview.into();
+        let (pool, mut all_cached) = (self.cursor.pool(), true);
+        self.feed.entries.range_mut(start..end).for_each(|entry| match pool.preview(entry.page) {
+            Some(preview) => {
+                preview.prefetch(0);
+                entry.frame = preview.into();
+            }
+            None => all_cached = false,
+        });
+        if !all_cached {
+            self.wake();
+        }
     }
 
     #[cold]
@@ -354,8 +378,12 @@ impl<S: Source> ReadStream<S> {
         self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, waiter)
     }
 
+    /// Moves on to the next page, where [`step_calmly`](Self::step_calmly) has just failed to.
     #[inline(never)]
-    fn step_slowly(&mut self, waiter: Waiter<'_>) -> Poll<Result<Option<S::Payload>, S::Error>> {
+    pub(crate) fn step(
+        &mut self,
+        waiter: Waiter<'_>,
+    ) -> Poll<Result<Option<S::Payload>, S::Error>> {
         if self.pace.allows_skip()
             && let Some(entry) = self.feed.entries.front()
             && self.issuer.can_skip(entry)
@@ -395,10 +423,11 @@ impl<S: Source> ReadStream<S> {
 
     #[inline(always)]
     fn take_first(&mut self) -> S::Payload {
-        self.warm(NEAREST);
-        let entry = self.feed.entries.pop_front().expect("there is a first entry");
+        if self.warmed <= NEAREST {
+            self.warm();
+        }
+        let entry = self.pop_first().expect("there is a first entry");
         self.issuer.note_delivered(&mut self.cursor, &entry);
-        self.ramp.note_use();
         entry.payload
     }
 }

@@ -6,7 +6,7 @@ use std::{fmt, ops::Deref, task::Poll};
 use super::{FinishedRead, Guess, Obstacle, Reads, Waiter};
 use crate::{
     Access, OwnedPage, PageId, Pinned, Pool, ReadOnly, ReadStats, Result,
-    client::{Fetch, Fill, Pin, Pins, ReadLog, Step},
+    client::{Fetch, Fill, ReadLog, Step},
 };
 
 /// What came of [`Cursor::fetch`].
@@ -18,13 +18,15 @@ pub enum Fetched {
     Blocked(Obstacle),
 }
 
-/// A client with room for one pinned page. That pin cannot be lost, so it needs no resource owner.
+/// A client with room for one pinned page. A repeat can only be of that page, and its pin cannot
+/// be lost, so it needs neither counts nor a resource owner.
 pub struct Cursor<A: Access = ReadOnly> {
-    held: Option<(Pinned<A>, Pin)>,
+    held: Option<Pinned<A>>,
     fetch: Option<Fetch>,
     pool: Pool,
-    pins: Pins,
     pages: u64,
+    /// Those of them that had just been read.
+    first_uses: u64,
     log: ReadLog,
     claim: usize,
 }
@@ -33,7 +35,7 @@ impl<A: Access> Cursor<A> {
     /// A cursor that holds nothing.
     pub fn new(pool: &Pool) -> Self {
         let (pool, log) = (pool.clone(), ReadLog::new(&pool.core));
-        Self { held: None, fetch: None, pool, pins: Pins::default(), pages: 0, log, claim: 0 }
+        Self { held: None, fetch: None, pool, pages: 0, first_uses: 0, log, claim: 0 }
     }
 
     /// Its pool.
@@ -49,13 +51,13 @@ impl<A: Access> Cursor<A> {
 
     /// Its counters.
     pub fn stats(&self) -> ReadStats {
-        self.log.stats(&self.pool().core, self.pages, self.pins.first_uses)
+        self.log.stats(&self.pool().core, self.pages, self.first_uses)
     }
 
     /// The page that it holds.
     #[inline(always)]
     pub fn page(&self) -> Option<&Pinned<A>> {
-        self.held.as_ref().map(|(page, _)| page)
+        self.held.as_ref()
     }
 
     /// Lends the page that it holds, and releases it when the loan ends.
@@ -67,29 +69,38 @@ impl<A: Access> Cursor<A> {
     /// Lets go of the page that it holds.
     #[inline(always)]
     pub fn release(&mut self) {
-        if let Some((_, pin)) = self.held.take()
-            && self.pins.release(pin)
-        {
-            self.pool.core.unpin(pin.frame);
+        if let Some(page) = self.held.take() {
+            self.pool.core.unpin_at(page.descriptor());
         }
     }
 
+    /// Takes over a shared pin on a ready page.
     #[inline(always)]
-    fn hold(&mut self, pin: Pin) {
-        self.release();
+    fn hold(&mut self, page: Pinned<A>, is_first_use: bool) {
         self.pages += 1;
-        // SAFETY: the cursor keeps the pool alive, and the pin is on a `VALID` page of `A`, which
-        // `release` gives up only as it drops this value.
-        self.held = Some((unsafe { Pinned::new(&self.pool.core, pin.frame) }, pin));
+        if is_first_use {
+            self.first_uses += 1;
+        }
+        if let Some(last) = self.held.replace(page) {
+            self.pool.core.unpin_at(last.descriptor());
+        }
     }
 
-    /// Moves on to `page` if that takes no wait. A repeat of the page held is counted privately.
+    /// Moves on to `page` if that takes no wait. A repeat of the page held takes no second pin.
     #[inline(always)]
     pub fn hit(&mut self, page: PageId<A>, guess: Guess) -> bool {
         let core = &*self.pool.core;
         let Some(frame) = core.frames.confirm(page.key, guess.0) else { return false };
-        let Some(pin) = self.pins.hit(core, page.key, frame) else { return false };
-        self.hold(pin);
+        if self.held.as_ref().is_some_and(|held| std::ptr::eq(held.descriptor(), frame.descriptor))
+        {
+            let is_ready = core.hit_again(frame, page.key);
+            self.pages += u64::from(is_ready);
+            return is_ready;
+        }
+        let Some(is_first_use) = core.hit(frame, page.key) else { return false };
+        // SAFETY: the cursor keeps the pool alive, and the pin is on a `VALID` page of `A`, which
+        // is given up only as this value is dropped.
+        self.hold(unsafe { Pinned::new(core, frame) }, is_first_use);
         true
     }
 
@@ -106,8 +117,9 @@ impl<A: Access> Cursor<A> {
         let mut fetch = begun.unwrap_or_else(|| Fetch::new(core.clone(), page.key, Fill::Read));
         match fetch.step(&mut self.log, waiter)? {
             Step::Ready(frame) => {
-                let pin = self.pins.adopt(core, frame);
-                self.hold(pin);
+                // SAFETY: as in `hit`.
+                let page = unsafe { Pinned::new(core, core.frames.frame(frame)) };
+                self.hold(page, core.use_fetched(frame));
                 Ok(Fetched::Held)
             }
             Step::Blocked(obstacle) => {
@@ -188,7 +200,7 @@ impl<A: Access> Drop for Cursor<A> {
     fn drop(&mut self) {
         self.release();
         self.claim(0);
-        self.log.finish(&self.pool.core, self.pages, self.pins.first_uses);
+        self.log.finish(&self.pool.core, self.pages, self.first_uses);
     }
 }
 

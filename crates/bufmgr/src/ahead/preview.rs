@@ -1,14 +1,14 @@
 //! Warming the CPU's cache for a page that is not pinned yet.
 #![allow(unsafe_code)]
 
-use std::{marker::PhantomData, ptr::NonNull};
+use std::{marker::PhantomData, ptr};
 
 use crate::{Access, PageId, Pool, cpu, frames::FrameId};
 
 /// The frame that a page is probably in. Nothing is pinned, so it serves for hints only.
 #[derive(Clone, Copy, Debug)]
 pub struct Preview<'p> {
-    bytes: NonNull<[u8]>,
+    bytes: *const [u8],
     frame: FrameId,
     pool: PhantomData<&'p Pool>,
 }
@@ -41,7 +41,7 @@ impl Preview<'_> {
     /// Prefetches the cache line at `offset`.
     #[inline(always)]
     pub fn prefetch(self, offset: usize) {
-        cpu::prefetch_address(self.bytes.as_ptr().cast::<u8>().wrapping_add(offset));
+        cpu::prefetch_address(self.bytes.cast::<u8>().wrapping_add(offset));
     }
 
     /// The aligned word at `offset`, modulo the page size, to work out what to prefetch next. It
@@ -51,7 +51,7 @@ impl Preview<'_> {
         let offset = offset & (self.bytes.len() - 4);
         // SAFETY: the page size is a power of two, so the word lies in the frame, which is mapped
         // for as long as the pool is borrowed.
-        unsafe { cpu::racy_load(self.bytes.as_ptr().cast::<u8>().add(offset)) }
+        unsafe { cpu::racy_load(self.bytes.cast::<u8>().add(offset)) }
     }
 }
 
@@ -69,6 +69,7 @@ impl Pool {
     #[inline(always)]
     pub fn preview<A: Access>(&self, page: PageId<A>) -> Option<Preview<'_>> {
         let frame = self.core.frames.guess(page.key)?;
-        Some(Preview { bytes: self.core.frames.memory.bytes(frame), frame, pool: PhantomData })
+        let bytes = ptr::slice_from_raw_parts(frame.start, self.page_size());
+        Some(Preview { bytes, frame: frame.id, pool: PhantomData })
     }
 }

@@ -25,7 +25,7 @@ impl Pool {
     /// Whether the pool has a page. It takes no lock, and does not count as a use.
     #[inline]
     pub fn residency<A: Access>(&self, page: PageId<A>) -> Residency {
-        match self.core.frames.hint(page.key).map(|frame| self.core.frames.get(frame).state()) {
+        match self.core.frames.hint(page.key).map(|frame| frame.descriptor.state()) {
             None => Residency::Missing,
             Some(state) if state & READING != 0 => Residency::Reading,
             Some(_) => Residency::Cached,
@@ -35,10 +35,9 @@ impl Pool {
     /// Asks eviction to pass over a page once, if it is in the pool.
     #[inline]
     pub fn keep_if_cached<A: Access>(&self, page: PageId<A>) -> Kept {
-        let frames = &self.core.frames;
-        let Some(frame) = frames.hint(page.key) else { return Kept::Missing };
+        let Some(frame) = self.core.frames.hint(page.key) else { return Kept::Missing };
         let keep = |state| (state & (MAPPED | HOT | AHEAD) == MAPPED).then_some(state | AHEAD);
-        if frames.get(frame).update(keep).is_ok() { Kept::Now } else { Kept::Already }
+        if frame.descriptor.update(keep).is_ok() { Kept::Now } else { Kept::Already }
     }
 }
 

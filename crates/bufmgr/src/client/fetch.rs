@@ -155,7 +155,8 @@ impl Fetch {
 
     /// Pins the page's frame, giving it one if need be; or says what to wait for.
     fn locate(&mut self, log: &mut ReadLog, waiter: Waiter<'_>) -> Result<Option<Obstacle>> {
-        self.pinned = self.core.pin_cached(self.key, MAPPED);
+        let seen = self.core.frames.hint(self.key);
+        self.pinned = seen.and_then(|it| self.core.pin_seen(it, self.key, MAPPED).map(|_| it.id));
         if self.pinned.is_some() {
             return Ok(None);
         }
@@ -238,6 +239,24 @@ impl Fetch {
             Staged::Short(shortage) => Some(shortage),
             Staged::Reading(_) | Staged::Present => None,
         })
+    }
+}
+
+/// A fetch for a pin that has no client, with a log of its own.
+pub(crate) struct Miss(Box<(Fetch, ReadLog)>);
+
+impl Miss {
+    #[cold]
+    pub(crate) fn new(core: &Arc<Core>, key: PageKey) -> Self {
+        Self(Box::new((Fetch::new(core.clone(), key, Fill::Read), ReadLog::new(core))))
+    }
+
+    /// When it is ready, the caller has a shared pin on the frame.
+    pub(crate) fn poll(&mut self, waiter: Waiter<'_>) -> Poll<Result<FrameId>> {
+        let (fetch, log) = &mut *self.0;
+        let frame = ready!(fetch.poll(log, waiter))?;
+        log.finish(&fetch.core, 1, fetch.core.use_fetched(frame).into());
+        Poll::Ready(Ok(frame))
     }
 }
 

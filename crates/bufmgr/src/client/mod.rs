@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod fetch;
+mod generations;
+mod ledger;
 pub(crate) mod owner;
 mod pins;
 mod reads;
@@ -9,46 +11,30 @@ pub(crate) mod refcounts;
 mod scope;
 mod simd;
 
-use std::{cell::RefCell, collections::BTreeMap, fmt, ops::Range, panic::Location};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    fmt,
+    ops::Range,
+};
 
-use self::owner::{Owner, Slot};
+use self::ledger::{Ledger, Origin, ROOT_SCOPE};
 pub use self::scope::{Leak, LeakKind, Scope};
 pub(crate) use self::{
-    fetch::{Fetch, Fill, Step, Unproven},
-    pins::{Pin, Pins},
+    fetch::{Fetch, Fill, Miss, Step, Unproven},
+    ledger::Receipt,
+    owner::Slot,
     reads::{ReadLog, Stager},
 };
 use crate::{
-    Access, Page, PageId, Pool, ReadStats, Result, Waiter, Writable,
+    Access, Page, PageId, Pool, ReadStats, Result, Waiter, Writable, cpu,
     file::PageKey,
-    frames::Need,
+    frames::{Descriptor, Frame, FrameId, Need},
     io::{Staged, unwrap_ready},
 };
 
-/// The scope that ends with the client.
-const ROOT_SCOPE: u64 = 0;
 /// A client remembers this many leaks until they are taken; all are logged and counted.
 const MOST_LEAKS_KEPT: usize = 1024;
-
-/// Where, and on whose behalf, a pin is taken.
-#[derive(Clone, Copy)]
-struct Origin {
-    scope: u64,
-    call: &'static Location<'static>,
-}
-
-#[derive(Default)]
-struct Ledger {
-    pins: Pins,
-    owner: Owner<Pin>,
-}
-
-impl Ledger {
-    #[inline(always)]
-    fn remember(&mut self, pin: Pin, origin: Origin) -> (Pin, Slot) {
-        (pin, self.owner.remember(pin, origin.scope, origin.call))
-    }
-}
 
 struct Prefetch {
     file: u64,
@@ -62,7 +48,9 @@ struct Prefetch {
 /// move between threads, but not be shared by them.
 pub struct Client {
     pub(crate) pool: Pool,
-    ledger: RefCell<Ledger>,
+    ledger: Ledger,
+    /// Pins that were a page's first use since it was read.
+    first_uses: Cell<u64>,
     log: RefCell<ReadLog>,
     /// Reads that `prefetch` has in flight, by their numbers.
     prefetches: RefCell<BTreeMap<u64, Prefetch>>,
@@ -74,7 +62,8 @@ impl Client {
         Self {
             log: RefCell::new(ReadLog::new(&pool.core)),
             pool,
-            ledger: RefCell::default(),
+            ledger: Ledger::default(),
+            first_uses: Cell::new(0),
             prefetches: RefCell::default(),
             leaks: RefCell::default(),
         }
@@ -87,45 +76,88 @@ impl Client {
     #[inline]
     #[track_caller]
     pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<Page<'_, A>> {
-        self.pin_from(page, Origin { scope: ROOT_SCOPE, call: Location::caller() })
+        self.pin_from(page, Origin::caller(ROOT_SCOPE))
     }
 
     #[inline(always)]
     fn pin_from<A: Access>(&self, page: PageId<A>, origin: Origin) -> Result<Page<'_, A>> {
-        let core = &*self.pool.core;
-        let (pin, slot) = if let Some(frame) = core.frames.hint(page.key)
-            && let mut ledger = self.ledger.borrow_mut()
-            && let Some(pin) = ledger.pins.hit(core, page.key, frame)
+        let (core, key) = (&*self.pool.core, page.key);
+        // Loads wait for the atomic operation that pins; a prefetch ahead of it does not.
+        if let Some(frame) = core.frames.hint(key).inspect(|it| cpu::prefetch_address(it.start))
+            && let Some(lane) = self.ledger.vacancy(frame.id, origin)
+            && let Some(is_first_use) = core.hit(frame, key)
         {
-            ledger.remember(pin, origin)
-        } else {
-            self.miss(page.key, Fill::Read, origin)?
-        };
-        // SAFETY: the slot stands for a pin on this frame, which holds a `VALID` page of `A`.
-        Ok(unsafe { Page::new(self, pin, slot) })
+            self.count_use(is_first_use);
+            // SAFETY: this is a new pin, on a frame that holds a `VALID` page of `A`.
+            return Ok(unsafe {
+                Page::new(self, frame, self.ledger.occupy(lane, frame.id, origin))
+            });
+        }
+        let (frame, slot) = self.pin_in_slot(key, origin)?;
+        // SAFETY: as above.
+        Ok(unsafe { self.page_in_slot(frame, slot) })
     }
 
-    /// Out of line, so that dropping a page is one call with its arguments in registers.
-    #[inline(never)]
-    pub(crate) fn release(&self, pin: Pin, slot: Slot) {
-        let mut ledger = self.ledger.borrow_mut();
-        ledger.owner.forget(slot);
-        if ledger.pins.release(pin) {
-            // Unpinning can call a waker.
-            drop(ledger);
-            self.pool.core.unpin(pin.frame);
+    /// # Safety
+    /// As for [`Page::new`].
+    #[inline(always)]
+    unsafe fn page_in_slot<A: Access>(&self, frame: FrameId, slot: Slot) -> Page<'_, A> {
+        // SAFETY: passed on to the caller.
+        unsafe { Page::new(self, self.pool.core.frames.frame(frame), Receipt::Slot(slot)) }
+    }
+
+    #[inline(always)]
+    fn count_use(&self, is_first_use: bool) {
+        if is_first_use {
+            self.first_uses.update(|uses| uses + 1);
         }
     }
 
+    /// A repeat pin, one in a scope, or a miss.
     #[cold]
-    fn miss(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(Pin, Slot)> {
+    fn pin_in_slot(&self, key: PageKey, origin: Origin) -> Result<(FrameId, Slot)> {
+        let core = &*self.pool.core;
+        let is_pinned = |frame: &Frame<'_>| {
+            if self.ledger.holds(frame.id) {
+                return core.hit_again(*frame, key);
+            }
+            core.hit(*frame, key).map(|is_first_use| self.count_use(is_first_use)).is_some()
+        };
+        match core.frames.hint(key).filter(is_pinned) {
+            Some(frame) => Ok((frame.id, self.ledger.enter(frame.id, origin).0)),
+            None => self.fetch(key, Fill::Read, origin),
+        }
+    }
+
+    #[inline(never)]
+    fn fetch(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(FrameId, Slot)> {
         let core = &self.pool.core;
         let frame = self.with_log(|log| {
             unwrap_ready(Fetch::new(core.clone(), key, fill).poll(log, Waiter::Thread))
         })?;
-        let mut ledger = self.ledger.borrow_mut();
-        let pin = ledger.pins.adopt(core, frame);
-        Ok(ledger.remember(pin, origin))
+        self.count_use(core.use_fetched(frame));
+        let (slot, is_first) = self.ledger.enter(frame, origin);
+        if !is_first {
+            core.unpin(frame);
+        }
+        Ok((frame, slot))
+    }
+
+    /// Gives up the pin that `receipt` stands for.
+    #[inline(always)]
+    pub(crate) fn release(&self, frame: &Descriptor, receipt: Receipt<'_>) {
+        match receipt {
+            Receipt::Lane(sole) if sole.try_release() => self.pool.core.unpin_at(frame),
+            _ => self.release_counted(frame, receipt),
+        }
+    }
+
+    #[cold]
+    fn release_counted(&self, frame: &Descriptor, receipt: Receipt<'_>) {
+        let core = &*self.pool.core;
+        if self.ledger.strike(core.frames.id_of(frame), receipt) {
+            core.unpin_at(frame);
+        }
     }
 
     fn with_log<T>(&self, work: impl FnOnce(&mut ReadLog) -> T) -> T {
@@ -151,14 +183,10 @@ impl Client {
         page: PageId<Writable>,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Page<'_, Writable>> {
-        let (pin, slot) = self.miss(
-            page.key,
-            Fill::Later,
-            Origin { scope: ROOT_SCOPE, call: Location::caller() },
-        )?;
+        let (frame, slot) = self.fetch(page.key, Fill::Later, Origin::caller(ROOT_SCOPE))?;
         // SAFETY: the slot stands for a pin on this frame. If the page is not `VALID`, the fetch
         // made it `BUSY` for this thread, and `zeroed` is the first thing done with it.
-        let page = unsafe { Page::new(self, pin, slot) };
+        let page = unsafe { self.page_in_slot(frame, slot) };
         fill(&mut page.zeroed()?);
         Ok(page)
     }
@@ -167,11 +195,7 @@ impl Client {
     /// frames to spare. It waits for nothing; errors come when a page is pinned.
     #[track_caller]
     pub fn prefetch<A: Access>(&self, first: PageId<A>, pages: u64) {
-        self.prefetch_from(
-            first.key,
-            pages,
-            Origin { scope: ROOT_SCOPE, call: Location::caller() },
-        );
+        self.prefetch_from(first.key, pages, Origin::caller(ROOT_SCOPE));
     }
 
     fn prefetch_from(&self, mut key: PageKey, pages: u64, origin: Origin) {
@@ -218,24 +242,22 @@ impl Client {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn scope<T>(&self, work: impl FnOnce(&Scope<'_>) -> T) -> T {
-        let id = self.ledger.borrow_mut().owner.begin_scope();
+        let id = self.ledger.begin_scope();
         work(&Scope { client: self, id })
     }
 
-    fn end_scope(&self, scope: u64) {
+    fn end_scope(&self, scope: u32) {
         let core = &*self.pool.core;
-        let left = self.ledger.borrow_mut().owner.end_scope(scope);
         let mut leaks = Vec::new();
         let mut note = |kind, file, blocks, taken_at| {
             let path = core.files.get(file).ok().map(|file| file.path.clone());
             leaks.push(Leak { kind, path, blocks, taken_at });
         };
-        for entry in left {
-            let frame = entry.pin.frame;
+        for (frame, pin, is_last) in self.ledger.end_scope(scope) {
             let key = core.frames.get(frame).key();
-            note(LeakKind::Pin, key.file, key.block..key.block + 1, entry.taken_at);
+            note(LeakKind::Pin, key.file, key.block..key.block + 1, pin.taken_at);
             core.counters.note_leaked_pin();
-            if self.ledger.borrow_mut().pins.release(entry.pin) {
+            if is_last {
                 core.unpin(frame);
             }
         }
@@ -268,8 +290,7 @@ impl Client {
     }
 
     fn uses(&self) -> (u64, u64) {
-        let ledger = self.ledger.borrow();
-        (ledger.owner.total(), ledger.pins.first_uses)
+        (self.ledger.total(), self.first_uses.get())
     }
 
     /// The pool that it pins in.

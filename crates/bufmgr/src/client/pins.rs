@@ -1,69 +1,66 @@
-//! A client's pins, and the path of a hit.
+//! Shared pins: the steps of a hit that clients, cursors and owned pages have in common.
 
-use super::refcounts::{Place, RefCounts};
 use crate::{
     file::PageKey,
-    frames::{FrameId, state::VALID},
+    frames::{Descriptor, Frame, FrameId, state::*},
     pool::Core,
 };
 
-/// One pin that [`Pins`] has counted.
-#[derive(Clone, Copy)]
-pub(crate) struct Pin {
-    pub(crate) frame: FrameId,
-    pub(crate) place: Place,
-}
-
-/// Holds one shared pin on each frame that `counts` has.
-#[derive(Default)]
-pub(crate) struct Pins {
-    counts: RefCounts,
-    /// Pins that were a page's first use since it was read.
-    pub(crate) first_uses: u64,
-}
-
-impl Pins {
-    /// Pins `key`, which `frame` was just seen to have, if it is ready there.
+impl Core {
+    /// Takes a shared pin on a frame that was just seen to hold `key`, if it has all of `flags`,
+    /// and gives its state before. It takes no lock, but if it fails it may have called a waker.
     #[inline(always)]
-    pub(crate) fn hit(&mut self, core: &Core, key: PageKey, frame: FrameId) -> Option<Pin> {
-        let descriptor = core.frames.get(frame);
-        let (place, first) = self.counts.acquire(frame.0);
-        let pin = Pin { frame, place };
-        let state = if first { descriptor.pin_if(VALID) } else { Some(descriptor.state()) };
+    pub(crate) fn pin_seen(&self, frame: Frame<'_>, key: PageKey, flags: u64) -> Option<u64> {
+        let state = frame.descriptor.pin_if(flags)?;
         // Only a pin holds the key still, so it is compared again.
-        let Some(state) = state.filter(|state| state & VALID != 0 && descriptor.key() == key)
-        else {
-            self.undo(core, pin, state.is_some());
+        if frame.descriptor.key() != key {
+            self.unpin(frame.id);
             return None;
-        };
-        if core.frames.note_use(descriptor, state) {
-            self.first_uses += 1;
         }
-        Some(pin)
+        Some(state)
+    }
+
+    /// Pins a ready page for use, and says whether that is its first since it was read.
+    #[inline(always)]
+    pub(crate) fn hit(&self, frame: Frame<'_>, key: PageKey) -> Option<bool> {
+        let state = self.pin_seen(frame, key, VALID)?;
+        Some(self.frames.note_use(frame.descriptor, state))
+    }
+
+    /// Uses again a frame that the caller has pinned, if that still is `key` and is ready.
+    #[inline(always)]
+    pub(crate) fn hit_again(&self, frame: Frame<'_>, key: PageKey) -> bool {
+        let state = frame.descriptor.state();
+        let is_ready = state & VALID != 0 && frame.descriptor.key() == key;
+        if is_ready {
+            self.frames.note_use(frame.descriptor, state);
+        }
+        is_ready
+    }
+
+    /// Counts a use of a page that a fetch has pinned, and says whether it is its first.
+    pub(crate) fn use_fetched(&self, frame: FrameId) -> bool {
+        let descriptor = self.frames.get(frame);
+        self.frames.note_use(descriptor, descriptor.state())
+    }
+
+    /// Drops one of the frame's pins.
+    #[inline(always)]
+    pub(crate) fn unpin_at(&self, frame: &Descriptor) {
+        if frame.unpin() {
+            self.unpinned_wanted(frame);
+        }
+    }
+
+    /// As `unpin_at`, off the path of a hit.
+    #[cold]
+    pub(crate) fn unpin(&self, frame: FrameId) {
+        self.unpin_at(self.frames.get(frame));
     }
 
     #[cold]
-    fn undo(&mut self, core: &Core, pin: Pin, pinned: bool) {
-        if self.release(pin) && pinned {
-            core.unpin(pin.frame);
-        }
-    }
-
-    /// Takes over a shared pin on a ready page.
-    pub(crate) fn adopt(&mut self, core: &Core, frame: FrameId) -> Pin {
-        let descriptor = core.frames.get(frame);
-        let (place, first) = self.counts.acquire(frame.0);
-        self.first_uses += u64::from(core.frames.note_use(descriptor, descriptor.state()));
-        if !first {
-            core.unpin(frame);
-        }
-        Pin { frame, place }
-    }
-
-    /// Uncounts a pin, and says whether the caller must now drop the shared one.
-    #[inline(always)]
-    #[must_use]
-    pub(crate) fn release(&mut self, pin: Pin) -> bool {
-        self.counts.release(pin.frame.0, pin.place)
+    fn unpinned_wanted(&self, frame: &Descriptor) {
+        frame.change(WANTED, 0);
+        self.notify_progress();
     }
 }

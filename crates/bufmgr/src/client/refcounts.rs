@@ -1,182 +1,264 @@
 //! How often one client has each frame pinned, so that only the first pin and the last release
 //! touch shared memory.
 //!
-//! A frame hashes to one group of ids, a cache line that is searched in one step. Groups double as
-//! more pins are held, so a search costs the same for one pin as for thousands. The rare frame
-//! whose group is full goes to a hash table.
+//! A frame hashes to one group of ids, which is searched in one step. Groups double as more pins
+//! are held, so a search costs the same for one pin as for thousands. The rare frame whose group is
+//! full goes to a hash table.
+//!
+//! Most pins are their frame's only one. Such a pin leaves a note of type `N` in its lane, and its
+//! guard points at the lane's status, so that releasing it is one comparison and one store.
+
+use std::{
+    cell::{Cell, RefCell},
+    num::NonZero,
+};
 
 use rustc_hash::FxHashMap;
 
-use super::simd::{LANES, matches};
+use super::{
+    generations::Generations,
+    simd::{LANES, VACANT, matches},
+};
 
-/// The last lane's room holds `Group::state`.
+/// The last lane has no frame. Its status says whether the group has spilled into the table.
 const WAYS: usize = LANES - 1;
-const FULL: u32 = (1 << WAYS) - 1;
-const ONE_SPILLED: u32 = 1 << LANES;
+const SPILLED: u8 = 0x80;
+/// The status of a lane whose frame has one pin, the one that left the note.
+const SOLE: u8 = 1;
+/// The status of any other lane in use: its count says how many pins the frame has.
+const COUNTED: u8 = 0;
 /// A wide load stalls on a narrow store that is still under way, so successive pins should seldom
 /// meet in one group.
 const FEWEST_GROUPS: usize = 16;
-/// Groups double when they average more ids than this.
-const LOAD: usize = 2;
 const SPREAD: u32 = 0x9e37_79b9;
 
-#[derive(Clone, Default)]
 #[repr(C, align(64))]
-struct Group {
-    ids: [u32; LANES],
-    counts: [u32; WAYS],
-    /// A bit for each lane in use, plus `ONE_SPILLED` for each frame in the overflow table.
-    state: u32,
+struct Group<N> {
+    ids: Cell<[u32; LANES]>,
+    statuses: Cell<[u8; LANES]>,
+    notes: [Cell<Option<N>>; WAYS],
+    counts: [Cell<u32>; WAYS],
+    /// How many of its frames are in the overflow table.
+    spilled: Cell<u32>,
 }
 
-impl Group {
-    #[inline(always)]
-    fn lanes_of(&self, frame: u32) -> u32 {
-        matches(&self.ids, frame) & self.state
-    }
-
-    /// Says whether that was the lane's last pin.
-    #[inline(always)]
-    fn release(&mut self, lane: usize) -> bool {
-        self.counts[lane] -= 1;
-        let last = self.counts[lane] == 0;
-        if last {
-            self.state &= !(1 << lane);
-        }
-        last
-    }
+/// A frame's place in a group.
+pub struct Lane<'a, N> {
+    group: &'a Group<N>,
+    index: usize,
 }
 
-/// A count's lane, and the `shift` when it was put there. It spares the release a search, unless
-/// the groups have doubled since.
-#[derive(Clone, Copy, Debug)]
-pub struct Place(u32);
-
-const ELSEWHERE: Place = Place(0);
+/// The status of the lane that a pin had to itself when it was taken.
+#[derive(Clone, Copy)]
+pub struct Sole<'a>(&'a Cell<u8>);
 
 /// Counts by frame number.
-pub struct RefCounts {
-    groups: Box<[Group]>,
-    /// Takes a hash down to a group's index.
-    shift: u32,
-    overflow: FxHashMap<u32, u32>,
-    /// Pins that found their group crowded, since the load was last measured.
-    crowded: usize,
+pub struct RefCounts<N> {
+    groups: Generations<Group<N>>,
+    overflow: RefCell<FxHashMap<u32, u32>>,
 }
 
-impl Default for RefCounts {
-    fn default() -> Self {
-        Self::with_groups(FEWEST_GROUPS)
-    }
-}
-
-impl RefCounts {
-    fn with_groups(groups: usize) -> Self {
-        Self {
-            groups: vec![Group::default(); groups].into(),
-            shift: 32 - groups.trailing_zeros(),
-            overflow: FxHashMap::default(),
-            crowded: 0,
-        }
-    }
-
-    #[inline(always)]
-    fn index_of(&self, frame: u32) -> usize {
-        (frame.wrapping_mul(SPREAD) >> self.shift) as usize
-    }
-
-    fn frames(&self) -> usize {
-        let in_groups = self.groups.iter().map(|group| (group.state & FULL).count_ones() as usize);
-        in_groups.sum::<usize>() + self.overflow.len()
-    }
-
-    /// Counts one more pin of `frame`, and says whether it is the first.
-    #[inline(always)]
-    pub fn acquire(&mut self, frame: u32) -> (Place, bool) {
-        let group = &mut self.groups[self.index_of(frame)];
-        let state = group.state;
-        if state >= FULL {
-            return self.acquire_crowded(frame);
-        }
-        let held = group.lanes_of(frame);
-        // The caller branches on this anyway, and the stores need not wait for the search.
-        let lane = if held == 0 {
-            let lane = state.trailing_ones() as usize % LANES;
-            (group.ids[lane], group.counts[lane]) = (frame, 1);
-            group.state = state | (state + 1);
-            lane
-        } else {
-            let lane = held.trailing_zeros() as usize;
-            group.counts[lane] += 1;
-            lane
+impl<N> Group<N> {
+    fn array(len: usize) -> Box<[Self]> {
+        let empty = |_| Self {
+            ids: Cell::new([u32::MAX; LANES]),
+            statuses: Cell::new(std::array::from_fn(|lane| if lane < WAYS { VACANT } else { 0 })),
+            notes: Default::default(),
+            counts: Default::default(),
+            spilled: Cell::new(0),
         };
-        (Place(self.shift << 8 | lane as u32), held == 0)
+        (0..len).map(empty).collect()
     }
 
-    #[cold]
-    fn acquire_crowded(&mut self, frame: u32) -> (Place, bool) {
-        self.crowded += 1;
-        if self.crowded >= self.groups.len() / 64 {
-            self.crowded = 0;
-            if self.frames() > LOAD * self.groups.len() {
-                self.double();
-            }
-        }
-        let group = &mut self.groups[self.index_of(frame)];
-        let lane = group.lanes_of(frame).trailing_zeros() as usize;
-        let count = group.counts.get_mut(lane).or_else(|| self.overflow.get_mut(&frame));
-        let first = count.map(|count| *count += 1).is_none();
-        if first {
-            self.insert(frame, 1);
-        }
-        (ELSEWHERE, first)
-    }
-
-    fn double(&mut self) {
-        let old = std::mem::replace(self, Self::with_groups(2 * self.groups.len()));
-        let lanes = old.groups.iter().flat_map(|group| group.ids.into_iter().zip(group.counts));
-        for (frame, count) in lanes.filter(|&(_, count)| count > 0).chain(old.overflow) {
-            self.insert(frame, count);
-        }
-    }
-
-    fn insert(&mut self, frame: u32, count: u32) {
-        let group = &mut self.groups[self.index_of(frame)];
-        let lane = group.state.trailing_ones() as usize;
-        if lane < WAYS {
-            (group.ids[lane], group.counts[lane]) = (frame, count);
-            group.state |= 1 << lane;
-        } else {
-            group.state += ONE_SPILLED;
-            self.overflow.insert(frame, count);
-        }
-    }
-
-    /// Counts one pin of `frame` less, and says whether it was the last. `place` is that pin's.
     #[inline(always)]
-    pub fn release(&mut self, frame: u32, place: Place) -> bool {
-        let lane = (place.0 ^ self.shift << 8) as usize;
-        if lane >= WAYS {
-            return self.release_elsewhere(frame);
-        }
-        self.groups[self.index_of(frame)].release(lane)
+    fn lane_of(&self, frame: u32) -> Option<Lane<'_, N>> {
+        let found = matches(&self.ids.get(), &self.statuses.get(), frame);
+        (found != 0).then(|| Lane { group: self, index: found.trailing_zeros() as usize })
     }
 
-    #[inline(never)]
-    fn release_elsewhere(&mut self, frame: u32) -> bool {
-        let group = &mut self.groups[self.index_of(frame)];
-        let lane = group.lanes_of(frame).trailing_zeros() as usize;
-        if lane < WAYS {
-            return group.release(lane);
+    /// It comes from the statuses alone, so that stores to it need not wait for a search.
+    #[inline(always)]
+    fn vacant_lane(&self) -> Option<Lane<'_, N>> {
+        let ways = u64::from_le_bytes([VACANT; LANES]) >> 8;
+        let vacant = u64::from_le_bytes(self.statuses.get()) & ways;
+        let index = NonZero::new(vacant)?.trailing_zeros() as usize / 8;
+        Some(Lane { group: self, index })
+    }
+
+    fn lanes_in_use(&self) -> impl Iterator<Item = Lane<'_, N>> {
+        let lanes = (0..WAYS).map(|index| Lane { group: self, index });
+        lanes.filter(|lane| lane.status().get() != VACANT)
+    }
+
+    #[inline(always)]
+    fn has_spilled(&self) -> bool {
+        u64::from_le_bytes(self.statuses.get()) >> (8 * WAYS) & u64::from(SPILLED) != 0
+    }
+
+    fn add_spilled(&self, frames: i32) {
+        self.spilled.update(|spilled| spilled.strict_add_signed(frames));
+        let status = if self.spilled.get() > 0 { SPILLED } else { 0 };
+        self.statuses.as_array_of_cells()[WAYS].set(status);
+    }
+}
+
+impl<'a, N> Lane<'a, N> {
+    #[inline(always)]
+    fn status(&self) -> &'a Cell<u8> {
+        &self.group.statuses.as_array_of_cells()[self.index]
+    }
+
+    #[inline(always)]
+    fn id(&self) -> &'a Cell<u32> {
+        &self.group.ids.as_array_of_cells()[self.index]
+    }
+
+    #[inline(always)]
+    fn note(&self) -> &'a Cell<Option<N>> {
+        &self.group.notes[self.index]
+    }
+
+    /// Gives a vacant lane to the first pin of `frame`.
+    #[inline(always)]
+    pub fn occupy(self, frame: u32, note: N) -> Sole<'a> {
+        self.id().set(frame);
+        self.note().set(Some(note));
+        self.status().set(SOLE);
+        Sole(self.status())
+    }
+
+    fn count(&self) -> u32 {
+        if self.status().get() == SOLE { 1 } else { self.group.counts[self.index].get() }
+    }
+
+    fn set_count(&self, count: u32) {
+        self.group.counts[self.index].set(count);
+        self.status().set(if count == 0 { VACANT } else { COUNTED });
+    }
+}
+
+impl Sole<'_> {
+    /// Releases the pin, with its note, unless the frame has had another since or the groups have
+    /// doubled. Then it takes [`RefCounts::take_note`] and [`RefCounts::release`].
+    #[inline(always)]
+    pub fn try_release(self) -> bool {
+        let is_sole = self.0.get() == SOLE;
+        if is_sole {
+            self.0.set(VACANT);
         }
-        let count = self.overflow.get_mut(&frame).expect("released more often than pinned");
+        is_sole
+    }
+}
+
+impl<N> Default for RefCounts<N> {
+    fn default() -> Self {
+        Self { groups: Generations::new(Group::array(FEWEST_GROUPS)), overflow: RefCell::default() }
+    }
+}
+
+impl<N> RefCounts<N> {
+    #[inline(always)]
+    fn group(&self, frame: u32) -> &Group<N> {
+        self.groups.pick(frame.wrapping_mul(SPREAD))
+    }
+
+    /// A lane for the first pin of `frame`. `None` if it has a pin, or might have, or has no room.
+    #[inline(always)]
+    pub fn vacancy(&self, frame: u32) -> Option<Lane<'_, N>> {
+        let group = self.group(frame);
+        if group.has_spilled() || group.lane_of(frame).is_some() {
+            return None;
+        }
+        group.vacant_lane()
+    }
+
+    /// Whether `frame` has a pin.
+    pub(super) fn holds(&self, frame: u32) -> bool {
+        let group = self.group(frame);
+        group.lane_of(frame).is_some()
+            || (group.has_spilled() && self.overflow.borrow().contains_key(&frame))
+    }
+
+    /// Counts one more pin of `frame`, with no note, and says whether it is the first.
+    #[inline]
+    pub fn acquire(&self, frame: u32) -> bool {
+        let group = self.group(frame);
+        if let Some(lane) = group.lane_of(frame) {
+            lane.set_count(lane.count() + 1);
+            return false;
+        }
+        if group.has_spilled()
+            && let Some(count) = self.overflow.borrow_mut().get_mut(&frame)
+        {
+            *count += 1;
+            return false;
+        }
+        if group.vacant_lane().is_none() {
+            self.double_if_loaded();
+        }
+        self.insert(frame, 1, None);
+        true
+    }
+
+    /// A group is full. The first few tell whether that is chance or the load.
+    #[cold]
+    fn double_if_loaded(&self) {
+        let groups = self.groups.newest();
+        if groups[..FEWEST_GROUPS].iter().flat_map(Group::lanes_in_use).count() <= FEWEST_GROUPS {
+            return;
+        }
+        self.groups.replace(Group::array(2 * groups.len()));
+        // Each group splits in two, so these all find lanes, and keep their notes.
+        for lane in groups.iter().flat_map(Group::lanes_in_use) {
+            self.insert(lane.id().get(), lane.count(), lane.note().take());
+            lane.set_count(0);
+        }
+        for (frame, count) in self.overflow.take() {
+            self.insert(frame, count, None);
+        }
+    }
+
+    #[inline]
+    fn insert(&self, frame: u32, count: u32, note: Option<N>) {
+        let group = self.group(frame);
+        let Some(lane) = group.vacant_lane() else {
+            self.overflow.borrow_mut().insert(frame, count);
+            return group.add_spilled(1);
+        };
+        lane.id().set(frame);
+        lane.note().set(note);
+        lane.set_count(count);
+    }
+
+    /// Counts one pin of `frame` less, and says whether it was the last.
+    #[inline]
+    pub fn release(&self, frame: u32) -> bool {
+        let group = self.group(frame);
+        if let Some(lane) = group.lane_of(frame) {
+            let count = lane.count() - 1;
+            lane.set_count(count);
+            return count == 0;
+        }
+        let mut overflow = self.overflow.borrow_mut();
+        let count = overflow.get_mut(&frame).expect("released more often than pinned");
         *count -= 1;
-        let last = *count == 0;
-        if last {
-            self.overflow.remove(&frame);
-            group.state -= ONE_SPILLED;
+        let is_last = *count == 0;
+        if is_last {
+            overflow.remove(&frame);
+            group.add_spilled(-1);
         }
-        last
+        is_last
+    }
+
+    /// Takes the note that the first pin of `frame` left.
+    pub fn take_note(&self, frame: u32) -> Option<N> {
+        self.group(frame).lane_of(frame)?.note().take()
+    }
+
+    /// Takes every note, with its frame.
+    pub(super) fn take_notes(&self) -> impl Iterator<Item = (u32, N)> {
+        let lanes = self.groups.newest().iter().flat_map(Group::lanes_in_use);
+        lanes.filter_map(|lane| Some((lane.id().get(), lane.note().take()?)))
     }
 }
 
@@ -190,7 +272,7 @@ mod tests {
     fn agrees_with_a_map_through_growth_and_overflow() {
         for seed in 0..20 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut counts = RefCounts::default();
+            let counts = RefCounts::default();
             // Half of the frames fall in the first group at every size reached here.
             let colliding = (0..).filter(|frame: &u32| frame.wrapping_mul(SPREAD) < 1 << 18);
             let frames: Vec<u32> = colliding.take(40).chain(1..=40 * seed as u32).collect();
@@ -198,21 +280,32 @@ mod tests {
             for step in 0..6000 {
                 if held.is_empty() || random.u32(..100) < if step < 3000 { 65 } else { 35 } {
                     let frame = frames[random.usize(..frames.len())];
-                    let (place, first) = counts.acquire(frame);
                     let count = model.entry(frame).or_insert(0);
+                    assert_eq!(counts.holds(frame), *count > 0, "seed {seed}");
+                    let sole = counts.vacancy(frame).map(|lane| (lane.occupy(frame, step), step));
+                    let is_first = sole.is_some() || counts.acquire(frame);
                     *count += 1;
-                    assert_eq!(first, *count == 1, "seed {seed}");
-                    held.push((frame, place));
+                    assert_eq!(is_first, *count == 1, "seed {seed}");
+                    held.push((frame, sole));
                 } else {
-                    let (frame, place) = held.swap_remove(random.usize(..held.len()));
+                    let (frame, sole) = held.swap_remove(random.usize(..held.len()));
+                    let is_last = sole.is_some_and(|(sole, _)| sole.try_release()) || {
+                        if let Some((_, note)) = sole {
+                            assert_eq!(counts.take_note(frame), Some(note), "seed {seed}");
+                        }
+                        counts.release(frame)
+                    };
                     let count = model.get_mut(&frame).unwrap();
                     *count -= 1;
-                    assert_eq!(counts.release(frame, place), *count == 0, "seed {seed}");
+                    assert_eq!(is_last, *count == 0, "seed {seed}");
                 }
-                overflowed |= !counts.overflow.is_empty();
+                overflowed |= !counts.overflow.borrow().is_empty();
             }
             assert!(overflowed, "seed {seed}");
-            assert_eq!(counts.frames(), model.values().filter(|&&count| count > 0).count());
+            let noted = held.iter().filter_map(|&(frame, sole)| Some((frame, sole?.1)));
+            let notes: HashMap<_, _> = counts.take_notes().collect();
+            assert_eq!(notes, noted.collect(), "seed {seed}");
+            assert!(model.iter().all(|(&frame, &count)| counts.holds(frame) == (count > 0)));
         }
     }
 }

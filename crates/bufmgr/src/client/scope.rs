@@ -2,13 +2,13 @@
 
 use std::{fmt, ops::Range, panic::Location, path::Path};
 
-use super::{Client, Origin};
+use super::{Client, ledger::Origin};
 use crate::{Access, Page, PageId, Result, sync::Arc};
 
 /// A stretch of a client's work that cleans up after itself; see [`Client::scope`].
 pub struct Scope<'c> {
     pub(super) client: &'c Client,
-    pub(super) id: u64,
+    pub(super) id: u32,
 }
 
 impl Scope<'_> {
@@ -19,18 +19,14 @@ impl Scope<'_> {
     #[inline]
     #[track_caller]
     pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<Page<'_, A>> {
-        self.client.pin_from(page, Origin { scope: self.id, call: Location::caller() })
+        self.client.pin_from(page, Origin::caller(self.id))
     }
 
     /// As [`Client::prefetch`]. Reads still in flight when the scope ends are reported, and left
     /// to the pool.
     #[track_caller]
     pub fn prefetch<A: Access>(&self, first: PageId<A>, pages: u64) {
-        self.client.prefetch_from(
-            first.key,
-            pages,
-            Origin { scope: self.id, call: Location::caller() },
-        );
+        self.client.prefetch_from(first.key, pages, Origin::caller(self.id));
     }
 
     /// Runs `work` in a scope within this one.

@@ -102,9 +102,15 @@ impl FrameMemory {
     #[inline]
     pub(crate) fn bytes(&self, frame: FrameId) -> NonNull<[u8]> {
         assert!(frame.index() < self.frames);
-        // SAFETY: the offset is inside the mapping, as just checked.
-        let start = unsafe { self.start.add(frame.index() * self.page_size) };
+        // SAFETY: the address is inside the mapping, as just checked.
+        let start = unsafe { NonNull::new_unchecked(self.address_of(frame)) };
         NonNull::slice_from_raw_parts(start, self.page_size)
+    }
+
+    /// Where `frame` starts, if there is such a frame.
+    #[inline(always)]
+    pub(super) fn address_of(&self, frame: FrameId) -> *mut u8 {
+        self.start.as_ptr().wrapping_add(frame.index() * self.page_size)
     }
 
     /// Shows loom an access to the bytes of `frame`, for it to find races. Otherwise a no-op.
@@ -154,7 +160,7 @@ unsafe impl Zeroable for super::Descriptor {}
 /// A zeroed array of atomics that costs only the parts in use.
 pub(crate) struct LazyArray<T> {
     #[cfg(not(loom))]
-    items: (Mapping, usize, std::marker::PhantomData<T>),
+    items: (Mapping, std::num::NonZeroUsize, std::marker::PhantomData<T>),
     #[cfg(loom)]
     items: Vec<T>,
 }
@@ -162,7 +168,11 @@ pub(crate) struct LazyArray<T> {
 impl<T: Zeroable> LazyArray<T> {
     pub(crate) fn new(len: usize) -> Result<Self> {
         #[cfg(not(loom))]
-        let items = (Mapping::new(len * size_of::<T>())?, len, std::marker::PhantomData);
+        let items = (
+            Mapping::new(len * size_of::<T>())?,
+            len.try_into().expect("not empty"),
+            std::marker::PhantomData,
+        );
         #[cfg(loom)]
         let items = std::iter::repeat_with(T::default).take(len).collect();
         Ok(Self { items })
@@ -180,7 +190,7 @@ impl<T: Zeroable> std::ops::Deref for LazyArray<T> {
         // SAFETY: the mapping is aligned, holds this many items, and began as zeroes, which are
         // valid for `T`.
         unsafe {
-            std::slice::from_raw_parts(self.items.0.start.as_ptr().cast(), self.items.1)
+            std::slice::from_raw_parts(self.items.0.start.as_ptr().cast(), self.items.1.get())
         }
     }
 }

@@ -46,6 +46,15 @@ impl FrameId {
     }
 }
 
+/// A frame that a look-up has found.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame<'a> {
+    pub(crate) id: FrameId,
+    pub(crate) descriptor: &'a Descriptor,
+    /// Where its bytes start.
+    pub(crate) start: *mut u8,
+}
+
 pub(crate) struct Frames {
     pub(crate) memory: FrameMemory,
     descriptors: LazyArray<Descriptor>,
@@ -81,23 +90,48 @@ impl Frames {
         &self.descriptors[frame.index()]
     }
 
+    #[inline(always)]
+    pub(crate) fn frame(&self, id: FrameId) -> Frame<'_> {
+        self.try_frame(id).expect("it is this pool's")
+    }
+
+    /// The frame that one of this pool's descriptors is for.
+    #[inline]
+    pub(crate) fn id_of(&self, descriptor: &Descriptor) -> FrameId {
+        FrameId(self.descriptors.element_offset(descriptor).expect("it is this pool's") as u32)
+    }
+
     pub(crate) fn directory(&self) -> Directory<'_> {
         Directory { frames: self, books: lock(&self.books) }
     }
 
     /// The frame that probably holds `key`. Takes no lock.
     #[inline(always)]
-    pub(crate) fn hint(&self, key: PageKey) -> Option<FrameId> {
-        self.translation.hint(&self.descriptors, key)
+    pub(crate) fn hint(&self, key: PageKey) -> Option<Frame<'_>> {
+        let first = self.try_frame(self.translation.first_in_line(key))?;
+        if first.descriptor.key() == key { Some(first) } else { self.try_frame(self.search(key)?) }
     }
 
     /// As `hint`, trying `guess` first.
     #[inline(always)]
-    pub(crate) fn confirm(&self, key: PageKey, guess: FrameId) -> Option<FrameId> {
-        match self.descriptors.get(guess.index()) {
-            Some(descriptor) if descriptor.key() == key => Some(guess),
-            _ => self.hint(key),
-        }
+    pub(crate) fn confirm(&self, key: PageKey, guess: FrameId) -> Option<Frame<'_>> {
+        self.try_frame(guess)
+            .filter(|guess| guess.descriptor.key() == key)
+            .or_else(|| self.hint(key))
+    }
+
+    #[inline(always)]
+    fn try_frame(&self, id: FrameId) -> Option<Frame<'_>> {
+        Some(Frame {
+            id,
+            descriptor: self.descriptors.get(id.index())?,
+            start: self.memory.address_of(id),
+        })
+    }
+
+    #[cold]
+    fn search(&self, key: PageKey) -> Option<FrameId> {
+        self.translation.hint(&self.descriptors, key)
     }
 
     #[inline(always)]
@@ -107,10 +141,9 @@ impl Frames {
 
     /// The frame first in line for `key`, with its descriptor prefetched rather than read.
     #[inline(always)]
-    pub(crate) fn guess(&self, key: PageKey) -> Option<FrameId> {
-        let frame = FrameId::from_link(self.translation.slot(key).load(Relaxed));
-        cpu::prefetch(self.descriptors.get(frame.index())?);
-        Some(frame)
+    pub(crate) fn guess(&self, key: PageKey) -> Option<Frame<'_>> {
+        self.try_frame(self.translation.first_in_line(key))
+            .inspect(|it| cpu::prefetch(it.descriptor))
     }
 
     /// How many frames hot pages hold and may keep.
@@ -135,6 +168,7 @@ impl Frames {
         state & REFERENCED == 0 && self.note_early_use(descriptor, state)
     }
 
+    #[inline(never)]
     fn note_early_use(&self, descriptor: &Descriptor, state: u64) -> bool {
         let first = state & USES == 0;
         let proven = if first {

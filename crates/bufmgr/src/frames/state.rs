@@ -124,6 +124,10 @@ impl Descriptor {
     #[inline(always)]
     pub(crate) fn pin_if(&self, flags: u64) -> Option<u64> {
         self.update(|state| {
+            if state & (flags | FROZEN | PINS_FULL | LATCHES) == flags {
+                return Some(state + 1);
+            }
+            std::hint::cold_path();
             (state & (flags | FROZEN | PINS_FULL) == flags)
                 .then(|| without_forgotten_latches(state) + 1)
         })
@@ -144,7 +148,11 @@ impl Descriptor {
     /// Release: the holder's reads come before the frame's reuse.
     #[inline(always)]
     pub(crate) fn unpin(&self) -> bool {
-        self.state.fetch_sub(1, Release) & (PINS | WANTED) == 1 | WANTED
+        let before = self.state.fetch_sub(1, Release);
+        before & WANTED != 0 && {
+            std::hint::cold_path();
+            before & PINS == 1
+        }
     }
 
     /// Gives up a latch (`ONE_SHARER` or `EXCLUSIVE`), and says whether to notify.

@@ -22,24 +22,22 @@ const HINT_STEPS: usize = 8;
 pub(super) struct Translation {
     /// A frame's number plus one, or zero.
     slots: LazyArray<AtomicU32>,
-    bits: u32,
 }
 
 impl Translation {
     pub(super) fn new(frames: usize) -> Result<Self> {
         let slots = (2 * frames).next_power_of_two();
-        Ok(Self { slots: LazyArray::new(slots)?, bits: slots.trailing_zeros() })
+        Ok(Self { slots: LazyArray::new(slots)? })
     }
 
     #[inline(always)]
     pub(super) fn slot(&self, key: PageKey) -> &AtomicU32 {
         // Each fold lands somewhere else, so that a stride of the array's length does not pile up.
-        let fold = (key.block >> self.bits).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let index = key.file.wrapping_add(key.block).wrapping_add(fold) as usize;
-        &self.slots[index & (self.slots.len() - 1)]
+        let mask = self.slots.len() as u64 - 1;
+        let fold = (key.block | mask).wrapping_mul(0x61c8_8647) >> 32;
+        &self.slots[(key.file.wrapping_add(key.block).wrapping_add(fold) & mask) as usize]
     }
 
-    #[inline(never)]
     fn search(&self, frames: &[Descriptor], key: PageKey, steps: usize) -> Option<FrameId> {
         let mut link = self.slot(key);
         for _ in 0..steps {
@@ -54,13 +52,12 @@ impl Translation {
     }
 
     #[inline(always)]
+    pub(super) fn first_in_line(&self, key: PageKey) -> FrameId {
+        FrameId::from_link(self.slot(key).load(Relaxed))
+    }
+
     pub(super) fn hint(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {
-        let frame = FrameId::from_link(self.slot(key).load(Relaxed));
-        if frames.get(frame.index())?.key() == key {
-            Some(frame)
-        } else {
-            self.search(frames, key, HINT_STEPS)
-        }
+        self.search(frames, key, HINT_STEPS)
     }
 
     pub(super) fn find(&self, frames: &[Descriptor], key: PageKey) -> Option<FrameId> {

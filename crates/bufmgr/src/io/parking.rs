@@ -174,20 +174,6 @@ impl Core {
         }
     }
 
-    /// Drops one of the frame's pins.
-    #[inline(always)]
-    pub(crate) fn unpin(&self, frame: FrameId) {
-        if self.frames.get(frame).unpin() {
-            self.unpinned_wanted(frame);
-        }
-    }
-
-    #[cold]
-    fn unpinned_wanted(&self, frame: FrameId) {
-        self.frames.get(frame).change(WANTED, 0);
-        self.notify_progress();
-    }
-
     /// Clears and sets flags, wakes those who wait on the frame, and gives its state before.
     pub(crate) fn release(&self, frame: FrameId, clear: u64, set: u64) -> u64 {
         let before = self.frames.get(frame).change(clear | WAITERS, set);

@@ -6,31 +6,25 @@ mod pinned;
 use std::{fmt, ops::Deref};
 
 pub use self::pinned::{Pinned, ReadGuard, WriteGuard};
-use crate::{
-    Access, Client, Pool, ReadOnly,
-    client::{Pin, owner::Slot, refcounts::Place},
-    frames::FrameId,
-};
+use crate::{Access, Client, Pool, ReadOnly, client::Receipt, frames::Frame};
 
 /// A pin that a [`Client`] or a [`Scope`](crate::Scope) holds, until this is dropped.
 #[must_use]
 pub struct Page<'c, A: Access = ReadOnly> {
     pinned: Pinned<A>,
     client: &'c Client,
-    /// The owner has this too, but a release should not wait to load it from there.
-    place: Place,
-    slot: Slot,
+    receipt: Receipt<'c>,
 }
 
 impl<'c, A: Access> Page<'c, A> {
     /// # Safety
-    /// `slot` must be the client's record of `pin`, and nobody else's to forget, in a
-    /// scope that outlasts `'c`. The frame must hold a `VALID` page of a file of `A`.
+    /// `receipt` must be the client's record of a pin on `frame`, and nobody else's to release, in
+    /// a scope that outlasts `'c`. The frame must hold a `VALID` page of a file of `A`.
     #[inline(always)]
-    pub(crate) unsafe fn new(client: &'c Client, pin: Pin, slot: Slot) -> Self {
+    pub(crate) unsafe fn new(client: &'c Client, frame: Frame<'_>, receipt: Receipt<'c>) -> Self {
         // SAFETY: the client keeps the pool alive, and the pin lasts until `drop`.
-        let pinned = unsafe { Pinned::new(&client.pool.core, pin.frame) };
-        Self { pinned, client, place: pin.place, slot }
+        let pinned = unsafe { Pinned::new(&client.pool.core, frame) };
+        Self { pinned, client, receipt }
     }
 
     /// Turns this into a pin that can outlive its client and cross threads.
@@ -51,7 +45,7 @@ impl<A: Access> Deref for Page<'_, A> {
 impl<A: Access> Drop for Page<'_, A> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.client.release(Pin { frame: self.pinned.frame(), place: self.place }, self.slot);
+        self.client.release(self.pinned.descriptor(), self.receipt);
     }
 }
 
@@ -72,16 +66,17 @@ pub struct OwnedPage<A: Access = ReadOnly> {
 impl<A: Access> OwnedPage<A> {
     /// # Safety
     /// The caller hands over a shared pin on `frame`, which holds a `VALID` page of a file of `A`.
-    pub(crate) unsafe fn new(pool: Pool, frame: FrameId) -> Self {
+    #[inline(always)]
+    pub(crate) unsafe fn new(pool: &Pool, frame: Frame<'_>) -> Self {
         // SAFETY: `pool` is kept, and the pin lasts until `drop`.
-        Self { pinned: unsafe { Pinned::new(&pool.core, frame) }, pool }
+        Self { pinned: unsafe { Pinned::new(&pool.core, frame) }, pool: pool.clone() }
     }
 
     /// One more pin on a page of `pool`.
     pub(crate) fn beside(pool: &Pool, page: &Pinned<A>) -> Self {
-        pool.core.frames.get(page.frame()).pin_again();
+        page.descriptor().pin_again();
         // SAFETY: just pinned, while `page` held it in its frame.
-        unsafe { Self::new(pool.clone(), page.frame()) }
+        unsafe { Self::new(pool, pool.core.frames.frame(page.frame())) }
     }
 }
 
@@ -103,6 +98,6 @@ impl<A: Access> Deref for OwnedPage<A> {
 impl<A: Access> Drop for OwnedPage<A> {
     #[inline]
     fn drop(&mut self) {
-        self.pool.core.unpin(self.pinned.frame());
+        self.pool.core.unpin_at(self.pinned.descriptor());
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use crate::{
     Access, PageId, ReadOnly, Result, Waiter, Writable,
     client::Unproven,
-    frames::{Descriptor, FrameId, Touch, state::*},
+    frames::{Descriptor, Frame, FrameId, Touch, state::*},
     io::unwrap_ready,
     pool::Core,
 };
@@ -25,8 +25,8 @@ use crate::{
 /// take latches on several pages in a fixed order, and hold none while waiting for another page.
 pub struct Pinned<A = ReadOnly> {
     core: NonNull<Core>,
-    bytes: NonNull<[u8]>,
-    frame: FrameId,
+    descriptor: NonNull<Descriptor>,
+    start: *mut u8,
     access: PhantomData<A>,
 }
 
@@ -37,14 +37,14 @@ unsafe impl<A: Access> Sync for Pinned<A> {}
 
 impl<A: Access> Pinned<A> {
     /// # Safety
-    /// For as long as the value is used, `core` must live and `frame` be pinned, holding a page of
-    /// a file of `A` that has been `VALID`. Users may get it only by shared reference.
+    /// For as long as the value is used, `core` must live and its `frame` be pinned, holding a page
+    /// of a file of `A` that has been `VALID`. Users may get it only by shared reference.
     #[inline(always)]
-    pub(crate) unsafe fn new(core: &Core, frame: FrameId) -> Self {
+    pub(crate) unsafe fn new(core: &Core, frame: Frame<'_>) -> Self {
         Self {
             core: core.into(),
-            bytes: core.frames.memory.bytes(frame),
-            frame,
+            descriptor: frame.descriptor.into(),
+            start: frame.start,
             access: PhantomData,
         }
     }
@@ -57,19 +57,23 @@ impl<A: Access> Pinned<A> {
 
     #[inline(always)]
     pub(crate) fn frame(&self) -> FrameId {
-        self.frame
+        self.core().frames.id_of(self.descriptor())
     }
 
     #[inline(always)]
-    fn descriptor(&self) -> &Descriptor {
-        self.core().frames.get(self.frame)
+    pub(crate) fn descriptor(&self) -> &Descriptor {
+        // SAFETY: it is part of the core.
+        unsafe { self.descriptor.as_ref() }
     }
 
     #[inline(always)]
     #[cfg_attr(loom, track_caller)]
-    fn touch(&self, touch: Touch) -> NonNull<[u8]> {
-        self.core().frames.memory.witness(self.frame, touch);
-        self.bytes
+    fn touch(&self, touch: Touch) -> *mut [u8] {
+        let memory = &self.core().frames.memory;
+        if cfg!(loom) {
+            memory.witness(self.frame(), touch);
+        }
+        std::ptr::slice_from_raw_parts_mut(self.start, memory.page_size())
     }
 
     /// Which page this is.
@@ -121,14 +125,14 @@ impl<A: Access> Pinned<A> {
                 return Poll::Ready(());
             }
         }
-        let obstacle = self.core().obstacle(self.frame, conflicts);
+        let obstacle = self.core().obstacle(self.frame(), conflicts);
         obstacle.map_or(Poll::Ready(()), |obstacle| self.core().wait(obstacle, waiter))
     }
 
     #[inline(always)]
     fn unlatch(&self, latch: u64) {
         if self.descriptor().unlatch(latch) {
-            self.core().release(self.frame, 0, 0);
+            self.core().release(self.frame(), 0, 0);
         }
     }
 }
@@ -160,7 +164,7 @@ impl Pinned<Writable> {
         let guard = WriteGuard::new(self);
         // Nothing cleans a page while it is latched like this.
         if state & (VALID | DIRTY) != VALID | DIRTY {
-            self.core().mark_dirty(self.frame)?;
+            self.core().mark_dirty(self.frame())?;
         }
         Poll::Ready(Ok(guard))
     }
@@ -168,8 +172,8 @@ impl Pinned<Writable> {
     /// As `write`, with the page cleared. A frame that is `BUSY` and not `VALID` is the caller's.
     pub(crate) fn zeroed(&self) -> Result<WriteGuard<'_>> {
         let mut guard = if self.descriptor().state() & (VALID | BUSY | WRITING) == BUSY {
-            let unproven = Unproven { core: self.core(), frame: self.frame, failure: None };
-            self.core().mark_dirty(self.frame)?;
+            let unproven = Unproven { core: self.core(), frame: self.frame(), failure: None };
+            self.core().mark_dirty(self.frame())?;
             unproven.accept(EXCLUSIVE);
             WriteGuard::new(self)
         } else {
@@ -186,7 +190,7 @@ impl Deref for Pinned<ReadOnly> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: a read-only file's page does not change while it is pinned.
-        unsafe { self.touch(Touch::Read).as_ref() }
+        unsafe { &*self.touch(Touch::Read) }
     }
 }
 
@@ -211,7 +215,7 @@ impl<A: Access> Deref for ReadGuard<'_, A> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: the page is read-only, or the shared latch keeps writers out.
-        unsafe { self.page.touch(Touch::Read).as_ref() }
+        unsafe { &*self.page.touch(Touch::Read) }
     }
 }
 
@@ -246,7 +250,7 @@ impl Deref for WriteGuard<'_> {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         // SAFETY: the exclusive latch keeps out other guards and write-back.
-        unsafe { self.page.touch(Touch::Read).as_ref() }
+        unsafe { &*self.page.touch(Touch::Read) }
     }
 }
 
@@ -254,7 +258,7 @@ impl DerefMut for WriteGuard<'_> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `deref`, and this is the latch's only guard.
-        unsafe { self.page.touch(Touch::Write).as_mut() }
+        unsafe { &mut *self.page.touch(Touch::Write) }
     }
 }
 

@@ -211,7 +211,7 @@ fn one_miss_does_not_keep_a_stream_looking_far_ahead() {
     let same_page = std::iter::repeat((file.page(0), ())).inspect(|_| pulled.update(|it| it + 1));
     let mut stream = ReadStream::new(&rig.pool, same_page);
     rig.consume(&mut stream, 5000, NO_WORK);
-    assert!(pulled.get() <= 5000 + 16, "{}", pulled.get());
+    assert!(pulled.get() <= 5000 + 24, "{}", pulled.get());
 }
 
 #[test]
