@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use bufmgr::{File, FileOptions, Writable, WritePolicy};
 
-use crate::data::{PAGE, draws, fill, forward, probe, scattered, scratch};
+use crate::data::{PAGE, draws, fill, forward, probe, scattered, scratch, wake_free_memory};
 use crate::peers::{Tuning, ceiling, direct};
 use crate::subject::{self, NAME};
 use crate::{Contest, Judge, Sample, Target, measure};
@@ -41,6 +41,7 @@ fn load(judge: &mut dyn Judge) -> Result<()> {
         let directory = scratch()?;
         let file = open(&directory.path().join("loaded"), FILE_MIB / 10)?;
         let client = file.pool().client();
+        wake_free_memory(FILE_MIB / 2)?;
         measure(|| {
             file.extend(FILE_PAGES)?;
             for &block in blocks {

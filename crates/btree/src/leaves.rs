@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use bufmgr::ahead::Residency;
+use bufmgr::Residency;
 use bufmgr::{Client, Pinned, ReadOnly, ReadStats};
 use heapam::internal::scan_stream;
 use heapam::raw::PageError;

@@ -22,6 +22,11 @@ pub(crate) fn prefetch_address(address: *const u8) {
     let _ = address;
 }
 
+/// Marks a branch as seldom taken.
+#[cold]
+#[inline(always)]
+pub(crate) fn seldom() {}
+
 /// Loads four bytes that another thread or a device may be writing.
 ///
 /// A Rust load would be a data race. This one is made by the processor alone, and to the compiler

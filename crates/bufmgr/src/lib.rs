@@ -26,6 +26,7 @@
 // First, so that the documentation of `Pool` opens with its everyday methods.
 mod pool;
 
+#[doc(hidden)]
 pub mod ahead;
 mod builder;
 mod cgroup;
@@ -34,6 +35,7 @@ mod cpu;
 mod error;
 mod file;
 mod frames;
+mod hit;
 mod io;
 mod page;
 mod stats;
@@ -51,17 +53,14 @@ pub use self::{
     error::{Error, HookError, LayoutProblem, Result},
     file::{Access, File, FileOptions, PageId, ReadOnly, Writable, WritePolicy},
     page::{OwnedPage, Page, Pinned, ReadGuard, WriteGuard},
-    pool::Pool,
+    pool::{Pool, Residency},
     stats::{PoolStats, PoolUsage, ReadStats},
 };
 
 /// A client's bookkeeping, for benchmarks to time by itself. Not part of the API.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::client::{
-        owner::Owner,
-        refcounts::{RefCounts, Sole},
-    };
+    pub use crate::client::ledger::{Owner, RefCounts, Sole};
 }
 
 /// The smallest page size, in bytes.

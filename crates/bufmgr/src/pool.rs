@@ -1,26 +1,21 @@
 //! The pool.
-#![allow(unsafe_code)]
 
-use std::{fmt, future::poll_fn, path::Path, sync::Weak, time::Duration};
+use std::{fmt, path::Path, sync::Weak, time::Duration};
 
 use crossbeam_utils::CachePadded;
 use pageio::{Engine, EngineInfo};
 
 use crate::{
-    Access, Client, File, FileOptions, OwnedPage, PageId, PoolBuilder, PoolStats, PoolUsage,
-    Result, Waiter, WritePolicy,
+    Access, Client, File, FileOptions, PageId, PoolBuilder, PoolStats, PoolUsage, Result,
+    WritePolicy,
     ahead::Budget,
-    client::Miss,
-    file::{Descriptors, Files, PageKey},
-    frames::{FrameId, Frames, state::*},
-    io::{Parking, Requests, unwrap_ready},
+    file::{Descriptors, Files},
+    frames::{Frames, state::*},
+    io::{Parking, Requests},
     stats::Counters,
     sync::{Arc, Relaxed, advice::AtomicU64},
     write::Writer,
 };
-
-/// Devices gain little from longer requests, and a page waits longer in one.
-const LONGEST_REQUEST_BYTES: usize = 256 << 10;
 
 /// Everything that a pool's users share.
 ///
@@ -30,6 +25,7 @@ const LONGEST_REQUEST_BYTES: usize = 256 << 10;
 pub(crate) struct Core {
     pub(crate) frames: Frames,
     pub(crate) engine: Arc<dyn Engine>,
+    /// As it was at the start.
     pub(crate) info: EngineInfo,
     pub(crate) pin_timeout: Duration,
     pub(crate) files: Files,
@@ -46,12 +42,6 @@ pub(crate) struct Core {
 impl Core {
     pub(crate) fn next_client_id(&self) -> u64 {
         self.next_client.fetch_add(1, Relaxed)
-    }
-
-    /// The most pages in one read or write.
-    #[inline]
-    pub(crate) fn longest_request(&self) -> usize {
-        LONGEST_REQUEST_BYTES >> self.frames.memory.page_size().trailing_zeros()
     }
 }
 
@@ -92,43 +82,6 @@ impl Pool {
         Client::new(self.clone())
     }
 
-    /// Pins a page without a client. A [`Client`] is faster on pages that threads share.
-    ///
-    /// # Errors
-    /// As for [`Client::pin`].
-    #[inline(always)]
-    pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
-        let frame = match self.hit(page.key) {
-            Some(frame) => frame,
-            None => unwrap_ready(Miss::new(&self.core, page.key).poll(Waiter::Thread))?,
-        };
-        // SAFETY: either way there is a new pin on the frame, which holds this page, `VALID`.
-        Ok(unsafe { OwnedPage::new(self, self.core.frames.frame(frame)) })
-    }
-
-    /// As [`pin`](Self::pin), without blocking the executor, whichever it is. Cancel-safe: a read
-    /// that it started finishes by itself.
-    ///
-    /// # Errors
-    /// As for [`Client::pin`].
-    pub async fn pin_async<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
-        let frame = match self.hit(page.key) {
-            Some(frame) => frame,
-            None => {
-                let mut miss = Miss::new(&self.core, page.key);
-                poll_fn(|cx| miss.poll(Waiter::Task(cx.waker()))).await?
-            }
-        };
-        // SAFETY: as in `pin`.
-        Ok(unsafe { OwnedPage::new(self, self.core.frames.frame(frame)) })
-    }
-
-    #[inline(always)]
-    fn hit(&self, key: PageKey) -> Option<FrameId> {
-        let frame = self.core.frames.hint(key)?;
-        self.core.hit(frame, key).map(|_| frame.id)
-    }
-
     /// Flushes every steal file and syncs every writable one, beside other threads' changes.
     /// A no-steal file's dirty pages stay where they are.
     ///
@@ -151,9 +104,9 @@ impl Pool {
         result
     }
 
-    /// Which engine runs the I/O, and why if it is a fallback.
-    pub fn engine(&self) -> &EngineInfo {
-        &self.core.info
+    /// Which engine runs the I/O, and why if it has fallen back, at the start or since.
+    pub fn engine(&self) -> EngineInfo {
+        self.core.engine.info()
     }
 
     /// The engine's clock: monotonic, and virtual on a simulated device.
@@ -173,10 +126,14 @@ impl Pool {
         self.core.frames.len()
     }
 
-    /// The most pages that one read combines: 256 KiB of them.
+    /// Whether it has a page. This takes no lock, and does not count as a use.
     #[inline]
-    pub fn longest_read(&self) -> usize {
-        self.core.longest_request()
+    pub fn residency<A: Access>(&self, page: PageId<A>) -> Residency {
+        match self.core.frames.hint(page.key).map(|frame| frame.descriptor.state()) {
+            None => Residency::Missing,
+            Some(state) if state & READING != 0 => Residency::Reading,
+            Some(_) => Residency::Cached,
+        }
     }
 
     /// Its counters.
@@ -198,6 +155,17 @@ impl Pool {
         }
         usage
     }
+}
+
+/// What [`Pool::residency`] found, at a moment that is already past.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residency {
+    /// Pinning it would start a read.
+    Missing,
+    /// Pinning it would wait for a read.
+    Reading,
+    /// Pinning it would not wait.
+    Cached,
 }
 
 impl fmt::Debug for Pool {

@@ -20,7 +20,7 @@ const MOST_BATCH_READS: f64 = 256.0;
 /// as long as they drain in this time,
 const BATCH_NS: f64 = 2e6;
 /// and hold no more pages than this many full-length reads.
-const BATCH_FULL_READS: f64 = 20.0;
+const BATCH_FULL_READS: f64 = 32.0;
 /// Depths that differ by this factor are worth comparing.
 const DEPTH_STEP: f64 = 1.3;
 const ROUNDS_BETWEEN_PROBES: u32 = 16;

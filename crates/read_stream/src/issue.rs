@@ -12,8 +12,8 @@
 use std::{collections::VecDeque, ops::Range};
 
 use bufmgr::{
-    Access, PageId, Pool,
-    ahead::{Cursor, Issued, Kept, Reads, Residency, Waiter},
+    Access, PageId, Pool, Residency,
+    ahead::{Cursor, Issued, Kept, Reads, Waiter, keep_if_cached, longest_read},
 };
 
 use crate::{
@@ -193,6 +193,10 @@ impl<A: Access> Issuer<A> {
         waiter: Waiter<'_>,
     ) -> Head {
         let head = self.examine_head(cursor, &mut feed.entries);
+        if head == Head::Ready && self.limits.only_with_a_wait(ramp) {
+            self.reporter.stopped(cursor, Stop::Ramp);
+            return head;
+        }
         let most_entries = self.limits.most_entries(ramp);
         let stop = loop {
             let reach = self.limits.reach();
@@ -206,14 +210,14 @@ impl<A: Access> Issuer<A> {
             } else {
                 planned - reach.min(planned / 2)
             };
+            let room = self.limits.room(ramp, cursor.share());
             if self.stalled
                 && self.issued > 0
                 && head == Head::Ready
-                && !self.limits.allow_a_batch(self.load(cursor.in_flight()))
+                && !self.limits.allow_a_batch(self.load(cursor.in_flight()), room)
             {
                 break self.stop;
             }
-            let room = self.limits.room(ramp, cursor.share());
             self.pass_cached(cursor.pool(), &mut feed.entries, end, room);
             if self.issued < end {
                 let (window, cap) = self.limits.window_and_cap();
@@ -317,11 +321,11 @@ impl<A: Access> Issuer<A> {
     ) {
         while self.issued < end && (self.claim() < room.share || self.issued == 0) {
             let entry = &mut entries[self.issued];
-            match pool.keep_if_cached(entry.page) {
+            match keep_if_cached(pool, entry.page) {
                 Kept::Missing => {
                     if !entry.pending {
                         // It was evicted after it was planned; most likely its neighbours were too.
-                        let near = self.issued + READS_REVISITED * pool.longest_read();
+                        let near = self.issued + READS_REVISITED * longest_read(pool);
                         self.note_missing(
                             pool,
                             entries.range_mut(self.issued..near.min(self.noted)),
@@ -404,7 +408,7 @@ impl<A: Access> Issuer<A> {
         if !is_needed {
             self.limits.check_depth(load)?;
         }
-        let run = self.plan.run_around(page, pool.longest_read() as u64);
+        let run = self.plan.run_around(page, longest_read(pool) as u64);
         let pages = self.limits.length((run.end - run.start) as usize, load, room, is_needed)?;
         Ok(cut(run, page.block(), pages as u64))
     }

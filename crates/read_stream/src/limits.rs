@@ -1,11 +1,15 @@
 //! Whether a missing page is read now, and with how many of its neighbours.
 //!
-//! 1. The page that the consumer needs is read whatever the limits say.
+//! 1. The page that the consumer needs is read whatever the limits say, and its neighbours with it
+//!    as far as the ramp allows.
 //! 2. A read that does not fit whole waits for room, rather than go out in splinters.
 //! 3. Pages that came along with a neighbour may take half of the room at most, so that distant
 //!    ones cannot starve the near ones.
 
-use bufmgr::{Pool, ahead::Reuse};
+use bufmgr::{
+    Pool,
+    ahead::{self, Reuse},
+};
 
 use crate::{Depth, device::Device, ramp::Ramp, trace::Stop, window::Window};
 
@@ -57,12 +61,12 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn new(pool: &Pool, depth: Depth) -> Self {
-        let longest_read = pool.longest_read();
+        let longest_read = ahead::longest_read(pool);
         Self {
             window: Window::new(),
             device: Device::new(longest_read),
             depth,
-            engine_limit: pool.engine().max_depth,
+            engine_limit: ahead::engine_depth(pool),
             longest_read,
             reach: 2 * longest_read,
             wants_reach: false,
@@ -86,6 +90,11 @@ impl Limits {
         if self.depth == Depth::Auto { ramp.entries().min(MOST_PLANNED) } else { MOST_PLANNED }
     }
 
+    /// Whether reads ahead may go out only while the consumer is waiting anyway.
+    pub(crate) fn only_with_a_wait(&self, ramp: &Ramp) -> bool {
+        self.depth == Depth::Auto && ramp.is_young()
+    }
+
     /// `share` is the pool's limit.
     pub(crate) fn room(&self, ramp: &Ramp, share: usize) -> Room {
         let earned = if self.depth == Depth::Auto { ramp.pages() } else { usize::MAX };
@@ -101,10 +110,15 @@ impl Limits {
     }
 
     /// A consumer that is not waiting can afford to let a system call's worth of room gather.
-    pub(crate) fn allow_a_batch(&self, load: Load) -> bool {
+    /// A read of full length is worth a call by itself.
+    pub(crate) fn allow_a_batch(&self, load: Load, room: Room) -> bool {
         let (window, cap) = self.window_and_cap();
-        let room = window.saturating_sub(load.leading).min(cap.saturating_sub(load.in_flight));
-        room > if self.depth == Depth::Auto { window.min(cap) / 4 } else { 0 }
+        let reads = window.saturating_sub(load.leading).min(cap.saturating_sub(load.in_flight));
+        if self.depth != Depth::Auto || !self.wants_reach {
+            return reads > 0;
+        }
+        let most = window.min(cap).min(room.share);
+        reads.min(room.share.saturating_sub(load.ahead + load.kept)) > most / 4
     }
 
     /// What forbids one more read ahead, whatever its length.
@@ -133,7 +147,7 @@ impl Limits {
         let pages = run.min(self.longest_read).min(half.saturating_sub(load.far).max(1));
         match most.saturating_sub(load.ahead) {
             left if left >= pages => Ok(pages),
-            left if is_needed => Ok(left.max(1)),
+            _ if is_needed => Ok(pages.min(room.earned.saturating_sub(load.ahead)).max(1)),
             _ => Err(stop),
         }
     }

@@ -9,8 +9,8 @@ use std::{
 };
 
 use bufmgr::{
-    Access, LentPage, PageId, Pinned, Pool, Preview, ReadStats,
-    ahead::{Cursor, Fetched, Guess, Residency, Waiter},
+    Access, LentPage, PageId, Pinned, Pool, Preview, ReadStats, Residency,
+    ahead::{Cursor, Fetched, Guess, Waiter},
 };
 
 use crate::{

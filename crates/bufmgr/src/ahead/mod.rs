@@ -1,8 +1,7 @@
-//! What a read-ahead policy is built from.
+//! What the `read_stream` crate is built from. It is not part of the API, and changes with that crate.
 //!
-//! The `read_stream` crate is one such policy, and the one to use. A policy drives a [`Cursor`]:
-//! it starts reads, hears when they finish, and pins one page at a time. Pages that are read ahead
-//! are not pinned. Eviction passes over them once, and takes them if it must, so a policy that
+//! A stream drives a [`Cursor`]: it starts reads, hears when they finish, and pins one page at a time. Pages that are read ahead
+//! are not pinned. Eviction passes over them once, and takes them if it must, so a stream that
 //! stalls holds nobody up.
 
 mod cursor;
@@ -14,6 +13,6 @@ pub(crate) use self::share::Budget;
 pub use self::{
     cursor::{Cursor, Fetched, LentPage},
     preview::{Guess, Preview},
-    reads::{Issued, Kept, Reads, Residency, Reuse},
+    reads::{Issued, Kept, Reads, Reuse, engine_depth, keep_if_cached, longest_read},
 };
 pub use crate::io::{FinishedRead, Obstacle, Waiter};

@@ -9,44 +9,35 @@ use crate::{
     io::Staged,
 };
 
-/// Whether the pool has a page, at a moment that is already past.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Residency {
-    /// Pinning it would start a read.
-    Missing,
-    /// Pinning it would wait for a read.
-    Reading,
-    /// Pinning it would not wait.
-    Cached,
+/// The most pages that one read combines.
+#[inline]
+pub fn longest_read(pool: &Pool) -> usize {
+    pool.core.frames.longest_request()
 }
 
-/// For writing a read-ahead policy; see [`ahead`](crate::ahead).
-impl Pool {
-    /// Whether the pool has a page. It takes no lock, and does not count as a use.
-    #[inline]
-    pub fn residency<A: Access>(&self, page: PageId<A>) -> Residency {
-        match self.core.frames.hint(page.key).map(|frame| frame.descriptor.state()) {
-            None => Residency::Missing,
-            Some(state) if state & READING != 0 => Residency::Reading,
-            Some(_) => Residency::Cached,
-        }
-    }
+/// The most reads that the pool's engine runs at once.
+pub fn engine_depth(pool: &Pool) -> usize {
+    pool.core.info.max_depth
+}
 
-    /// Asks eviction to pass over a page once, if it is in the pool.
-    #[inline]
-    pub fn keep_if_cached<A: Access>(&self, page: PageId<A>) -> Kept {
-        let Some(frame) = self.core.frames.hint(page.key) else { return Kept::Missing };
-        let keep = |state| (state & (MAPPED | HOT | AHEAD) == MAPPED).then_some(state | AHEAD);
-        if frame.descriptor.update(keep).is_ok() { Kept::Now } else { Kept::Already }
+/// Asks eviction to pass over a page once, if it is in the pool.
+#[inline]
+pub fn keep_if_cached<A: Access>(pool: &Pool, page: PageId<A>) -> Kept {
+    let Some(frame) = pool.core.frames.hint(page.key) else { return Kept::Missing };
+    // A hot page may cool before its turn. Unreferenced, it has the mark cleared by its use.
+    let keep = |state| (state & (MAPPED | AHEAD) == MAPPED).then_some(state & !REFERENCED | AHEAD);
+    match frame.descriptor.update(keep) {
+        Ok(state) if state & HOT == 0 => Kept::Now,
+        _ => Kept::Already,
     }
 }
 
-/// What came of [`Pool::keep_if_cached`].
+/// What came of [`keep_if_cached`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kept {
     /// The page is not in the pool.
     Missing,
-    /// It was hot, or kept before.
+    /// It is hot, or was kept before.
     Already,
     /// It now takes up room for look-ahead, like a page that was read ahead.
     Now,
@@ -93,7 +84,7 @@ impl Reads<'_, '_> {
     }
 
     /// Reads `page`, together with those of its neighbours in `blocks` that are missing, in its
-    /// segment and find frames, up to [`Pool::longest_read`]. `distance` is for the trace: how many
+    /// segment and find frames, up to [`longest_read`]. `distance` is for the trace: how many
     /// pages the caller has read ahead so far.
     pub fn read<A: Access>(
         &mut self,
@@ -102,7 +93,7 @@ impl Reads<'_, '_> {
         reuse: Reuse,
         distance: usize,
     ) -> Issued {
-        let longest = self.pool.longest_read() as u64;
+        let longest = longest_read(self.pool) as u64;
         let start = blocks.start.clamp(page.block().saturating_sub(longest - 1), page.block());
         let blocks = start..blocks.end.min(start.saturating_add(longest));
         let passing = reuse == Reuse::Unlikely && !A::WRITABLE;

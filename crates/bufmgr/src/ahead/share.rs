@@ -31,7 +31,7 @@ impl Core {
     /// Frames enough for all that is being read ahead to go round in, with `staged` pages that are
     /// not claimed yet.
     pub(super) fn ring(&self, staged: usize) -> usize {
-        let step = 8 * self.longest_request();
+        let step = 8 * self.frames.longest_request();
         (self.budget.claimed.load(Relaxed).min(self.frames.len()) + staged + step)
             .next_multiple_of(step)
     }

@@ -64,6 +64,13 @@ impl Descriptors {
         lock(&self.0).keep(file, number, segment, open);
     }
 
+    /// Why one of the file's open segments has left direct I/O.
+    pub(super) fn why_buffered(&self, file: &FileState) -> Option<String> {
+        let table = lock(&self.0);
+        let segments = lock(&file.segments).len() as u64;
+        (0..segments).find_map(|number| table.open.get(&(file.id, number))?.file.why_buffered())
+    }
+
     /// Closes the given segments of a file, once their requests have finished.
     pub(crate) fn close(&self, file: &FileState, segments: std::ops::Range<u64>) {
         let mut table = lock(&self.0);

@@ -103,12 +103,13 @@ impl<A: Access> File<A> {
 
     /// Whether its I/O bypasses the kernel's cache.
     pub fn is_direct(&self) -> bool {
-        self.open.state.direct
+        self.open.state.direct && self.why_buffered().is_none()
     }
 
-    /// Why it fell back from direct I/O, if it did.
-    pub fn why_buffered(&self) -> Option<&str> {
-        self.open.state.why_buffered.as_deref()
+    /// Why it fell back from direct I/O, if it did, when it was opened or since.
+    pub fn why_buffered(&self) -> Option<String> {
+        let (core, file) = self.parts();
+        file.why_buffered.clone().or_else(|| core.descriptors.why_buffered(file))
     }
 
     /// Drops the cached copies of `blocks`, so that they are read again. Reads in flight are left

@@ -34,8 +34,8 @@ pub(crate) type Run = SmallVec<[FrameId; 4]>;
 
 /// Reads of fewer pages are not worth moving hot pages for.
 const SHORTEST_PACKED_RUN: usize = 4;
-/// How far one move looks for room among the hot pages.
-const PACKING_STEPS: usize = 256;
+/// How far one move looks for room among the hot pages, in reads of full length.
+const PACKING_READS: usize = 8;
 /// For this many steps of progress after the pool was found full, look-ahead gets no frames.
 const LOOK_AHEAD_PAUSE: u64 = 16;
 /// Any of these keeps a frame where it is.
@@ -134,9 +134,11 @@ impl Directory<'_> {
         }
         let mut run = Run::new();
         while run.len() < pages && self.has_free_frames() {
-            let books = &mut *self.books;
-            let untouched = || tick(&mut books.untouched, usize::MAX);
-            run.push(books.free.pop_first().unwrap_or_else(untouched));
+            run.push(self.books.free.pop_first().unwrap_or_else(|| {
+                let untouched = tick(&mut self.books.untouched, usize::MAX);
+                self.frames.memory.note_first_touch(untouched);
+                untouched
+            }));
         }
         if run.len() < pages {
             self.age();
@@ -186,11 +188,15 @@ impl Directory<'_> {
     fn sweep_ring(&mut self, run: &mut Run, pages: usize, ring: usize) {
         let (len, protected) = (self.frames.len(), self.frames.protected());
         let first = len.saturating_sub(ring).max(protected);
+        let mut packing = true;
         for _ in first..len {
             let frame = tick_from(&mut self.books.clock.ring_hand, first, len);
             let taken = match self.frames.get(frame).state() {
                 state if state & MAPPED == 0 && run.contains(&frame) => false,
-                state if state & (HELD | HOT) == HOT => self.move_down(frame, protected, run),
+                state if state & (HELD | HOT) == HOT => {
+                    packing = packing && self.move_down(frame, protected, run);
+                    packing
+                }
                 _ => self.evict(frame, HELD | HOT | AHEAD),
             };
             run.extend(taken.then_some(frame));
@@ -287,7 +293,7 @@ impl Directory<'_> {
     /// Empties `frame` by moving its page over a cold one below `end`.
     fn move_down(&mut self, frame: FrameId, end: usize, run: &Run) -> bool {
         let frames = self.frames;
-        for _ in 0..PACKING_STEPS.min(end) {
+        for _ in 0..(PACKING_READS * frames.longest_request()).min(end) {
             let target = tick(&mut self.books.clock.packing_hand, end);
             if run.contains(&target) || !self.evict(target, HELD | HOT | AHEAD) {
                 continue;

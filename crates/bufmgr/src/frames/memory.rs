@@ -10,6 +10,7 @@ use super::FrameId;
 use crate::{Error, Result, sync::Arc};
 
 const HUGE_PAGE: usize = 2 << 20;
+const SMALLEST_ON_HUGE_PAGES: usize = HUGE_PAGE / 4;
 
 /// A zeroed anonymous mapping whose usable part starts on a huge-page boundary.
 struct Mapping {
@@ -26,9 +27,10 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     fn new(bytes: usize) -> Result<Self> {
         let refused = |errno| Error::Memory { bytes, cause: std::io::Error::from(errno).into() };
-        // Below a huge page, the largest page size is alignment enough.
-        let alignment = if bytes < HUGE_PAGE { crate::MAX_PAGE_SIZE } else { HUGE_PAGE };
-        let mapped_len = bytes.saturating_add(alignment);
+        // Without huge pages, the largest page size is alignment enough.
+        let alignment =
+            if bytes < SMALLEST_ON_HUGE_PAGES { crate::MAX_PAGE_SIZE } else { HUGE_PAGE };
+        let mapped_len = bytes.saturating_add(2 * alignment);
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks an address that nothing else uses.
         let mapped =
@@ -46,6 +48,23 @@ impl Mapping {
             let _ = mm::madvise(start.cast(), bytes, mm::Advice::LinuxHugepage);
         }
         Ok(mapping)
+    }
+
+    /// Fills the part of `bytes` past its last whole huge page from one more, and gives the rest of
+    /// that back. A device is several times slower into pages that are physically scattered.
+    #[cfg(target_os = "linux")]
+    fn populate_tail(&self, bytes: usize) {
+        use mm::Advice::*;
+        let huge = self.start.as_ptr().wrapping_add(bytes - bytes % HUGE_PAGE);
+        let used = (bytes % HUGE_PAGE).next_multiple_of(crate::MAX_PAGE_SIZE);
+        // SAFETY: `new` mapped a huge page more than `bytes` after `start`. Only the last advice
+        // changes contents, and nothing uses those past `bytes`. A refusal costs only speed.
+        unsafe {
+            let _ = mm::madvise(huge.cast(), HUGE_PAGE, LinuxHugepage);
+            let _ = mm::madvise(huge.cast(), used, LinuxPopulateWrite);
+            let _ = mm::madvise(huge.add(used).cast(), HUGE_PAGE - used, LinuxNoHugepage);
+            let _ = mm::madvise(huge.add(used).cast(), HUGE_PAGE - used, LinuxDontNeed);
+        }
     }
 }
 
@@ -111,6 +130,17 @@ impl FrameMemory {
     #[inline(always)]
     pub(super) fn address_of(&self, frame: FrameId) -> *mut u8 {
         self.start.as_ptr().wrapping_add(frame.index() * self.page_size)
+    }
+
+    /// `frame` is about to be used for the first time, after all those before it.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(crate) fn note_first_touch(&self, frame: FrameId) {
+        let bytes = self.frames * self.page_size;
+        let starts_tail = frame.index() * self.page_size == bytes - bytes % HUGE_PAGE;
+        #[cfg(target_os = "linux")]
+        if starts_tail && bytes >= SMALLEST_ON_HUGE_PAGES {
+            self.mapping.populate_tail(bytes);
+        }
     }
 
     /// Shows loom an access to the bytes of `frame`, for it to find races. Otherwise a no-op.

@@ -25,6 +25,9 @@ use crate::{
     },
 };
 
+/// Devices gain little from longer requests, and a page waits longer in one.
+const LONGEST_REQUEST_BYTES: usize = 256 << 10;
+
 /// The number of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FrameId(pub(crate) u32);
@@ -99,6 +102,12 @@ impl Frames {
     #[inline]
     pub(crate) fn id_of(&self, descriptor: &Descriptor) -> FrameId {
         FrameId(self.descriptors.element_offset(descriptor).expect("it is this pool's") as u32)
+    }
+
+    /// The most pages in one read or write.
+    #[inline]
+    pub(crate) fn longest_request(&self) -> usize {
+        LONGEST_REQUEST_BYTES >> self.memory.page_size().trailing_zeros()
     }
 
     pub(crate) fn directory(&self) -> Directory<'_> {

@@ -18,6 +18,7 @@
 //!    the obstacle clears the flag and then notifies.
 
 use crate::{
+    cpu,
     file::PageKey,
     sync::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release, StateWord, advice},
 };
@@ -127,7 +128,7 @@ impl Descriptor {
             if state & (flags | FROZEN | PINS_FULL | LATCHES) == flags {
                 return Some(state + 1);
             }
-            std::hint::cold_path();
+            cpu::seldom();
             (state & (flags | FROZEN | PINS_FULL) == flags)
                 .then(|| without_forgotten_latches(state) + 1)
         })
@@ -150,7 +151,7 @@ impl Descriptor {
     pub(crate) fn unpin(&self) -> bool {
         let before = self.state.fetch_sub(1, Release);
         before & WANTED != 0 && {
-            std::hint::cold_path();
+            cpu::seldom();
             before & PINS == 1
         }
     }

@@ -3,9 +3,11 @@
 //! The pool owns every request. Whoever needs one to finish collects it, for everybody, so nothing
 //! depends on the thread, stream or future that issued it.
 
+mod background;
 mod parking;
 mod read;
 mod requests;
+mod starved;
 mod wait;
 
 pub use self::{parking::Obstacle, read::FinishedRead, wait::Waiter};

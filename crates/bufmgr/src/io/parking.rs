@@ -12,7 +12,7 @@ use std::{
     time::Instant,
 };
 
-use super::Mailbox;
+use super::{Mailbox, starved::Starved};
 use crate::{
     frames::{FrameId, state::*},
     pool::Core,
@@ -56,6 +56,11 @@ impl Obstacle {
         self.deadline
     }
 
+    /// For a wait for any frame: the count of progress when there was none, and the deadline.
+    pub(super) fn starvation(&self) -> Option<(u64, Instant)> {
+        if let Cause::Progress(seen) = self.cause { Some((seen, self.deadline?)) } else { None }
+    }
+
     pub(super) fn needs_io(&self) -> bool {
         !matches!(self.cause, Cause::Frame(_, flags) if flags & UNDER_IO == 0)
     }
@@ -86,6 +91,7 @@ pub(super) struct Lot {
     pub(super) threads: Vec<(Obstacle, Arc<Condvar>)>,
     /// Each is taken off the list when it is woken.
     pub(super) tasks: Vec<(Obstacle, Waker)>,
+    pub(super) starved: Starved,
     pub(super) collecting: bool,
     /// Requests submitted less those collected. Counted after the engine has them, so that a
     /// collector never spins on a submit; it can therefore dip below zero.
@@ -103,7 +109,7 @@ impl Lot {
     }
 
     pub(super) fn tasks_need_io(&self) -> bool {
-        self.tasks.iter().any(|(obstacle, _)| obstacle.needs_io())
+        !self.starved.is_empty() || self.tasks.iter().any(|(obstacle, _)| obstacle.needs_io())
     }
 }
 
@@ -164,11 +170,17 @@ impl Core {
                 thread.notify_one();
             }
         }
-        let woken: Vec<_> =
-            lot.tasks.extract_if(.., |(obstacle, _)| obstacle.has_moved(self)).collect();
+        let moved = lot.tasks.extract_if(.., |(obstacle, _)| obstacle.has_moved(self));
+        let mut woken: Vec<_> = moved.map(|(_, waker)| waker).collect();
+        if let Some(alarm) = lot.starved.alarm() {
+            lot.starved.take_due(self.parking.progress(), Instant::now(), &mut woken);
+            if lot.starved.alarm().is_some_and(|new| new < alarm) {
+                self.parking.helper.notify_one();
+            }
+        }
         self.parking.call_collector(&lot);
         drop(lot);
-        for (_, waker) in woken {
+        for waker in woken {
             // One task's broken waker is no reason to fail this thread or strand the other tasks.
             let _ = panic::catch_unwind(AssertUnwindSafe(|| waker.wake()));
         }

@@ -4,26 +4,18 @@
 //! `Poll`. For a thread it is never `Pending`.
 
 use std::{
-    panic::{self, AssertUnwindSafe},
-    sync::{PoisonError, Weak},
+    sync::PoisonError,
     task::{Poll, Waker},
     time::Instant,
 };
 
 use pageio::Wait;
 
-use super::{
-    Obstacle,
-    parking::{Lot, Parking},
-    requests::Collected,
-};
+use super::{Obstacle, parking::Lot, requests::Collected};
 use crate::{
     pool::Core,
-    sync::{Arc, Condvar, MutexGuard, lock, thread},
+    sync::{Arc, Condvar, MutexGuard, lock},
 };
-
-/// Hooks and wakers run on the pool's threads, so these have the stack of any other.
-const STACK_BYTES: usize = 2 << 20;
 
 /// Who is asking, and so how to wait.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +35,7 @@ pub(crate) fn unwrap_ready<T>(poll: Poll<T>) -> T {
     }
 }
 
-fn sleep<'a>(
+pub(super) fn sleep<'a>(
     signal: &Condvar,
     lot: MutexGuard<'a, Lot>,
     deadline: Option<Instant>,
@@ -99,15 +91,21 @@ impl Core {
             waker.wake();
             return Poll::Pending;
         }
-        if obstacle.deadline().is_some() {
-            self.parking.helper.notify_one();
-        }
         let known =
             |(other, its): &(Obstacle, Waker)| its.will_wake(&waker) && other.same_as(&obstacle);
-        if !lot.tasks.iter().any(known) {
+        let spare = if let Some((seen, deadline)) = obstacle.starvation() {
+            if lot.starved.alarm().is_none_or(|alarm| deadline < alarm) {
+                self.parking.helper.notify_one();
+            }
+            lot.starved.add(waker, seen, deadline)
+        } else if lot.tasks.iter().any(known) {
+            Some(waker)
+        } else {
             lot.tasks.push((obstacle, waker));
-        }
+            None
+        };
         self.parking.call_collector(&lot);
+        drop((lot, spare));
         Poll::Pending
     }
 
@@ -119,7 +117,7 @@ impl Core {
         }
     }
 
-    fn collect(&self, mut lot: MutexGuard<'_, Lot>, wait: Wait) {
+    pub(super) fn collect(&self, mut lot: MutexGuard<'_, Lot>, wait: Wait) {
         /// Hands the role on, even if the user's engine panics.
         struct Collector<'a>(&'a Core, Collected);
         impl Drop for Collector<'_> {
@@ -154,7 +152,7 @@ impl Core {
             let mut lot = lock(&self.parking.lot);
             if lot.outstanding <= 0 {
                 lot.pool_dropped = true;
-                let abandoned = std::mem::take(&mut lot.tasks);
+                let abandoned = (std::mem::take(&mut lot.tasks), std::mem::take(&mut lot.starved));
                 drop(lot);
                 drop(abandoned);
                 self.parking.cleaner.notify_one();
@@ -162,68 +160,5 @@ impl Core {
             }
             self.collect(lot, Wait::ForOne);
         }
-    }
-
-    /// Has the cleaner thread clean pages, and says whether it will.
-    pub(crate) fn clean_in_background(&self) -> bool {
-        let mut lot = lock(&self.parking.lot);
-        lot.cleaner_started = lot.cleaner_started || self.spawn("foreread-clean", clean);
-        lot.cleaning_wanted = lot.cleaner_started;
-        self.parking.cleaner.notify_one();
-        lot.cleaning_wanted
-    }
-
-    fn start_helper(&self, lot: &mut Lot) -> bool {
-        lot.helper_started = lot.helper_started || self.spawn("foreread-wake", help);
-        lot.helper_started
-    }
-
-    /// Starts a thread that holds the pool only while it works. It is never joined, since the
-    /// pool's last owner may be a waker or a hook that it drops.
-    fn spawn(&self, name: &str, work: fn(&Weak<Self>, &Parking)) -> bool {
-        let (core, parking) = (self.weak.clone(), self.parking.clone());
-        let thread = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
-        thread.spawn(move || work(&core, &parking)).is_ok()
-    }
-}
-
-/// The helper thread: collects and keeps time for sleeping tasks.
-fn help(core: &Weak<Core>, parking: &Parking) {
-    let mut lot = lock(&parking.lot);
-    while !lot.pool_dropped {
-        let deadline = lot.tasks.iter().filter_map(|(obstacle, _)| obstacle.deadline()).min();
-        let overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let collect = lot.lacks_collector() && lot.tasks_need_io();
-        if !(overdue || collect) {
-            lot = sleep(&parking.helper, lot, deadline);
-            continue;
-        }
-        let Some(core) = core.upgrade() else { return };
-        // Should the user's engine panic, the thread must live on for the other tasks.
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| {
-            if overdue {
-                core.wake(lot);
-            } else {
-                core.collect(lot, Wait::ForOne);
-            }
-        }));
-        drop(core);
-        lot = lock(&parking.lot);
-    }
-}
-
-/// The cleaner thread: starts write-back for tasks. It is apart from the helper because a log hook
-/// may wait for a task, which may wait for a read.
-fn clean(core: &Weak<Core>, parking: &Parking) {
-    let mut lot = lock(&parking.lot);
-    while !lot.pool_dropped {
-        if !std::mem::take(&mut lot.cleaning_wanted) {
-            lot = sleep(&parking.cleaner, lot, None);
-            continue;
-        }
-        drop(lot);
-        // A hook's panic leaves its pages dirty, and the thread lives on.
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| core.upgrade().map(|core| core.clean())));
-        lot = lock(&parking.lot);
     }
 }

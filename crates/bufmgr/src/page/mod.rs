@@ -1,12 +1,16 @@
 //! Pins, in the forms that users hold them.
 #![allow(unsafe_code)]
 
+mod owned;
 mod pinned;
 
 use std::{fmt, ops::Deref};
 
-pub use self::pinned::{Pinned, ReadGuard, WriteGuard};
-use crate::{Access, Client, Pool, ReadOnly, client::Receipt, frames::Frame};
+pub use self::{
+    owned::OwnedPage,
+    pinned::{Pinned, ReadGuard, WriteGuard},
+};
+use crate::{Access, Client, ReadOnly, client::Receipt, frames::Frame};
 
 /// A pin that a [`Client`] or a [`Scope`](crate::Scope) holds, until this is dropped.
 #[must_use]
@@ -52,52 +56,5 @@ impl<A: Access> Drop for Page<'_, A> {
 impl<A: Access> fmt::Debug for Page<'_, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.pinned.fmt(f)
-    }
-}
-
-/// A pin that belongs to no client: `Send`, `Sync` and `'static`. It keeps its pool alive.
-#[must_use]
-#[derive(Debug)]
-pub struct OwnedPage<A: Access = ReadOnly> {
-    pinned: Pinned<A>,
-    pool: Pool,
-}
-
-impl<A: Access> OwnedPage<A> {
-    /// # Safety
-    /// The caller hands over a shared pin on `frame`, which holds a `VALID` page of a file of `A`.
-    #[inline(always)]
-    pub(crate) unsafe fn new(pool: &Pool, frame: Frame<'_>) -> Self {
-        // SAFETY: `pool` is kept, and the pin lasts until `drop`.
-        Self { pinned: unsafe { Pinned::new(&pool.core, frame) }, pool: pool.clone() }
-    }
-
-    /// One more pin on a page of `pool`.
-    pub(crate) fn beside(pool: &Pool, page: &Pinned<A>) -> Self {
-        page.descriptor().pin_again();
-        // SAFETY: just pinned, while `page` held it in its frame.
-        unsafe { Self::new(pool, pool.core.frames.frame(page.frame())) }
-    }
-}
-
-impl<A: Access> Clone for OwnedPage<A> {
-    fn clone(&self) -> Self {
-        Self::beside(&self.pool, self)
-    }
-}
-
-impl<A: Access> Deref for OwnedPage<A> {
-    type Target = Pinned<A>;
-
-    #[inline]
-    fn deref(&self) -> &Pinned<A> {
-        &self.pinned
-    }
-}
-
-impl<A: Access> Drop for OwnedPage<A> {
-    #[inline]
-    fn drop(&mut self) {
-        self.pool.core.unpin_at(self.pinned.descriptor());
     }
 }

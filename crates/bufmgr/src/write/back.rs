@@ -79,7 +79,7 @@ impl<'a> Round<'a> {
         let staging = &core.writer.staging;
         let block = blocks[0];
         let run = block..file.layout.blocks_of(file.layout.segment_of(block)).end;
-        let longest = core.longest_request().min(staging.len() / 2);
+        let longest = core.frames.longest_request().min(staging.len() / 2);
         let wanted = blocks.iter().zip(run).take(longest).take_while(|&(&a, b)| a == b).count();
         let mut slots = match staging.take(wanted) {
             Some(slots) => slots,

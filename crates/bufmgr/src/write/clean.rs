@@ -13,7 +13,7 @@ impl Core {
     /// device writes one round while the next is copied.
     fn cleaning_round(&self) -> usize {
         let staging = self.writer.staging.len();
-        (staging / 8).max(self.longest_request().min(staging / 2))
+        (staging / 8).max(self.frames.longest_request().min(staging / 2))
     }
 
     /// Whether it is time to clean, now that `frames` more were given out.

@@ -19,6 +19,8 @@ struct Slots {
     in_use: usize,
     /// Where the next search starts: writes finish roughly in order.
     hand: usize,
+    /// Slots from this one on have never been taken.
+    untouched: usize,
 }
 
 /// An eighth of the pool's size, up to a limit, and untouched until something is written.
@@ -31,7 +33,7 @@ pub(super) struct Staging {
 impl Staging {
     pub(super) fn new(frames: usize, page_size: usize) -> Result<Self> {
         let len = (frames / 8).clamp(4, MOST_SLOTS.min(MOST_BYTES / page_size));
-        let slots = Mutex::new(Slots { taken: vec![false; len], in_use: 0, hand: 0 });
+        let slots = Mutex::new(Slots { taken: vec![false; len], in_use: 0, hand: 0, untouched: 0 });
         Ok(Self { memory: FrameMemory::new(len, page_size)?, len, slots })
     }
 
@@ -57,6 +59,9 @@ impl Staging {
         slots.taken[start..start + pages].fill(true);
         slots.in_use += pages;
         slots.hand = start + pages;
+        (slots.untouched..slots.hand)
+            .for_each(|it| self.memory.note_first_touch(FrameId(it as u32)));
+        slots.untouched = slots.untouched.max(slots.hand);
         Some(start..start + pages)
     }
 

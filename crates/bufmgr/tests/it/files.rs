@@ -6,7 +6,8 @@ use std::{
     },
 };
 
-use bufmgr::{Error, FileOptions, LayoutProblem, Pool, WritePolicy};
+use bufmgr::{Error, FileOptions, LayoutProblem, Pool, WritePolicy, pageio::Fault};
+use rustix::io::Errno;
 
 use crate::rig::*;
 
@@ -163,4 +164,16 @@ fn invalidated_pages_are_read_again() {
     drop(pinned);
     file.invalidate(1..=2).unwrap();
     assert_eq!(touch(&file, 0..4), 2);
+}
+
+#[test]
+#[ignore = "needs a temporary directory with direct I/O"]
+fn a_file_that_leaves_direct_io_at_a_later_read_says_so() {
+    let rig = Rig::new(4);
+    let file = rig.pool.open(rig.write("a", &pages(0..2)), FileOptions::read_only()).unwrap();
+    assert!(file.is_direct());
+    rig.device.inject(Fault::new(Errno::INVAL.raw_os_error()).times(1));
+    touch(&file, 0..2);
+    assert!(!file.is_direct());
+    assert!(file.why_buffered().unwrap().contains("refused a direct transfer"));
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::{panic::AssertUnwindSafe, sync::Barrier};
 
 use bufmgr::{Error, LeakKind, WritePolicy};
@@ -152,4 +153,29 @@ fn latches_keep_writers_apart_and_readers_whole_while_pages_come_and_go() {
     });
     file.close().unwrap();
     assert_eq!(rig.on_disk("a").chunks(PAGE).map(value).sum::<u64>(), 4000);
+}
+
+#[test]
+fn first_pins_and_repeats_are_released_in_any_order_and_forgotten_ones_with_their_client() {
+    for seed in 0..20 {
+        let rig = Rig::new(512);
+        let (file, mut random) = (rig.file("a", 400), fastrand::Rng::with_seed(seed));
+        touch(&file, 0..400);
+        let client = rig.pool.client();
+        let mut held = Vec::new();
+        for _ in 0..2000 {
+            if random.u32(..5) < 3 || held.is_empty() {
+                held.push(client.pin(file.page(random.u64(..400))).unwrap());
+            } else {
+                drop(held.swap_remove(random.usize(..held.len())));
+            }
+        }
+        let blocks: BTreeSet<_> = held.iter().map(|page| page.id().block()).collect();
+        assert_eq!(rig.pool.usage().pinned, blocks.len(), "seed {seed}");
+        assert!(held.iter().all(|page| page[..] == page_of(page.id().block())), "seed {seed}");
+        let forgotten = held.drain(..).map(std::mem::forget).count() as u64;
+        drop(held);
+        drop(client);
+        assert_eq!((rig.pool.usage().pinned, rig.pool.stats().pins_leaked), (0, forgotten));
+    }
 }

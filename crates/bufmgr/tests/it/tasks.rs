@@ -1,6 +1,8 @@
 use std::{
     pin::pin,
-    task::{Context, Waker},
+    sync::{Arc, mpsc},
+    task::{Context, Wake, Waker},
+    thread::{self, ThreadId},
     time::Duration,
 };
 
@@ -77,4 +79,28 @@ fn a_dropped_future_leaves_no_pin() {
         assert_eq!(rig.pool.usage().pinned, 0);
     }
     touch(&file, 0..50);
+}
+
+#[test]
+fn a_frame_that_comes_free_wakes_a_few_tasks_and_the_rest_only_if_those_leave_it() {
+    struct Task(mpsc::Sender<ThreadId>);
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {
+            let _ = self.0.send(thread::current().id());
+        }
+    }
+    let rig = Rig::real(1);
+    let file = rig.file("a", 101);
+    let held = rig.pool.pin(file.page(0)).unwrap();
+    let (sender, wakings) = mpsc::channel();
+    let mut tasks: Vec<_> =
+        (1..=100).map(|it| Box::pin(rig.pool.pin_async(file.page(it)))).collect();
+    for task in &mut tasks {
+        let waker = Arc::new(Task(sender.clone())).into();
+        assert!(task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    }
+    drop(held);
+    // None is polled again. Their own deadlines are 20 s away.
+    let woken_by = (0..100).map(|_| wakings.recv_timeout(Duration::from_secs(15)).unwrap());
+    assert_eq!(woken_by.filter(|&id| id == thread::current().id()).count(), 4);
 }

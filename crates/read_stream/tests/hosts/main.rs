@@ -7,9 +7,10 @@ mod support;
 
 use bufmgr::{EngineKind, Error, FileOptions, Pool, WritePolicy};
 use child::*;
+use pageio::{Device, Simulator};
 use read_stream::{Depth, Options, Pages, ReadStream};
 use rustix::process::Resource;
-use std::io::ErrorKind;
+use std::{io::ErrorKind, sync::Arc};
 use support::*;
 
 /// Reads a table in three orders and from a task, changes all of it, and checks the disk.
@@ -161,6 +162,21 @@ fn the_rest_of_the_process_has_taken_nearly_every_descriptor() {
             taken.truncate(taken.len() - 4);
             exercise(&pool, &table);
         });
+    });
+}
+
+#[test]
+fn the_only_descriptor_to_be_had_is_busy_with_a_read() {
+    in_child(|| {
+        limit(Resource::Nofile, 32);
+        let (first, second) = (Table::new(10), Table::new(10));
+        // Its reads stay in flight until someone waits for them.
+        let pool = pool_of(16).engine(Arc::new(Simulator::new(Device::NVME))).build().unwrap();
+        let file = first.open(&pool);
+        pool.client().prefetch(file.page(0), 4);
+        let _taken: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/").ok()).collect();
+        second.scan(&second.open(&pool), 0..10);
+        first.scan(&file, 0..10);
     });
 }
 

@@ -226,3 +226,30 @@ fn repeated_scans_of_a_file_that_does_not_fit_keep_their_long_reads() {
         }
     }
 }
+
+#[test]
+fn no_scan_of_a_file_a_little_larger_than_the_pool_is_much_slower_than_the_first() {
+    for pages in [17_200, 19_700, 27_900] {
+        let rig = Rig::new(Device::NVME, 1 << 14);
+        let file = rig.sparse();
+        let scan = || rig.consume(&mut stream(&file, 0..pages), usize::MAX, NO_WORK);
+        let first = scan();
+        for pass in 2..10 {
+            let later = scan();
+            assert!(
+                later < first.mul_f64(1.25),
+                "{pages} pages, pass {pass}: {later:?}, {first:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_young_scan_reads_ahead_only_while_it_waits() {
+    let rig = Rig::new(Device::NVME, FRAMES);
+    let file = rig.sparse();
+    let mut stream = stream(&file, scattered().take(100));
+    rig.consume(&mut stream, 8, Device::NVME.latency * 2);
+    assert_eq!(stream.stats().submits, stream.stats().waits, "{}", stream.stats());
+    assert!(stream.stats().waits < 8, "{}", stream.stats());
+}

@@ -4,14 +4,21 @@
 //! other pin has a slot in the resource owner. Either way its guard knows the place. Order is kept
 //! by a serial number, and costs a sort only when a scope ends with pins left in it.
 
+mod generations;
+mod owner;
+mod refcounts;
+mod simd;
+
 use std::{
     cell::{Cell, RefCell},
     panic::Location,
 };
 
-use super::{
-    owner::{Owner, Slot},
-    refcounts::{Lane, RefCounts, Sole},
+pub(super) use self::owner::Slot;
+use self::refcounts::Lane;
+pub use self::{
+    owner::Owner,
+    refcounts::{RefCounts, Sole},
 };
 use crate::frames::FrameId;
 
