@@ -24,7 +24,7 @@ pub(crate) fn prefetch_address(address: *const u8) {
 
 /// Marks a branch as seldom taken.
 #[cold]
-#[inline(always)]
+#[inline]
 pub(crate) fn seldom() {}
 
 /// Loads four bytes that another thread or a device may be writing.
