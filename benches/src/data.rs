@@ -5,8 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use replay::{Fit, Pattern};
-use rustix::fs::{Advice, fadvise};
+use replay::{Fit, Pattern, uncache};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::peers::slots::slots;
@@ -51,27 +50,22 @@ pub fn random_file(mib: u64) -> Result<PathBuf> {
     if !path.exists() {
         eprintln!("writing {}", path.display());
         let file = NamedTempFile::new_in(directory()?)?;
-        fill(file.as_file(), mib)?;
+        fill(file.path(), mib)?;
         file.persist(&path)?;
     }
     Ok(path)
 }
 
 /// Writes `mib` mebibytes of seeded random bytes, and leaves them on the disk alone.
-pub fn fill(mut file: &File, mib: u64) -> Result<()> {
+pub fn fill(path: &Path, mib: u64) -> Result<()> {
+    let mut file = File::create(path)?;
     let mut rng = fastrand::Rng::with_seed(mib);
     let mut chunk = vec![0; 1 << 20];
     for _ in 0..mib {
         rng.fill(&mut chunk);
         file.write_all(&chunk)?;
     }
-    uncache(file)
-}
-
-/// Drops a file from the kernel's cache.
-pub fn uncache(file: &File) -> Result<()> {
-    file.sync_data()?;
-    Ok(fadvise(file, 0, None, Advice::DontNeed)?)
+    Ok(uncache(path)?)
 }
 
 /// Touches `mib` mebibytes of memory and frees them, ahead of a run that faults in as much.

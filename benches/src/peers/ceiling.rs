@@ -13,7 +13,7 @@ use io_uring::{IoUring, opcode, types::Fd};
 
 use super::slots::slots;
 use super::{Tuning, direct, extents};
-use crate::data::{PAGE, probe_all, uncache};
+use crate::data::{PAGE, probe_all};
 use crate::{Sample, measure};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ pub fn cache_lines(path: &Path) -> Result<impl Fn() -> Result<Sample> + use<>> {
     let mut file = File::open(path)?;
     let mut memory = slots(1, file.metadata()?.len() as usize)?.remove(0);
     file.read_exact(&mut memory)?;
-    uncache(&file)?;
+    replay::uncache(path)?;
     let words = |line: &[u8; 64]| u64::from_ne_bytes(line.as_chunks().0[0]);
     Ok(move || {
         let read = || Ok(memory.as_chunks().0.iter().map(words).fold(0, u64::wrapping_add));

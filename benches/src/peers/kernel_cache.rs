@@ -11,6 +11,7 @@ use memmap2::Mmap;
 use rustix::fs::{Advice, fadvise};
 
 use super::extents;
+use super::slots::slots;
 use crate::data::{PAGE, probe, probe_all};
 use crate::{Sample, measure};
 
@@ -59,6 +60,20 @@ pub fn pread(file: &File, blocks: &[u64], request_bytes: usize, hint: Hint) -> R
             }
             file.read_exact_at(&mut buffer[..extent.len], extent.offset)?;
             sum += probe_all(&buffer[..extent.len]);
+        }
+        Ok(sum)
+    })
+}
+
+/// Times `pread` of each of `blocks` into the next of `mib` mebibytes of frames, as a cache must.
+pub fn pread_into_frames(file: &File, blocks: &[u64], mib: usize) -> Result<Sample> {
+    let mut frames = slots((mib << 20) / PAGE, PAGE)?;
+    let turns = (0..frames.len()).cycle();
+    measure(|| {
+        let mut sum = 0;
+        for (&block, frame) in blocks.iter().zip(turns) {
+            file.read_exact_at(&mut frames[frame], block * PAGE as u64)?;
+            sum += probe(&frames[frame]);
         }
         Ok(sum)
     })

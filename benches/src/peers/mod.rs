@@ -2,6 +2,7 @@
 //!
 //! Each reader returns the sum of the [probe bytes](crate::data::PROBE) of the pages it read.
 
+pub mod bare;
 pub mod ceiling;
 pub mod direct;
 pub mod kernel_cache;

@@ -5,6 +5,7 @@ use bufmgr::File;
 
 use crate::data::{GIB_PAGES, draws, forward};
 use crate::input::Input;
+use crate::peers::bare::Bare;
 use crate::peers::quick::QuickCache;
 use crate::postgres::Settings;
 use crate::subject::{self, NAME};
@@ -26,6 +27,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     let input = Input::find()?;
     let file = load(&input)?;
     let quick = QuickCache::load(&input.path, GIB_PAGES)?;
+    let bare = Bare::load(&input.path, GIB_PAGES)?;
     let server = input.server(Settings { buffers_mib: POOL_MIB as u64, ..Input::SETTINGS })?;
     if let Some(server) = &server {
         server.time_stream(Input::TABLE, &forward(GIB_PAGES))?;
@@ -37,6 +39,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     for (name, blocks) in [&hot, &random] {
         let contest = Contest::new(format!("Pin, {name}"), blocks.len(), "page")
             .subject(NAME, || measure(|| subject::pin(&file, blocks)))
+            .peer("an array and two atomics", Target::None, || measure(|| Ok(bare.read(blocks))))
             .peer("quick_cache", Target::Speedup(2.0), || measure(|| quick.read(blocks)))
             .peer_at_best("PostgreSQL 18", Target::Speedup(4.0), &server, |server| {
                 server.time_pins(Input::TABLE, blocks)

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use bufmgr::{File, FileOptions};
+use replay::uncache;
 
-use crate::data::{
-    GIB_PAGES, PAGE, draws, forward, random_file, scattered, uncache, wake_free_memory,
-};
+use crate::data::{GIB_PAGES, PAGE, draws, forward, random_file, scattered, wake_free_memory};
 use crate::input::Input;
 use crate::peers::kernel_cache::{self, Hint};
 use crate::peers::{Tuning, ceiling};
@@ -75,10 +74,11 @@ fn postgres(server: &Server, blocks: &[u64]) -> Result<Sample> {
 /// Runs a peer that fills the kernel's cache, with that cache empty before and after.
 fn uncached(path: &Path, read: impl FnOnce(&fs::File) -> Result<Sample>) -> Result<Sample> {
     let file = fs::File::open(path)?;
-    uncache(&file)?;
+    uncache(path)?;
     wake_free_memory(1200)?;
     let sample = read(&file)?;
-    uncache(&file).map(|()| sample)
+    uncache(path)?;
+    Ok(sample)
 }
 
 fn against_ceiling_when_churned(

@@ -22,11 +22,21 @@ pub(super) enum Release {
     Random,
 }
 
+/// The order in which pages are first pinned. Releasing at random shuffles it in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Blocks {
+    Ascending,
+    Shuffled,
+}
+
 /// Steps of (place to release and fill again, block to pin), after blocks `0..held` were pinned.
-pub(super) fn steps(held: u16, release: Release) -> Vec<(u16, u16)> {
+pub(super) fn steps(held: u16, release: Release, blocks: Blocks) -> Vec<(u16, u16)> {
     let mut rng = fastrand::Rng::with_seed(held.into());
     let mut pinned = Vec::from_iter(0..held);
     let mut unpinned = VecDeque::from_iter(held..PAGES);
+    if blocks == Blocks::Shuffled {
+        rng.shuffle(unpinned.make_contiguous());
+    }
     let step = |index: usize| {
         let place = match release {
             Release::Oldest => (index % usize::from(held)) as u16,
@@ -58,16 +68,19 @@ fn time(file: &File, held: u16, steps: &[(u16, u16)]) -> Result<Sample> {
 pub fn run(judge: &mut dyn Judge) -> Result<()> {
     let file = &subject::open(&Input::find()?.path, 128)?;
     subject::stream(file, &forward(PAGES.into()))?;
-    let orders =
-        [("oldest", Release::Oldest), ("newest", Release::Newest), ("any", Release::Random)];
-    for (name, release) in orders {
+    let cases = [
+        ("Release oldest and pin", Release::Oldest, Blocks::Ascending),
+        ("Release newest and pin", Release::Newest, Blocks::Ascending),
+        ("Release any and pin", Release::Random, Blocks::Ascending),
+        ("Release any and pin, pages shuffled for all", Release::Random, Blocks::Shuffled),
+    ];
+    for (name, release, blocks) in cases {
         let contender = |held| {
-            let steps = steps(held, release);
+            let steps = steps(held, release, blocks);
             move || time(file, held, &steps)
         };
-        let mut contest = Contest::new(format!("Release {name} and pin"), STEPS, "pin")
-            .rounds(11)
-            .subject("1 held", contender(1));
+        let mut contest =
+            Contest::new(name, STEPS, "pin").rounds(11).subject("1 held", contender(1));
         for held in [8, 64, 512, 4096] {
             contest = contest.peer(&format!("{held} held"), Target::AtMost(1.5), contender(held));
         }

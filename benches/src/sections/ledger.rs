@@ -5,7 +5,7 @@ use std::hint::black_box;
 use anyhow::{Context, Result};
 use bufmgr::internals::{Owner, RefCounts, Sole};
 
-use super::held::{Release, STEPS, steps};
+use super::held::{Blocks, Release, STEPS, steps};
 use crate::peers::ledgers::{EarlyExit, SearchAndSwap};
 use crate::{Contest, Judge, Table, Target, cachegrind, measure};
 
@@ -98,7 +98,7 @@ const CASES: [Case; 6] = [
 /// In time.
 pub fn run(judge: &mut dyn Judge) -> Result<()> {
     for Case { work, held, release, kernels } in CASES {
-        let steps = steps(held, release);
+        let steps = steps(held, release, Blocks::Ascending);
         let mut contest = Contest::new(work, STEPS, "pin").rounds(11);
         for (name, kernel) in kernels {
             let steps = &steps;
@@ -114,7 +114,7 @@ pub fn branches(judge: &mut dyn Judge) -> Result<()> {
     // A kernel number past the last runs everything but the kernel.
     if let Some([case, kernel]) = cachegrind::choice()? {
         let case = CASES.get(case).context("no such case")?;
-        let steps = black_box(steps(case.held, case.release));
+        let steps = black_box(steps(case.held, case.release, Blocks::Ascending));
         black_box(case.kernels.get(kernel).map(|(_, run)| run(case.held, &steps)));
         return Ok(());
     }

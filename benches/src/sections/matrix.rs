@@ -8,13 +8,13 @@ use bufmgr::{FileOptions, Pool, PoolBuilder};
 use bytesize::ByteSize;
 use pageio::{Caching, EngineKind};
 use read_stream::ReadStream;
+use replay::uncache;
 
 use super::cached::in_parallel;
 use super::cold::{POOL_MIB, RANDOM_PAGES, against_ceiling, fresh};
 use crate::command::{self, Foreread, time_cached_run, time_process};
 use crate::data::{
-    GIB_PAGES, PAGE, draws, forward, probe, random_file, scattered, scratch, uncache,
-    wake_free_memory,
+    GIB_PAGES, PAGE, draws, forward, probe, random_file, scattered, scratch, wake_free_memory,
 };
 use crate::input::Input;
 use crate::peers::kernel_cache::{self, Hint};
@@ -46,20 +46,19 @@ fn orders() -> [(&'static str, Vec<u64>); 2] {
 /// Each engine, direct and buffered, on a cold file.
 pub fn engines(judge: &mut dyn Judge) -> Result<()> {
     let path = &Input::find()?.path;
-    let file = &fs::File::open(path)?;
     for (order, blocks) in &orders() {
         let mut contest = Contest::new(format!("Cold {order}"), blocks.len(), "page").rounds(3);
         for (mode, caching) in [("direct", Caching::Direct), ("buffered", Caching::Buffered)] {
             for engine in ENGINES.into_iter().filter(|engine| engine.start().is_ok()) {
                 contest = contest.peer(&format!("{engine}, {mode}"), Target::None, move || {
-                    uncache(file)?;
+                    uncache(path)?;
                     stream(builder().io(engine), path, caching, blocks)
                 });
             }
         }
         judge.run(against_ceiling(contest, Target::Speedup(0.95), path, blocks))?;
     }
-    uncache(file)
+    Ok(uncache(path)?)
 }
 
 /// Buffered I/O on a file that the kernel has cached.
@@ -73,11 +72,14 @@ pub fn kernel_cached(judge: &mut dyn Judge) -> Result<()> {
         let contest = Contest::new(format!("{order}, in the kernel's cache"), blocks.len(), "page")
             .subject(NAME, || stream(builder(), path, Caching::Buffered, blocks))
             .peer("`pread` of each page", Target::Speedup(1.0), pread(PAGE))
+            .peer("`pread` of each page into 128 MiB", Target::None, || {
+                kernel_cache::pread_into_frames(file, blocks, POOL_MIB)
+            })
             .peer("`pread` of up to 128 KiB", Target::None, pread(128 << 10))
             .peer("mmap", Target::None, || kernel_cache::mmap(file, blocks, Hint::None));
         judge.run(contest)?;
     }
-    uncache(file)
+    Ok(uncache(path)?)
 }
 
 /// Pages of 512 bytes to 64 KiB.
@@ -147,7 +149,7 @@ pub fn files(judge: &mut dyn Judge) -> Result<()> {
         std::io::copy(&mut share, &mut fs::File::create(path)?)?;
     }
     rustix::fs::syncfs(&source)?;
-    uncache(&source)?;
+    uncache(whole)?;
 
     let open = |paths: &[PathBuf]| {
         let pool = subject::pool(384)?;
@@ -198,7 +200,7 @@ pub fn large(judge: &mut dyn Judge) -> Result<()> {
     for (name, blocks, tuning) in &cases {
         let tunings = ceiling::is_available().then_some(tuning);
         let contest = Contest::new(*name, blocks.len(), "page")
-            .rounds(1)
+            .rounds(3)
             .subject(NAME, || fresh(path, blocks))
             .peer_at_best("ceiling", Target::Speedup(0.95), tunings, |&&tuning| {
                 ceiling::read(path, blocks, tuning)

@@ -1,6 +1,5 @@
 //! Loading, checkpoints and updates. Every contender ends with its data synced.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -100,7 +99,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     load(judge)?;
     let directory = scratch()?;
     let path = &directory.path().join("updated");
-    fill(&fs::File::create(path)?, FILE_MIB as u64)?;
+    fill(path, FILE_MIB as u64)?;
     update(judge, path)?;
     checkpoint(judge, "Checkpoint, every page", path, &forward(FILE_PAGES))?;
     checkpoint(judge, "Checkpoint, scattered pages", path, &scattered(10_000, FILE_PAGES))

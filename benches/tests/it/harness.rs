@@ -44,7 +44,7 @@ fn a_wrong_answer_stops_the_contest() {
 fn every_peer_reads_the_pages_it_is_asked_for() -> Result<()> {
     let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR"))?;
     let (path, file) = (file.path(), file.as_file());
-    fill(file, 4)?;
+    fill(path, 4)?;
     let bytes = std::fs::read(path)?;
     for blocks in &[forward(509), draws(700, 512, 1)] {
         let expected: u64 =
