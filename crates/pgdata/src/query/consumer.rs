@@ -95,18 +95,28 @@ impl Consumer<'_, '_> {
     /// as scratch space.
     #[inline(never)]
     pub(super) fn take_rows<'r>(&mut self, mut rows: &mut [impl Row<'r>]) -> Result<bool, Fault> {
+        // No row past the limit is looked at, so none of them can fail the query.
+        while !rows.is_empty() && !self.results.is_full() {
+            let wanted = self.results.room().min(rows.len() as u64) as usize;
+            let (piece, rest) = rows.split_at_mut(wanted);
+            self.take_all(piece)?;
+            rows = rest;
+        }
+        Ok(!self.results.is_full())
+    }
+
+    fn take_all<'r>(&mut self, mut rows: &mut [impl Row<'r>]) -> Result<(), Fault> {
         for (reader, interval) in &self.program.tests {
             let passed = self.keep(rows, reader, interval)?;
             rows = &mut rows[..passed];
         }
-        let rows = &rows[..self.results.room().min(rows.len() as u64) as usize];
         match &self.program.action {
             Action::Count => {}
             Action::Sum(reader) => self.add_up(rows, reader)?,
             Action::Print(csv) => self.print(rows, csv)?,
         }
         self.results.rows += rows.len() as u64;
-        Ok(!self.results.is_full())
+        Ok(())
     }
 
     /// Moves the rows whose value is in `interval` to the front, and returns how many they are.

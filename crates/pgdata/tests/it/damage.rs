@@ -151,3 +151,16 @@ fn random_damage_without_checksums_is_survived() {
     }
     assert!(errors > 50, "only {errors} rounds reached the damage");
 }
+
+#[test]
+fn damage_in_a_row_past_the_limit_fails_nothing() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let ids = Output::Columns(vec!["id".into()]);
+    let query = Query::new("large").filter("number > 0".parse().unwrap()).output(ids);
+    let query = query.filter("plain > \\x00".parse().unwrap());
+    let toast = toast_file_of(data, "large");
+    fs::write(&toast, vec![0; toast.metadata().unwrap().len() as usize]).unwrap();
+    assert!(answer_afresh(data, &query).is_err());
+    assert_eq!(answer_afresh(data, &query.limit(1)).unwrap(), b"1\n");
+}
