@@ -15,4 +15,4 @@ pub use self::{
     preview::{Guess, Preview},
     reads::{Issued, Kept, Reads, Reuse, engine_depth, keep_if_cached, longest_read},
 };
-pub use crate::io::{FinishedRead, Obstacle, Waiter};
+pub use crate::io::{FinishedRead, Obstacle, Waiter, unwrap_ready};

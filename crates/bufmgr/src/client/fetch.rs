@@ -202,7 +202,10 @@ impl Fetch {
         if now >= deadline {
             return Err(Error::Exhausted { frames: core.frames.len(), waited: now - since });
         }
-        Ok(Some(Obstacle::from(Cause::Progress(seen)).until(deadline.min(now + core.pin_timeout))))
+        Ok(Some(
+            Obstacle::from(Cause::Starved(seen, self.key))
+                .until(deadline.min(now + core.pin_timeout)),
+        ))
     }
 
     /// Tries once to pin the page's frame or a new one. `None` unless it is worth waiting.

@@ -10,10 +10,13 @@ mod requests;
 mod starved;
 mod wait;
 
-pub use self::{parking::Obstacle, read::FinishedRead, wait::Waiter};
+pub use self::{
+    parking::Obstacle,
+    read::FinishedRead,
+    wait::{Waiter, unwrap_ready},
+};
 pub(crate) use self::{
     parking::{Cause, Parking},
     read::{Mailbox, Staged},
     requests::{Batch, Operation, Requests},
 };
-pub(crate) use wait::unwrap_ready;

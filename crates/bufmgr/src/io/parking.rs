@@ -14,6 +14,7 @@ use std::{
 
 use super::{Mailbox, starved::Starved};
 use crate::{
+    file::PageKey,
     frames::{FrameId, state::*},
     pool::Core,
     sync::{Acquire, Arc, AtomicU64, Condvar, Mutex, MutexGuard, Release, lock},
@@ -26,6 +27,8 @@ pub(crate) enum Cause {
     Frame(FrameId, u64),
     /// Something must finish or come free: [`Parking::progress`] stood at this count.
     Progress(u64),
+    /// The same, to find a frame for this page.
+    Starved(u64, PageKey),
 }
 
 /// What stands between a caller and its page; see [`Cursor::wait`](crate::ahead::Cursor::wait).
@@ -40,6 +43,14 @@ pub struct Obstacle {
 impl From<Cause> for Obstacle {
     fn from(cause: Cause) -> Self {
         Self { cause, deadline: None, mailbox: None }
+    }
+}
+
+/// Deadlines aside.
+impl PartialEq for Obstacle {
+    fn eq(&self, other: &Self) -> bool {
+        let mailbox = |obstacle: &Self| obstacle.mailbox.as_ref().map(Arc::as_ptr);
+        self.cause == other.cause && mailbox(self) == mailbox(other)
     }
 }
 
@@ -58,16 +69,22 @@ impl Obstacle {
 
     /// For a wait for any frame: the count of progress when there was none, and the deadline.
     pub(super) fn starvation(&self) -> Option<(u64, Instant)> {
-        if let Cause::Progress(seen) = self.cause { Some((seen, self.deadline?)) } else { None }
+        let Cause::Starved(seen, _) = self.cause else { return None };
+        Some((seen, self.deadline?))
     }
 
     pub(super) fn needs_io(&self) -> bool {
         !matches!(self.cause, Cause::Frame(_, flags) if flags & UNDER_IO == 0)
     }
 
-    pub(super) fn same_as(&self, other: &Self) -> bool {
-        let mailbox = |obstacle: &Self| obstacle.mailbox.as_ref().map(Arc::as_ptr);
-        self.cause == other.cause && mailbox(self) == mailbox(other)
+    fn has_mail(&self) -> bool {
+        self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail())
+    }
+
+    /// Whether one who waits for a frame has something to do without it.
+    fn needs_no_frame(&self, core: &Core) -> bool {
+        self.has_mail()
+            || matches!(self.cause, Cause::Starved(_, key) if core.frames.hint(key).is_some())
     }
 
     /// Whether the caller should look again.
@@ -77,11 +94,9 @@ impl Obstacle {
                 let state = core.frames.get(frame).state();
                 without_forgotten_latches(state) & flags == 0 || state & WAITERS == 0
             }
-            Cause::Progress(seen) => core.parking.progress() != seen,
+            Cause::Progress(seen) | Cause::Starved(seen, _) => core.parking.progress() != seen,
         };
-        moved
-            || self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail())
-            || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        moved || self.has_mail() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
@@ -91,7 +106,7 @@ pub(super) struct Lot {
     pub(super) threads: Vec<(Obstacle, Arc<Condvar>)>,
     /// Each is taken off the list when it is woken.
     pub(super) tasks: Vec<(Obstacle, Waker)>,
-    pub(super) starved: Starved,
+    pub(super) starved: Starved<Obstacle>,
     pub(super) collecting: bool,
     /// Requests submitted less those collected. Counted after the engine has them, so that a
     /// collector never spins on a submit; it can therefore dip below zero.
@@ -173,7 +188,13 @@ impl Core {
         let moved = lot.tasks.extract_if(.., |(obstacle, _)| obstacle.has_moved(self));
         let mut woken: Vec<_> = moved.map(|(_, waker)| waker).collect();
         if let Some(alarm) = lot.starved.alarm() {
-            lot.starved.take_due(self.parking.progress(), Instant::now(), &mut woken);
+            let needs_no_frame = |obstacle: &Obstacle| obstacle.needs_no_frame(self);
+            lot.starved.take_due(
+                self.parking.progress(),
+                Instant::now(),
+                needs_no_frame,
+                &mut woken,
+            );
             if lot.starved.alarm().is_some_and(|new| new < alarm) {
                 self.parking.helper.notify_one();
             }

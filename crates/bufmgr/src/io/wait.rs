@@ -28,7 +28,7 @@ pub enum Waiter<'a> {
 
 /// The outcome of an operation that was given [`Waiter::Thread`].
 #[inline]
-pub(crate) fn unwrap_ready<T>(poll: Poll<T>) -> T {
+pub fn unwrap_ready<T>(poll: Poll<T>) -> T {
     match poll {
         Poll::Ready(value) => value,
         Poll::Pending => unreachable!("a thread blocks instead"),
@@ -91,13 +91,14 @@ impl Core {
             waker.wake();
             return Poll::Pending;
         }
-        let known =
-            |(other, its): &(Obstacle, Waker)| its.will_wake(&waker) && other.same_as(&obstacle);
+        let known = |(other, its): &(Obstacle, Waker)| its.will_wake(&waker) && *other == obstacle;
         let spare = if let Some((seen, deadline)) = obstacle.starvation() {
-            if lot.starved.alarm().is_none_or(|alarm| deadline < alarm) {
+            let alarm = lot.starved.alarm();
+            let spare = lot.starved.add((obstacle, waker), seen, Instant::now(), deadline);
+            if alarm.is_none() || lot.starved.alarm() < alarm {
                 self.parking.helper.notify_one();
             }
-            lot.starved.add(waker, seen, deadline)
+            spare.map(|(_, waker)| waker)
         } else if lot.tasks.iter().any(known) {
             Some(waker)
         } else {

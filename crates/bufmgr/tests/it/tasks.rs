@@ -104,3 +104,25 @@ fn a_frame_that_comes_free_wakes_a_few_tasks_and_the_rest_only_if_those_leave_it
     let woken_by = (0..100).map(|_| wakings.recv_timeout(Duration::from_secs(15)).unwrap());
     assert_eq!(woken_by.filter(|&id| id == thread::current().id()).count(), 4);
 }
+
+#[test]
+fn a_task_that_waits_for_a_frame_is_woken_when_another_reads_its_page() {
+    let rig = Rig::real(2);
+    let file = rig.file("a", 40);
+    let [first, second] = [0, 1].map(|block| rig.pool.pin(file.page(block)).unwrap());
+    let pin = |block| {
+        let file = file.clone();
+        async move { file.pool().pin_async(file.page(block)).await.unwrap() }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let keeper = runtime.spawn(pin(10));
+    for other in (20..40).map(pin) {
+        runtime.spawn(async { drop(other.await) });
+    }
+    let last = runtime.spawn(pin(10));
+    runtime.spawn(async { drop(first) });
+    // Its own deadline is 20 s away.
+    let patiently = async { tokio::time::timeout(Duration::from_secs(15), last).await };
+    assert_eq!(runtime.block_on(patiently).unwrap().unwrap()[..], page_of(10));
+    drop((keeper, second));
+}
