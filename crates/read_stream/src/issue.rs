@@ -107,6 +107,11 @@ impl<A: Access> Issuer<A> {
         idle
     }
 
+    /// A page is being read without it.
+    pub(crate) fn note_held_back(&mut self, cursor: &Cursor<A>) {
+        self.reporter.stopped(cursor, Stop::Ramp);
+    }
+
     /// This many pages will be wanted.
     pub(crate) fn expect(&mut self, pages: usize) {
         self.limits.window.widen_to(pages.min(self.limits.device.cap()));
@@ -193,10 +198,6 @@ impl<A: Access> Issuer<A> {
         waiter: Waiter<'_>,
     ) -> Head {
         let head = self.examine_head(cursor, &mut feed.entries);
-        if head == Head::Ready && self.limits.only_with_a_wait(ramp) {
-            self.reporter.stopped(cursor, Stop::Ramp);
-            return head;
-        }
         let most_entries = self.limits.most_entries(ramp);
         let stop = loop {
             let reach = self.limits.reach();

@@ -35,6 +35,7 @@ mod pace;
 mod plan;
 mod ramp;
 mod source;
+mod stake;
 mod stream;
 mod trace;
 mod window;

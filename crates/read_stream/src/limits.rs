@@ -90,11 +90,6 @@ impl Limits {
         if self.depth == Depth::Auto { ramp.entries().min(MOST_PLANNED) } else { MOST_PLANNED }
     }
 
-    /// Whether reads ahead may go out only while the consumer is waiting anyway.
-    pub(crate) fn only_with_a_wait(&self, ramp: &Ramp) -> bool {
-        self.depth == Depth::Auto && ramp.is_young()
-    }
-
     /// `share` is the pool's limit.
     pub(crate) fn room(&self, ramp: &Ramp, share: usize) -> Room {
         let earned = if self.depth == Depth::Auto { ramp.pages() } else { usize::MAX };

@@ -6,8 +6,6 @@
 
 /// Page ids are cheaper than reads, so planning may run this many times further.
 const PLANNED_PER_USED: u64 = 8;
-/// A scan is young until it has earned this many pages.
-const YOUNG_PAGES: u64 = 8;
 
 #[derive(Debug, Default)]
 pub(crate) struct Ramp {
@@ -38,13 +36,6 @@ impl Ramp {
 
     pub(crate) fn is_hinted(&self) -> bool {
         self.used < self.expected
-    }
-
-    /// Whether the scan is so likely to stop that a read ahead is not worth its own system call.
-    pub(crate) fn is_young(&self) -> bool {
-        self.used
-            .checked_sub(self.expected)
-            .is_some_and(|used| used + self.head_start < YOUNG_PAGES)
     }
 
     /// Pages still expected, or else what the scan has earned since the hint ran out.

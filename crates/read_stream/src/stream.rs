@@ -10,15 +10,16 @@ use std::{
 
 use bufmgr::{
     Access, LentPage, PageId, Pinned, Pool, Preview, ReadStats, Residency,
-    ahead::{Cursor, Fetched, Guess, Waiter},
+    ahead::{Cursor, Fetched, Guess, Waiter, unwrap_ready},
 };
 
 use crate::{
-    CpuPrefetch, NextPage, Options, Order, Pages, Queue, Source,
+    CpuPrefetch, Depth, NextPage, Options, Order, Pages, Queue, Source,
     feed::{Entry, Feed},
     issue::{Head, Issuer},
     pace::Pace,
     ramp::{Ending, Ramp},
+    stake::Stake,
     trace,
 };
 
@@ -28,6 +29,15 @@ const NEAREST: usize = 8;
 const BATCH: usize = 8;
 /// A calm stream holds this many entries. The last batch has only had its translations prefetched.
 pub(crate) const NEAR: usize = NEAREST + 2 * BATCH;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mood {
+    Calm,
+    /// It is waiting for one page, and cannot afford to look ahead yet.
+    HoldingBack,
+    /// The issuer is at work.
+    Awake,
+}
 
 /// A page with its payload; nothing; or an error.
 pub(crate) type Delivery<'s, S> = Result<
@@ -51,7 +61,8 @@ pub struct ReadStream<
     cursor: Cursor<A>,
     feed: Feed<S, A, T, E>,
     ramp: Ramp,
-    calm: bool,
+    stake: Stake,
+    mood: Mood,
     /// Entries before this one have been through CPU prefetch.
     warmed: usize,
     pace: Pace,
@@ -105,7 +116,8 @@ impl<S: Source> ReadStream<S> {
             cursor: Cursor::new(pool),
             feed: Feed::new(source),
             ramp: Ramp::default(),
-            calm: true,
+            stake: if options.depth == Depth::Auto { Stake::Unknown } else { Stake::Affordable },
+            mood: Mood::Calm,
             warmed: 0,
             pace: Pace::default(),
             options,
@@ -168,10 +180,7 @@ impl<S: Source> ReadStream<S> {
 
     #[inline(always)]
     fn step_blocking(&mut self) -> Result<Option<S::Payload>, S::Error> {
-        match self.step(Waiter::Thread) {
-            Poll::Ready(payload) => payload,
-            Poll::Pending => unreachable!("a thread blocks instead"),
-        }
+        unwrap_ready(self.step(Waiter::Thread))
     }
 
     /// The `poll` form of [`advance`](Self::advance).
@@ -204,7 +213,11 @@ impl<S: Source> ReadStream<S> {
     /// As for [`Client::pin`](bufmgr::Client::pin).
     #[inline(always)]
     pub fn hold(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
-        if self.try_hold(page) { Ok(()) } else { self.hold_slowly(page) }
+        if self.try_hold(page) {
+            Ok(())
+        } else {
+            unwrap_ready(self.fetch_alone(page, Waiter::Thread))
+        }
     }
 
     /// As [`hold`](Self::hold), if the page is cached and ready for use. Otherwise does nothing.
@@ -213,17 +226,27 @@ impl<S: Source> ReadStream<S> {
         self.cursor.hit(page, Guess::default())
     }
 
+    /// Goes for `page` without looking ahead.
     #[cold]
-    fn hold_slowly(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
+    fn fetch_alone(
+        &mut self,
+        page: PageId<S::Access>,
+        waiter: Waiter<'_>,
+    ) -> Poll<bufmgr::Result<()>> {
         let result = loop {
-            match self.cursor.fetch(page, Waiter::Thread) {
-                Ok(Fetched::Blocked(obstacle)) => _ = self.cursor.wait(obstacle, Waiter::Thread),
+            self.issuer.absorb_finished_reads(&mut self.cursor);
+            let (in_flight, start_ns) = (self.cursor.in_flight(), self.pool().now_ns());
+            let fetched = self.cursor.fetch(page, waiter);
+            if self.cursor.in_flight() > in_flight {
+                self.stake.note_submit(page.block(), start_ns, self.pool().now_ns());
+            }
+            match fetched {
+                Ok(Fetched::Blocked(obstacle)) => ready!(self.cursor.wait(obstacle, waiter)),
                 done => break done.map(drop),
             }
-            self.issuer.absorb_finished_reads(&mut self.cursor);
         };
         self.cursor.end_wait(page);
-        result
+        Poll::Ready(result)
     }
 
     /// Looks ahead and starts reads, without waiting, and says whether the next call for a page
@@ -232,7 +255,7 @@ impl<S: Source> ReadStream<S> {
         if self.feed.entries.is_empty() && self.feed.pull().is_none() {
             return true;
         }
-        if self.calm && self.pool().residency(self.feed.entries[0].page) == Residency::Cached {
+        if self.is_calm() && self.pool().residency(self.feed.entries[0].page) == Residency::Cached {
             return true;
         }
         self.look_ahead(Waiter::Thread) == Head::Ready
@@ -255,6 +278,7 @@ impl<S: Source> ReadStream<S> {
     /// Says that `pages` more will be wanted. The stream reads that far with no ramp-up, and no
     /// further until they have been used.
     pub fn expect_pages(&mut self, pages: u64) {
+        self.stake = Stake::Affordable;
         self.ramp.expect(pages);
         self.issuer.expect(usize::try_from(pages).unwrap_or(usize::MAX));
     }
@@ -272,7 +296,7 @@ impl<S: Source> ReadStream<S> {
         self.ramp.restart(ending);
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();
-        (self.calm, self.warmed) = (true, 0);
+        (self.mood, self.warmed) = (Mood::Calm, 0);
         trace::reset(&self.cursor);
     }
 
@@ -301,6 +325,11 @@ impl<S: Source> ReadStream<S> {
     }
 
     #[inline(always)]
+    fn is_calm(&self) -> bool {
+        self.mood == Mood::Calm
+    }
+
+    #[inline(always)]
     fn prefetches(&self) -> bool {
         self.options.cpu_prefetch == CpuPrefetch::On
     }
@@ -309,10 +338,10 @@ impl<S: Source> ReadStream<S> {
     /// this apart from [`step`](Self::step), so that a hit's result stays in registers.
     #[inline(always)]
     pub(crate) fn step_calmly(&mut self) -> Option<S::Payload> {
-        if self.warmed <= NEAREST && self.calm {
+        if self.warmed <= NEAREST && self.is_calm() {
             self.fill_near();
         }
-        let entry = self.feed.entries.front().filter(|_| self.calm)?;
+        let entry = self.feed.entries.front().filter(|_| self.is_calm())?;
         if !self.cursor.hit(entry.page, entry.frame) {
             return None;
         }
@@ -356,14 +385,14 @@ impl<S: Source> ReadStream<S> {
             }
             None => all_cached = false,
         });
-        if !all_cached {
+        if !all_cached && self.stake.is_affordable() {
             self.wake();
         }
     }
 
     #[cold]
     fn wake(&mut self) {
-        if std::mem::take(&mut self.calm) {
+        if std::mem::replace(&mut self.mood, Mood::Awake) != Mood::Awake {
             self.issuer.keep_vigil();
         }
     }
@@ -393,9 +422,21 @@ impl<S: Source> ReadStream<S> {
             return Poll::Ready(Ok(Some(self.take_first())));
         }
         // A calm stream has just asked its source.
-        if self.feed.entries.is_empty() && (self.calm || self.feed.pull().is_none()) {
+        if self.feed.entries.is_empty() && (self.is_calm() || self.feed.pull().is_none()) {
             self.cursor.release();
             return Poll::Ready(self.feed.ending().map(|()| None));
+        }
+        if self.mood != Mood::Awake {
+            let page = self.feed.entries[0].page;
+            self.stake.note_miss(page.block());
+            if !self.stake.is_affordable() {
+                self.issuer.note_held_back(&self.cursor);
+                self.mood = Mood::HoldingBack;
+                let result = ready!(self.fetch_alone(page, waiter));
+                self.mood = Mood::Calm;
+                let payload = self.pop_first().map(|entry| entry.payload);
+                return Poll::Ready(result.map(|()| payload).map_err(S::Error::from));
+            }
         }
         if !self.cursor.is_waiting() {
             self.pace.begin_turn(self.pool().now_ns(), self.issuer.latency_ns());
@@ -417,7 +458,9 @@ impl<S: Source> ReadStream<S> {
         if self.pace.end_turn(self.pool().now_ns()) && !waited {
             self.issuer.note_costly_turn();
         }
-        self.calm = self.issuer.try_rest(&self.cursor);
+        if self.issuer.try_rest(&self.cursor) {
+            self.mood = Mood::Calm;
+        }
         Poll::Ready(result.map(|()| Some(payload)).map_err(S::Error::from))
     }
 

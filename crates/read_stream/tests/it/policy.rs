@@ -1,8 +1,11 @@
 //! How much is read, and when; in counts and virtual time.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use bufmgr::pageio::Device;
+use bufmgr::{
+    Pool,
+    pageio::{Completion, Device, Engine, EngineInfo, Request, Simulator, Wait},
+};
 use read_stream::{Depth, Options, ReadStream};
 
 use crate::rig::*;
@@ -244,12 +247,51 @@ fn no_scan_of_a_file_a_little_larger_than_the_pool_is_much_slower_than_the_first
     }
 }
 
+/// A simulated device whose submits take the caller's time, as a virtual disk's do.
+struct CostlySubmits(Arc<Simulator>, Duration);
+
+impl Engine for CostlySubmits {
+    fn info(&self) -> EngineInfo {
+        self.0.info()
+    }
+
+    fn submit(&self, requests: &mut Vec<Request>) {
+        self.0.advance(self.1 * requests.len() as u32);
+        self.0.submit(requests);
+    }
+
+    fn collect(&self, completions: &mut Vec<Completion>, wait: Wait) {
+        self.0.collect(completions, wait);
+    }
+
+    fn now_ns(&self) -> u64 {
+        self.0.now_ns()
+    }
+}
+
 #[test]
-fn a_young_scan_reads_ahead_only_while_it_waits() {
-    let rig = Rig::new(Device::NVME, FRAMES);
-    let file = rig.sparse();
-    let mut stream = stream(&file, scattered().take(100));
-    rig.consume(&mut stream, 8, Device::NVME.latency * 2);
-    assert_eq!(stream.stats().submits, stream.stats().waits, "{}", stream.stats());
-    assert!(stream.stats().waits < 8, "{}", stream.stats());
+fn where_a_read_in_vain_is_costly_no_scan_loses_by_looking_ahead() {
+    let submit = Device::NVME.latency / 3;
+    for pages in (1..70).chain([1000]) {
+        let mut rig = Rig::new(Device::NVME, 1);
+        let engine = Arc::new(CostlySubmits(rig.device.clone(), submit));
+        rig.pool = Pool::builder().page_size(PAGE).engine(engine).build().unwrap();
+        let elapsed = rig.consume(&mut stream(&rig.sparse(), scattered()), pages, NO_WORK);
+        let one_by_one = (submit + floor(Device::NVME, 1) + Device::NVME.latency) * pages as u32;
+        let most = if pages < 1000 { 1.03 } else { 0.33 };
+        assert!(elapsed <= one_by_one.mul_f64(most), "{pages}: {elapsed:?}, {one_by_one:?}");
+    }
+}
+
+#[test]
+fn a_task_that_cannot_afford_to_look_ahead_yet_holds_no_pin_between_pages() {
+    let rig = Rig::real(64);
+    let file = rig.stamped(0, 1000);
+    let mut stream = stream(&file, (0..30).map(|it| it * 33));
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        for block in (0..30).map(|it| it * 33) {
+            assert_eq!(stamp_of(&stream.next_page_async().await.unwrap().unwrap().0), block);
+            assert_eq!(rig.pool.usage().pinned, 0);
+        }
+    });
 }

@@ -1,0 +1,54 @@
+//! Whether a stream can afford to start looking ahead.
+//!
+//! A read that nobody wants costs the time to submit it. On most devices that is nothing beside a
+//! wait, but on a fast virtual disk it is a third of one, and a short scan would lose by it. So a
+//! stream begins once one such loss would be small beside the time that it has run. Later losses
+//! are paid for by the waits that it has saved.
+
+/// One read in vain may cost this part of the stream's time.
+const PARTS: u64 = 32;
+/// Misses this near each other promise reads that combine, where a page in vain costs little.
+const NEAR_BLOCKS: u64 = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stake {
+    Unknown,
+    TooHigh {
+        /// When the first read began, and the least time that a submit has taken.
+        since_ns: u64,
+        submit_ns: u64,
+        last_block: u64,
+    },
+    Affordable,
+}
+
+impl Stake {
+    #[inline]
+    pub(crate) fn is_affordable(&self) -> bool {
+        matches!(self, Self::Affordable)
+    }
+
+    /// `block` is about to be read.
+    pub(crate) fn note_miss(&mut self, block: u64) {
+        if let Self::TooHigh { last_block, .. } = *self
+            && (1..=NEAR_BLOCKS).contains(&block.abs_diff(last_block))
+        {
+            *self = Self::Affordable;
+        }
+    }
+
+    /// Submitting the read of `block` ran from `start_ns` to `end_ns`.
+    pub(crate) fn note_submit(&mut self, block: u64, start_ns: u64, end_ns: u64) {
+        let took_ns = end_ns.saturating_sub(start_ns);
+        let (since_ns, submit_ns) = match *self {
+            Self::Unknown => (start_ns, took_ns),
+            Self::TooHigh { since_ns, submit_ns, .. } => (since_ns, submit_ns.min(took_ns)),
+            Self::Affordable => return,
+        };
+        *self = if submit_ns <= end_ns.saturating_sub(since_ns) / PARTS {
+            Self::Affordable
+        } else {
+            Self::TooHigh { since_ns, submit_ns, last_block: block }
+        };
+    }
+}
