@@ -76,6 +76,7 @@ pub struct File {
     /// Tells it from a later file that is given its inode, where the file system records that.
     pub(crate) born: Option<SystemTime>,
     identity: FileIdentity,
+    block_size: u64,
     caching: Caching,
     /// Set if it was opened for direct I/O: the unit at which a short transfer may resume.
     direct_unit: Option<usize>,
@@ -139,6 +140,7 @@ impl File {
             created_ns: None,
             born: metadata.created().ok(),
             identity: metadata.into(),
+            block_size: metadata.blksize(),
             caching,
             direct_unit: None,
             why_buffered: OnceLock::new(),
@@ -160,6 +162,13 @@ impl File {
     /// Which file this is.
     pub fn identity(&self) -> FileIdentity {
         self.identity
+    }
+
+    /// The size of its file system's blocks. Do not change its length while a direct write is in
+    /// flight to a block that holds its end: the kernel zeroes the rest of that block in its own
+    /// cache, whose copy can then undo the write.
+    pub fn block_size(&self) -> u64 {
+        self.block_size
     }
 
     /// Whether its I/O bypasses the page cache. With [`Caching::Auto`] this turns false if the file

@@ -123,6 +123,7 @@ impl Core {
             caching: options.caching,
             why_buffered: None,
             direct: false,
+            splits_blocks: false,
             pages: AtomicU64::new(0),
             stored: AtomicU64::new(0),
             closed: AtomicBool::new(false),
@@ -137,6 +138,7 @@ impl Core {
         };
         let first = self.open_first(&file, options.mode)?;
         (file.direct, file.why_buffered) = (first.is_direct(), first.why_buffered());
+        file.splits_blocks = (file.layout.alignment() as u64) < first.block_size();
         let (segments, pages) = self.measure::<A>(&file, &first)?;
         let first_segment = segments[0].clone();
         file.segments = Mutex::new(segments);

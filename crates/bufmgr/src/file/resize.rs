@@ -2,6 +2,8 @@
 //!
 //! A crash must never leave a short segment before one that holds data. So a segment is filled and
 //! synced before the next is made, and emptied and synced before the one before it shrinks.
+//!
+//! A file that can end inside a block is not resized under a write: see [`pageio::File::block_size`].
 
 use std::path::Path;
 
@@ -76,6 +78,9 @@ impl Core {
 
     /// Gives a segment the length that it has in a file of `pages`.
     fn set_len(&self, file: &FileState, number: u64, pages: u64) -> Result<()> {
+        if file.splits_blocks {
+            self.block_until(|| (lock(&file.rounds).holding_length == 0).then_some(()));
+        }
         let handle =
             self.await_descriptor(file, number)?.expect("segments go only under `resizing`");
         let bytes = file.layout.bytes_of(number, pages);

@@ -28,6 +28,8 @@ pub(crate) struct FileState {
     pub(crate) caching: Caching,
     pub(crate) why_buffered: Option<String>,
     pub(crate) direct: bool,
+    /// It can end inside one of the file system's blocks.
+    pub(crate) splits_blocks: bool,
     /// Pages as the user sees them. It shrinks only under the directory lock.
     pub(crate) pages: AtomicU64,
     /// Pages that the disk has room for; the others are zeroes unless they are cached. It changes
@@ -48,10 +50,13 @@ pub(crate) struct FileState {
     pub(crate) rounds: Mutex<Rounds>,
 }
 
-/// The rounds of write-back that are being prepared.
+/// The rounds of write-back that are under way.
 #[derive(Default)]
 pub(crate) struct Rounds {
+    /// Who is preparing one.
     pub(crate) threads: Vec<ThreadId>,
+    /// Writes that a change of length must wait for. It grows only under `resizing`.
+    pub(crate) holding_length: usize,
     /// A hook has dropped the file's last handle, so a round must close the file as it ends.
     pub(crate) abandoned: bool,
 }

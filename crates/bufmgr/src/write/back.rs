@@ -32,6 +32,8 @@ pub(crate) struct Write {
     handle: Option<Arc<Handle>>,
     /// `None` for eviction.
     tally: Option<Arc<Mutex<Tally>>>,
+    /// It is counted among those that a change of length waits for.
+    holds_length: bool,
 }
 
 /// Writes that are not yet submitted. Dropping it, by an error or a hook's panic, undoes them.
@@ -139,7 +141,15 @@ impl<'a> Round<'a> {
         let tally = self.tally.cloned().inspect(|tally| lock(tally).in_flight += 1);
         self.writes.push_back((
             image,
-            Write { file: file.clone(), block, frames, slots, handle: None, tally },
+            Write {
+                file: file.clone(),
+                block,
+                frames,
+                slots,
+                handle: None,
+                tally,
+                holds_length: false,
+            },
         ));
         Added::Blocks(pages)
     }
@@ -167,6 +177,11 @@ impl<'a> Round<'a> {
             core.grow(file, end)?;
         }
         file.check_usable()?;
+        if file.splits_blocks {
+            let _resizing = lock(&file.resizing);
+            lock(&file.rounds).holding_length += self.writes.len();
+            self.writes.iter_mut().for_each(|(_, write)| write.holds_length = true);
+        }
 
         let mut requests = Vec::new();
         let mut batch = Batch::new(core, &mut requests);
@@ -275,6 +290,9 @@ impl Core {
         }
         drop(dirty);
         self.writer.staging.give_back(write.slots.clone());
+        if write.holds_length {
+            lock(&write.file.rounds).holding_length -= 1;
+        }
         if let Some(tally) = &write.tally {
             lock(tally).in_flight -= 1;
         }

@@ -254,3 +254,23 @@ fn a_page_half_changed_by_a_panic_is_neither_written_nor_served() {
     touch(&file, [0]);
     file.close().unwrap();
 }
+
+#[test]
+fn a_file_of_pages_smaller_than_its_blocks_is_not_resized_under_a_write() {
+    let rig = Rig::new(256);
+    let file = rig.pool.open(rig.path("new"), writable(Steal).create()).unwrap();
+    append(&file, 2000);
+    file.truncate(1995).unwrap();
+    file.close().unwrap();
+    let (mut written_ns, mut resizes) = (0, 0);
+    for request in rig.device.take_log() {
+        if request.operation == Operation::Write {
+            written_ns = written_ns.max(request.due_ns);
+        } else if request.operation == Operation::SetLen {
+            assert!(request.submitted_ns >= written_ns, "{request:?}");
+            resizes += 1;
+        }
+    }
+    assert!(resizes > 5, "{resizes}");
+    assert_eq!(rig.on_disk("new"), pages(0..1995));
+}
