@@ -77,6 +77,7 @@ pub fn threads(judge: &mut dyn Judge) -> Result<()> {
     let input = Input::find()?;
     let file = &load(&input)?;
     let quick = QuickCache::load(&input.path, GIB_PAGES)?;
+    let bare = Bare::load(&input.path, GIB_PAGES)?;
     let (hot, random) = (draws(2_000_000, HOT_PAGES, 3), draws(2_000_000, GIB_PAGES, 4));
     type Read = fn(&File, &[u64]) -> Result<u64>;
     let cases: [(_, _, Read, _); 3] = [
@@ -96,5 +97,12 @@ pub fn threads(judge: &mut dyn Judge) -> Result<()> {
             });
         judge.run(contest)?;
     }
-    Ok(())
+    // How far the hardware lets any shared count of pins scale.
+    let (bare, random) = (&bare, &random);
+    let limit =
+        |threads| move || measure(|| in_parallel(threads, random, |share| Ok(bare.read(share))));
+    let contest = Contest::new("An array and two atomics, random, shared", random.len(), "page")
+        .subject("2 threads", limit(2))
+        .peer("1 thread", Target::None, limit(1));
+    judge.run(contest)
 }

@@ -3,12 +3,12 @@
 
 use super::{
     Client, Fetch, Fill,
-    ledger::{Origin, ROOT_SCOPE, Receipt, Slot},
+    ledger::{Origin, ROOT_SCOPE, Receipt},
 };
 use crate::{
     Access, Page, PageId, Result, Waiter, Writable, cpu,
     file::PageKey,
-    frames::{Descriptor, Frame, FrameId},
+    frames::{Descriptor, Frame, FrameId, state::*},
     io::unwrap_ready,
 };
 
@@ -29,41 +29,35 @@ impl Client {
         page: PageId<A>,
         origin: Origin,
     ) -> Result<Page<'_, A>> {
-        let (core, key) = (&*self.pool.core, page.key);
-        // Loads wait for the atomic operation that pins; a prefetch ahead of it does not.
-        if let Some(frame) = core.frames.hint(key).inspect(|it| cpu::prefetch_address(it.start))
-            && let Some(lane) = self.ledger.vacancy(frame.id, origin)
-            && let Some(is_first_use) = core.hit(frame, key)
-        {
-            self.count_use(is_first_use);
-            // SAFETY: this is a new pin, on a frame that holds a `VALID` page of `A`.
-            return Ok(unsafe {
-                Page::new(self, frame, self.ledger.occupy(lane, frame.id, origin))
-            });
-        }
-        let (frame, slot) = self.pin_in_slot(key, origin)?;
-        // SAFETY: as above.
-        Ok(unsafe { self.page_in_slot(frame, slot) })
+        let (frame, receipt) = match self.pin_hot(page.key, origin) {
+            Some(pin) => pin,
+            None => {
+                let (frame, receipt) = self.pin_any(page.key, origin)?;
+                (self.pool.core.frames.frame(frame), receipt)
+            }
+        };
+        // SAFETY: this is a new pin, on a frame that holds a `VALID` page of `A`.
+        Ok(unsafe { Page::new(self, frame, receipt) })
     }
 
-    /// # Safety
-    /// As for [`Page::new`].
+    /// The commonest case of [`pin_any`](Self::pin_any), by itself so that it calls nothing: the
+    /// first pin on a hot page that is first in line in the translation array.
     #[inline(always)]
-    unsafe fn page_in_slot<A: Access>(&self, frame: FrameId, slot: Slot) -> Page<'_, A> {
-        // SAFETY: passed on to the caller.
-        unsafe { Page::new(self, self.pool.core.frames.frame(frame), Receipt::Slot(slot)) }
-    }
-
-    #[inline(always)]
-    fn count_use(&self, is_first_use: bool) {
-        if is_first_use {
-            self.first_uses.update(|uses| uses + 1);
+    fn pin_hot(&self, key: PageKey, origin: Origin) -> Option<(Frame<'_>, Receipt<'_>)> {
+        let core = &*self.pool.core;
+        let frame = core.frames.first_in_line(key)?;
+        // Whoever pins a page nearly always reads its header next.
+        cpu::prefetch_address(frame.start);
+        if frame.descriptor.key() != key {
+            return None;
         }
+        let lane = self.ledger.vacancy(frame.id, origin)?;
+        core.pin_seen(frame, key, VALID | REFERENCED)?;
+        Some((frame, self.ledger.occupy(lane, frame.id, origin)))
     }
 
-    /// A repeat pin, one in a scope, or a miss.
     #[cold]
-    fn pin_in_slot(&self, key: PageKey, origin: Origin) -> Result<(FrameId, Slot)> {
+    fn pin_any(&self, key: PageKey, origin: Origin) -> Result<(FrameId, Receipt<'_>)> {
         let core = &*self.pool.core;
         let is_pinned = |frame: &Frame<'_>| {
             if self.ledger.holds(frame.id) {
@@ -77,18 +71,22 @@ impl Client {
         }
     }
 
+    fn count_use(&self, is_first_use: bool) {
+        self.first_uses.update(|uses| uses + u64::from(is_first_use));
+    }
+
     #[inline(never)]
-    fn fetch(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(FrameId, Slot)> {
+    fn fetch(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(FrameId, Receipt<'_>)> {
         let core = &self.pool.core;
         let frame = self.with_log(|log| {
             unwrap_ready(Fetch::new(core.clone(), key, fill).poll(log, Waiter::Thread))
         })?;
         self.count_use(core.use_fetched(frame));
-        let (slot, is_first) = self.ledger.enter(frame, origin);
+        let (receipt, is_first) = self.ledger.enter(frame, origin);
         if !is_first {
             core.unpin(frame);
         }
-        Ok((frame, slot))
+        Ok((frame, receipt))
     }
 
     /// Gives up the pin that `receipt` stands for.
@@ -119,10 +117,10 @@ impl Client {
         page: PageId<Writable>,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Page<'_, Writable>> {
-        let (frame, slot) = self.fetch(page.key, Fill::Later, Origin::caller(ROOT_SCOPE))?;
-        // SAFETY: the slot stands for a pin on this frame. If the page is not `VALID`, the fetch
+        let (frame, receipt) = self.fetch(page.key, Fill::Later, Origin::caller(ROOT_SCOPE))?;
+        // SAFETY: the receipt stands for a pin on this frame. If the page is not `VALID`, the fetch
         // made it `BUSY` for this thread, and `zeroed` is the first thing done with it.
-        let page = unsafe { self.page_in_slot(frame, slot) };
+        let page = unsafe { Page::new(self, self.pool.core.frames.frame(frame), receipt) };
         fill(&mut page.zeroed()?);
         Ok(page)
     }

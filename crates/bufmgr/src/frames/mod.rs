@@ -117,8 +117,14 @@ impl Frames {
     /// The frame that probably holds `key`. Takes no lock.
     #[inline(always)]
     pub(crate) fn hint(&self, key: PageKey) -> Option<Frame<'_>> {
-        let first = self.try_frame(self.translation.first_in_line(key))?;
+        let first = self.first_in_line(key)?;
         if first.descriptor.key() == key { Some(first) } else { self.try_frame(self.search(key)?) }
+    }
+
+    /// The frame that `key`'s entry in the translation array leads to, whatever page it holds.
+    #[inline(always)]
+    pub(crate) fn first_in_line(&self, key: PageKey) -> Option<Frame<'_>> {
+        self.try_frame(self.translation.first_in_line(key))
     }
 
     /// As `hint`, trying `guess` first.
@@ -151,8 +157,7 @@ impl Frames {
     /// The frame first in line for `key`, with its descriptor prefetched rather than read.
     #[inline(always)]
     pub(crate) fn guess(&self, key: PageKey) -> Option<Frame<'_>> {
-        self.try_frame(self.translation.first_in_line(key))
-            .inspect(|it| cpu::prefetch(it.descriptor))
+        self.first_in_line(key).inspect(|it| cpu::prefetch(it.descriptor))
     }
 
     /// How many frames hot pages hold and may keep.

@@ -14,12 +14,11 @@ use std::{
     panic::Location,
 };
 
-pub(super) use self::owner::Slot;
-use self::refcounts::Lane;
 pub use self::{
     owner::Owner,
     refcounts::{RefCounts, Sole},
 };
+use self::{owner::Slot, refcounts::Lane};
 use crate::frames::FrameId;
 
 /// The scope that ends with the client.
@@ -95,9 +94,12 @@ impl Ledger {
 
     /// Enters any pin, and says whether it is its frame's first.
     #[inline(always)]
-    pub(super) fn enter(&self, frame: FrameId, origin: Origin) -> (Slot, bool) {
+    pub(super) fn enter(&self, frame: FrameId, origin: Origin) -> (Receipt<'_>, bool) {
+        if let Some(lane) = self.vacancy(frame, origin) {
+            return (self.occupy(lane, frame, origin), true);
+        }
         let slot = self.owner.borrow_mut().remember((frame, self.note(origin)), origin.scope);
-        (slot, self.counts.acquire(frame.0))
+        (Receipt::Slot(slot), self.counts.acquire(frame.0))
     }
 
     /// Strikes out a pin, and says whether it was its frame's last.
