@@ -18,6 +18,9 @@ pub struct Slot {
     mapping: Arc<MmapMut>,
 }
 
+// SAFETY: a shared slot gives only shared bytes.
+unsafe impl Sync for Slot {}
+
 /// `count` slots of `len` bytes. No page of them is all zeros, which a disk might treat specially.
 pub fn slots(count: usize, len: usize) -> Result<Vec<Slot>> {
     let mut mapping = MmapMut::map_anon((count * len).next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
