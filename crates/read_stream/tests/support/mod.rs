@@ -101,7 +101,10 @@ impl Table {
 
     /// Every block once, with no two successive ones adjacent.
     pub fn scattered(&self) -> Vec<u64> {
-        (0..self.pages).map(|nth| nth * 7919 % self.pages).collect()
+        const PRIME: u64 = 7927;
+        let step = PRIME % self.pages;
+        assert!((2..self.pages - 1).contains(&step), "{} pages would come in a run", self.pages);
+        (0..self.pages).map(|nth| nth * step % self.pages).collect()
     }
 
     /// Takes the next page, which must be there and right, and gives its block.
