@@ -1,4 +1,4 @@
-//! Hosts that refuse things. Each test runs itself again in a child process, which limits itself.
+//! Hosts that refuse things. A test that needs a limit runs itself again in a child process.
 #![cfg(target_os = "linux")]
 
 mod child;
@@ -109,6 +109,7 @@ fn io_uring_is_forbidden_after_the_pool_has_started() {
         let pool = pool_of(64).io(EngineKind::Uring).build().unwrap();
         refuse(libc::SYS_io_uring_enter, libc::EPERM);
         exercise(&pool, &Table::new(300));
+        assert!(pool.engine().to_string().contains("blocking calls"), "{}", pool.engine());
     });
 }
 

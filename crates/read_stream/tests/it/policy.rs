@@ -269,13 +269,17 @@ impl Engine for CostlySubmits {
     }
 }
 
+fn with_costly_submits(submit: Duration) -> Rig {
+    let rig = Rig::new(Device::NVME, 1);
+    let engine = Arc::new(CostlySubmits(rig.device.clone(), submit));
+    Rig { pool: Pool::builder().page_size(PAGE).engine(engine).build().unwrap(), ..rig }
+}
+
 #[test]
 fn where_a_read_in_vain_is_costly_no_scan_loses_by_looking_ahead() {
     let submit = Device::NVME.latency / 3;
     for pages in (1..70).chain([1000]) {
-        let mut rig = Rig::new(Device::NVME, 1);
-        let engine = Arc::new(CostlySubmits(rig.device.clone(), submit));
-        rig.pool = Pool::builder().page_size(PAGE).engine(engine).build().unwrap();
+        let rig = with_costly_submits(submit);
         let elapsed = rig.consume(&mut stream(&rig.sparse(), scattered()), pages, NO_WORK);
         let one_by_one = (submit + floor(Device::NVME, 1) + Device::NVME.latency) * pages as u32;
         let most = if pages < 1000 { 1.03 } else { 0.33 };
@@ -283,15 +287,17 @@ fn where_a_read_in_vain_is_costly_no_scan_loses_by_looking_ahead() {
     }
 }
 
+/// On the real disk the task has to wait; on the simulated one it is sure to hold back.
 #[test]
 fn a_task_that_cannot_afford_to_look_ahead_yet_holds_no_pin_between_pages() {
-    let rig = Rig::real(64);
-    let file = rig.stamped(0, 1000);
-    let mut stream = stream(&file, (0..30).map(|it| it * 33));
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        for block in (0..30).map(|it| it * 33) {
-            assert_eq!(stamp_of(&stream.next_page_async().await.unwrap().unwrap().0), block);
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    for rig in [Rig::real(64), with_costly_submits(Device::NVME.latency)] {
+        let (file, blocks) = (rig.stamped(0, 1000), (0..30).map(|it| it * 33));
+        let mut stream = stream(&file, blocks.clone());
+        for block in blocks {
+            let next = runtime.block_on(stream.next_page_async());
+            assert_eq!(stamp_of(&next.unwrap().unwrap().0), block);
             assert_eq!(rig.pool.usage().pinned, 0);
         }
-    });
+    }
 }
