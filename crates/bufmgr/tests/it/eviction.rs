@@ -1,9 +1,8 @@
+//! Which pages stay in a full pool, and which frames a read gets.
+
 use std::sync::{Arc, Mutex};
 
-use bufmgr::{
-    File, Pool,
-    pageio::{Completion, Device, Engine, EngineInfo, Request, Simulator, Wait},
-};
+use bufmgr::File;
 
 use crate::rig::*;
 
@@ -72,43 +71,22 @@ fn a_new_working_set_displaces_an_old_one() {
     assert!(touch(&new, 0..600) >= 570);
 }
 
-/// Notes how many separate pieces of memory each read goes to.
-struct CountParts(Simulator, Mutex<Vec<usize>>);
-
-impl Engine for CountParts {
-    fn info(&self) -> EngineInfo {
-        self.0.info()
-    }
-
-    fn submit(&self, requests: &mut Vec<Request>) {
-        let parts = requests.iter().filter_map(|request| Some(request.buffer()?.parts().count()));
-        self.1.lock().unwrap().extend(parts);
-        self.0.submit(requests);
-    }
-
-    fn collect(&self, completions: &mut Vec<Completion>, wait: Wait) {
-        self.0.collect(completions, wait);
-    }
-
-    fn now_ns(&self) -> u64 {
-        self.0.now_ns()
-    }
-}
-
 #[test]
 fn combined_reads_get_adjacent_frames_in_a_churned_pool_and_hot_pages_stay() {
-    let engine = Arc::new(CountParts(Simulator::new(Device::NVME), Mutex::default()));
-    let mut rig = Rig::new(1);
-    rig.pool =
-        Pool::builder().page_size(PAGE).memory(1024 * PAGE).engine(engine.clone()).build().unwrap();
+    // How many separate pieces of memory each read goes to.
+    let parts = Arc::new(Mutex::new(Vec::new()));
+    let seen = parts.clone();
+    let rig = Rig::watched(1024, move |read| {
+        seen.lock().unwrap().extend(read.buffer().map(|buffer| buffer.parts().count()));
+    });
     let (mixed, cold) = (rig.file("mixed", 1024), rig.file("cold", 8192));
     touch(&mixed, 0..1024);
     let hot = || (0..1000).step_by(2);
     touch(&mixed, hot());
-    engine.1.lock().unwrap().clear();
+    parts.lock().unwrap().clear();
 
     scan_with_prefetch(&cold, 0..8192);
-    let parts = engine.1.lock().unwrap().clone();
+    let parts = parts.lock().unwrap().clone();
     assert_eq!(parts.len(), 8192 / 32);
     assert!(parts.iter().sum::<usize>() <= parts.len() * 5 / 4, "{parts:?}");
     assert_eq!(touch(&mixed, hot()), 500);

@@ -1,3 +1,5 @@
+//! Opening files, their layouts, and the errors of reading them.
+
 use std::{
     os::unix::fs::FileExt,
     sync::{

@@ -1,5 +1,6 @@
-use std::collections::BTreeSet;
-use std::{panic::AssertUnwindSafe, sync::Barrier};
+//! Pins, scopes and latches, on one thread and on many.
+
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Barrier};
 
 use bufmgr::{Error, LeakKind, WritePolicy};
 

@@ -1,3 +1,5 @@
+//! Pins and latches in async tasks.
+
 use std::{
     pin::pin,
     sync::{Arc, mpsc},

@@ -1,3 +1,5 @@
+//! Changing pages, and when and how they reach the disk.
+
 use std::{
     panic::AssertUnwindSafe,
     sync::{
