@@ -49,7 +49,7 @@ impl PoolBuilder {
         Self { page_size: bytes, ..self }
     }
 
-    /// Memory for pages, untouched until it is used. The default is 256 MiB.
+    /// Memory for pages, touched as it is needed, a huge page at a time. The default is 256 MiB.
     ///
     /// Bookkeeping adds about 50 bytes a frame. A pool that writes adds an eighth, at most
     /// 8 MiB, for the images in flight.

@@ -23,7 +23,11 @@ pub fn engine_depth(pool: &Pool) -> usize {
 /// Asks eviction to pass over a page once, if it is in the pool.
 #[inline]
 pub fn keep_if_cached<A: Access>(pool: &Pool, page: PageId<A>) -> Kept {
-    let Some(frame) = pool.core.frames.hint(page.key) else { return Kept::Missing };
+    let frames = &pool.core.frames;
+    let Some(frame) = frames.hint(page.key) else { return Kept::Missing };
+    if frame.descriptor.state() & HOT != 0 && !frames.may_cool() {
+        return Kept::Already;
+    }
     // A hot page may cool before its turn. Unreferenced, it has the mark cleared by its use.
     let keep = |state| (state & (MAPPED | AHEAD) == MAPPED).then_some(state & !REFERENCED | AHEAD);
     match frame.descriptor.update(keep) {

@@ -48,10 +48,12 @@ impl Client {
         let frame = core.frames.first_in_line(key)?;
         // Whoever pins a page nearly always reads its header next.
         cpu::prefetch_address(frame.start);
+        let lane = self.ledger.vacancy(frame.id, origin)?;
+        // Read first, the line would have to come from another core twice.
+        cpu::prefetch_to_write(frame.descriptor);
         if frame.descriptor.key() != key {
             return None;
         }
-        let lane = self.ledger.vacancy(frame.id, origin)?;
         core.pin_seen(frame, key, VALID | REFERENCED)?;
         Some((frame, self.ledger.occupy(lane, frame.id, origin)))
     }

@@ -157,7 +157,7 @@ impl Frames {
     /// The frame first in line for `key`, with its descriptor prefetched rather than read.
     #[inline(always)]
     pub(crate) fn guess(&self, key: PageKey) -> Option<Frame<'_>> {
-        self.first_in_line(key).inspect(|it| cpu::prefetch(it.descriptor))
+        self.first_in_line(key).inspect(|it| cpu::prefetch_to_write(it.descriptor))
     }
 
     /// How many frames hot pages hold and may keep.
@@ -165,11 +165,19 @@ impl Frames {
         self.hot().min(self.hot_limit())
     }
 
+    /// Whether hot pages are near enough to their limit for some to be cooled before long.
+    #[inline]
+    pub(crate) fn may_cool(&self) -> bool {
+        self.hot() >= self.hot_limit() / 2
+    }
+
+    #[inline]
     fn hot(&self) -> usize {
         // A demotion can be counted just before the promotion that it undoes.
         self.hot.load(Relaxed).cast_signed().max(0).cast_unsigned()
     }
 
+    #[inline]
     fn hot_limit(&self) -> usize {
         // A tiny pool needs more than a quarter to read ahead in.
         let cold = self.len().div_ceil(4).max((self.len() / 2).min(64));
