@@ -15,6 +15,8 @@ pub(crate) struct Ramp {
     expected: u64,
     /// What earlier scans have earned.
     head_start: u64,
+    /// The value of `used` when the scan last could not afford to look ahead.
+    held_back_at: Option<u64>,
 }
 
 /// How a scan ended.
@@ -34,6 +36,11 @@ impl Ramp {
         self.expected = self.used.saturating_add(pages);
     }
 
+    /// Reads in vain are costly, so the scan must earn them from here on.
+    pub(crate) fn note_held_back(&mut self) {
+        self.held_back_at = Some(self.used);
+    }
+
     pub(crate) fn is_hinted(&self) -> bool {
         self.used < self.expected
     }
@@ -51,7 +58,9 @@ impl Ramp {
 
     /// The most pages that may be read and not yet delivered, the next one included.
     pub(crate) fn pages(&self) -> usize {
-        self.limit(|earned| earned + 4)
+        self.limit(|earned| {
+            self.held_back_at.map_or(earned + 4, |then| earned.min(self.used - then + 1))
+        })
     }
 
     /// The most page ids that may be taken from the source and not yet delivered.

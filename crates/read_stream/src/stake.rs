@@ -45,10 +45,15 @@ impl Stake {
             Self::TooHigh { since_ns, submit_ns, .. } => (since_ns, submit_ns.min(took_ns)),
             Self::Affordable => return,
         };
-        *self = if submit_ns <= end_ns.saturating_sub(since_ns) / PARTS {
-            Self::Affordable
-        } else {
-            Self::TooHigh { since_ns, submit_ns, last_block: block }
-        };
+        *self = Self::TooHigh { since_ns, submit_ns, last_block: block };
+    }
+
+    /// A page has arrived, at `now_ns`.
+    pub(crate) fn note_arrival(&mut self, now_ns: u64) {
+        if let Self::TooHigh { since_ns, submit_ns, .. } = *self
+            && submit_ns <= now_ns.saturating_sub(since_ns) / PARTS
+        {
+            *self = Self::Affordable;
+        }
     }
 }

@@ -246,6 +246,7 @@ impl<S: Source> ReadStream<S> {
             }
         };
         self.cursor.end_wait(page);
+        self.stake.note_arrival(self.pool().now_ns());
         Poll::Ready(result)
     }
 
@@ -435,6 +436,9 @@ impl<S: Source> ReadStream<S> {
                 let result = ready!(self.fetch_alone(page, waiter));
                 self.mood = Mood::Calm;
                 let payload = self.pop_first().map(|entry| entry.payload);
+                if !self.stake.is_affordable() {
+                    self.ramp.note_held_back();
+                }
                 return Poll::Ready(result.map(|()| payload).map_err(S::Error::from));
             }
         }

@@ -269,8 +269,8 @@ impl Engine for CostlySubmits {
     }
 }
 
-fn with_costly_submits(submit: Duration) -> Rig {
-    let rig = Rig::new(Device::NVME, 1);
+fn with_costly_submits(device: Device, submit: Duration) -> Rig {
+    let rig = Rig::new(device, 1);
     let engine = Arc::new(CostlySubmits(rig.device.clone(), submit));
     Rig { pool: Pool::builder().page_size(PAGE).engine(engine).build().unwrap(), ..rig }
 }
@@ -279,7 +279,7 @@ fn with_costly_submits(submit: Duration) -> Rig {
 fn where_a_read_in_vain_is_costly_no_scan_loses_by_looking_ahead() {
     let submit = Device::NVME.latency / 3;
     for pages in (1..70).chain([1000]) {
-        let rig = with_costly_submits(submit);
+        let rig = with_costly_submits(Device::NVME, submit);
         let elapsed = rig.consume(&mut stream(&rig.sparse(), scattered()), pages, NO_WORK);
         let one_by_one = (submit + floor(Device::NVME, 1) + Device::NVME.latency) * pages as u32;
         let most = if pages < 1000 { 1.03 } else { 0.33 };
@@ -291,7 +291,7 @@ fn where_a_read_in_vain_is_costly_no_scan_loses_by_looking_ahead() {
 #[test]
 fn a_task_that_cannot_afford_to_look_ahead_yet_holds_no_pin_between_pages() {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    for rig in [Rig::real(64), with_costly_submits(Device::NVME.latency)] {
+    for rig in [Rig::real(64), with_costly_submits(Device::NVME, Device::NVME.latency)] {
         let (file, blocks) = (rig.stamped(0, 1000), (0..30).map(|it| it * 33));
         let mut stream = stream(&file, blocks.clone());
         for block in blocks {
@@ -300,4 +300,14 @@ fn a_task_that_cannot_afford_to_look_ahead_yet_holds_no_pin_between_pages() {
             assert_eq!(rig.pool.usage().pinned, 0);
         }
     }
+}
+
+#[test]
+fn a_submit_that_is_cheap_beside_a_wait_holds_no_scan_back() {
+    let waits = |submit| {
+        let rig = with_costly_submits(Device::CLOUD, submit);
+        let elapsed = rig.consume(&mut stream(&rig.sparse(), scattered()), 8, NO_WORK);
+        elapsed.as_micros() / Device::CLOUD.latency.as_micros()
+    };
+    assert_eq!([Duration::ZERO, Duration::from_micros(10)].map(waits), [3, 3]);
 }
