@@ -48,8 +48,8 @@ impl Stake {
         *self = Self::TooHigh { since_ns, submit_ns, last_block: block };
     }
 
-    /// A page has arrived, at `now_ns`.
-    pub(crate) fn note_arrival(&mut self, now_ns: u64) {
+    /// Weighs a submit against the time that has passed.
+    pub(crate) fn judge(&mut self, now_ns: u64) {
         if let Self::TooHigh { since_ns, submit_ns, .. } = *self
             && submit_ns <= now_ns.saturating_sub(since_ns) / PARTS
         {

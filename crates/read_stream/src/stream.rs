@@ -246,18 +246,24 @@ impl<S: Source> ReadStream<S> {
             }
         };
         self.cursor.end_wait(page);
-        self.stake.note_arrival(self.pool().now_ns());
+        self.stake.judge(self.pool().now_ns());
         Poll::Ready(result)
     }
 
     /// Looks ahead and starts reads, without waiting, and says whether the next call for a page
     /// would find one, or the end, at once.
+    ///
+    /// Where submits have proved costly, an unhinted stream starts no read here in its first moments.
     pub fn is_ready(&mut self) -> bool {
         if self.feed.entries.is_empty() && self.feed.pull().is_none() {
             return true;
         }
         if self.is_calm() && self.pool().residency(self.feed.entries[0].page) == Residency::Cached {
             return true;
+        }
+        self.stake.judge(self.pool().now_ns());
+        if self.mood != Mood::Awake && matches!(self.stake, Stake::TooHigh { .. }) {
+            return self.pool().residency(self.feed.entries[0].page) == Residency::Cached;
         }
         self.look_ahead(Waiter::Thread) == Head::Ready
     }

@@ -311,3 +311,15 @@ fn a_submit_that_is_cheap_beside_a_wait_holds_no_scan_back() {
     };
     assert_eq!([Duration::ZERO, Duration::from_micros(10)].map(waits), [3, 3]);
 }
+
+#[test]
+fn asking_whether_a_stream_is_ready_starts_no_read_that_it_cannot_afford_yet() {
+    let submit = Device::NVME.latency / 3;
+    let rig = with_costly_submits(Device::NVME, submit);
+    let file = rig.sparse();
+    let mut stream = stream(&file, scattered());
+    rig.consume(&mut stream, 1, NO_WORK);
+    assert_eq!((stream.is_ready(), stream.stats().reads), (false, 1));
+    rig.device.advance(32 * submit);
+    assert!(!stream.is_ready() && stream.stats().reads > 1);
+}
