@@ -1,5 +1,7 @@
 //! The stream in a task, against the blocking call and a hand-written tokio-uring loop.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use bufmgr::File;
 use tokio::runtime::{Builder, Runtime};
@@ -12,8 +14,8 @@ use crate::{Contest, Judge, Sample, Target, measure, subject};
 
 const NAME: &str = "Foreread in a tokio task";
 
-fn in_task(runtime: &Runtime, file: &File, blocks: &[u64]) -> Result<Sample> {
-    let (file, blocks) = (file.clone(), blocks.to_vec());
+fn in_task(runtime: &Runtime, file: &File, blocks: &Arc<[u64]>) -> Result<Sample> {
+    let (file, blocks) = (file.clone(), blocks.clone());
     let scan = async move { subject::stream_async(&file, &blocks).await };
     measure(|| runtime.block_on(runtime.spawn(scan))?)
 }
@@ -23,7 +25,8 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     let path = &Input::find()?.path;
     let runtime = Builder::new_multi_thread().build()?;
     let file = subject::open(path, POOL_MIB)?;
-    let (sequential, random) = (forward(GIB_PAGES), scattered(RANDOM_PAGES, GIB_PAGES));
+    let (sequential, random) =
+        (Arc::from(forward(GIB_PAGES)), scattered(RANDOM_PAGES, GIB_PAGES).into());
     // Like the peer's buffers, the frames are faulted in beforehand.
     subject::stream(&file, &sequential)?;
     for (name, blocks) in [("Cold sequential", &sequential), ("Cold random", &random)] {
@@ -41,7 +44,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
         judge.run(contest)?;
     }
 
-    let (file, blocks) = (subject::open(path, POOL_MIB)?, draws(2_000_000, 10_000, 1));
+    let (file, blocks) = (subject::open(path, POOL_MIB)?, Arc::from(draws(2_000_000, 10_000, 1)));
     subject::stream(&file, &blocks)?;
     let contest = Contest::new("Cached random", blocks.len(), "page")
         .rounds(11)
