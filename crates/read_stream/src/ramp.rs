@@ -6,6 +6,8 @@
 
 /// Page ids are cheaper than reads, so planning may run this many times further.
 const PLANNED_PER_USED: u64 = 8;
+/// After this many hits in a row, CPU prefetch is worth its page ids again.
+const HELD_BACK_PAGES: u64 = 8;
 
 #[derive(Debug, Default)]
 pub(crate) struct Ramp {
@@ -67,6 +69,11 @@ impl Ramp {
     #[inline(always)]
     pub(crate) fn entries(&self) -> usize {
         self.limit(|earned| earned * PLANNED_PER_USED)
+    }
+
+    /// Whether it was held back so lately that it is still waiting for its pages one by one.
+    pub(crate) fn is_held_back(&self) -> bool {
+        self.held_back_at.is_some_and(|then| self.used - then < HELD_BACK_PAGES)
     }
 
     /// Starts the next scan. One short scan takes the head start away; long ones earn it by steps.

@@ -7,8 +7,6 @@
 
 /// One read in vain may cost this part of the stream's time.
 const PARTS: u64 = 32;
-/// Misses this near each other promise reads that combine, where a page in vain costs little.
-const NEAR_BLOCKS: u64 = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Stake {
@@ -28,10 +26,11 @@ impl Stake {
         matches!(self, Self::Affordable)
     }
 
-    /// `block` is about to be read.
+    /// `block` is about to be read. Adjacent misses promise reads that combine, where a page in vain
+    /// costs little.
     pub(crate) fn note_miss(&mut self, block: u64) {
         if let Self::TooHigh { last_block, .. } = *self
-            && (1..=NEAR_BLOCKS).contains(&block.abs_diff(last_block))
+            && block.abs_diff(last_block) == 1
         {
             *self = Self::Affordable;
         }

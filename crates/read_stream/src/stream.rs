@@ -365,7 +365,8 @@ impl<S: Source> ReadStream<S> {
     /// Takes a batch from the source, and starts the first stage of CPU prefetch for it.
     #[inline(never)]
     fn fill_near(&mut self) {
-        let wanted = self.ramp.entries().min(NEAR);
+        let is_held_back = !self.stake.is_affordable() && self.ramp.is_held_back();
+        let wanted = if is_held_back { 1 } else { self.ramp.entries().min(NEAR) };
         while self.feed.entries.len() < wanted
             && let Some(page) = self.feed.pull()
         {
