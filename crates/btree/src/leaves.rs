@@ -8,6 +8,7 @@
 //! 2. The stream starts at the first missing leaf that the walk steps to, so a range within one
 //!    leaf, or a cached one, never uses it.
 //! 3. It stays within the range, and within a multiple of the leaves already walked.
+//! 4. Its first read is one that is needed, which shows it what a read in vain would cost.
 
 use std::sync::Arc;
 
@@ -196,7 +197,8 @@ impl Pages {
             self.expected = Some((place, direction));
         }
         self.stream.source_mut().walk = place.hops;
-        if urgency == Urgency::Ahead && !self.stream.is_ready() {
+        if urgency == Urgency::Ahead && (self.stream.stats().reads == 0 || !self.stream.is_ready())
+        {
             return Ok(false);
         }
         let delivered = self.stream.advance();
