@@ -1,0 +1,221 @@
+//! Moving a stream on by one page.
+//!
+//! While everything is cached a stream is *calm*: it holds a few page ids, for CPU prefetch, and
+//! does nothing else. A missing page wakes the issuer, which runs until misses have stopped.
+
+use std::task::{Poll, ready};
+
+use bufmgr::{
+    Access, PageId,
+    ahead::{Fetched, Waiter},
+};
+
+use super::ReadStream;
+use crate::{CpuPrefetch, Order, Source, feed::Entry, issue::Head};
+
+/// At least this many entries have had their descriptors and first cache lines prefetched.
+const NEAREST: usize = 8;
+/// CPU prefetch takes this many entries at a time, so that their misses in the TLB overlap.
+const BATCH: usize = 8;
+/// A calm stream holds this many entries. The last batch has only had its translations prefetched.
+pub(crate) const NEAR: usize = NEAREST + 2 * BATCH;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mood {
+    Calm,
+    /// It is waiting for one page, and cannot afford to look ahead yet.
+    HoldingBack,
+    /// The issuer is at work.
+    Awake,
+}
+
+impl<S: Source> ReadStream<S> {
+    #[inline(always)]
+    pub(super) fn is_calm(&self) -> bool {
+        self.mood == Mood::Calm
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetches(&self) -> bool {
+        self.options.cpu_prefetch == CpuPrefetch::On
+    }
+
+    /// Moves on to the next page, if the stream is calm and the page is there. Each caller wraps
+    /// this apart from [`step`](Self::step), so that a hit's result stays in registers.
+    #[inline(always)]
+    pub(crate) fn step_calmly(&mut self) -> Option<S::Payload> {
+        if self.warmed <= NEAREST && self.is_calm() {
+            self.fill_near();
+        }
+        let entry = self.feed.entries.front().filter(|_| self.is_calm())?;
+        if !self.cursor.hit(entry.page, entry.frame) {
+            return None;
+        }
+        self.pop_first().map(|entry| entry.payload)
+    }
+
+    #[inline(always)]
+    fn pop_first(&mut self) -> Option<Entry<S::Access, S::Payload>> {
+        self.warmed = self.warmed.saturating_sub(1);
+        self.ramp.note_use();
+        self.feed.entries.pop_front()
+    }
+
+    /// Takes a batch from the source, and starts the first stage of CPU prefetch for it.
+    #[inline(never)]
+    fn fill_near(&mut self) {
+        let is_held_back = !self.stake.is_affordable() && self.ramp.is_held_back();
+        let wanted = if is_held_back { 1 } else { self.ramp.entries().min(NEAR) };
+        while self.feed.entries.len() < wanted
+            && let Some(page) = self.feed.pull()
+        {
+            if self.prefetches() {
+                self.pool().prefetch_slot(page);
+            }
+        }
+        self.warm();
+    }
+
+    /// The second stage of CPU prefetch, which is also where a calm stream sees a miss coming.
+    #[inline(always)]
+    fn warm(&mut self) {
+        let end = self.feed.entries.len().min(NEAREST + BATCH);
+        let start = std::mem::replace(&mut self.warmed, end);
+        if !self.prefetches() {
+            return;
+        }
+        let (pool, mut all_cached) = (self.cursor.pool(), true);
+        self.feed.entries.range_mut(start..end).for_each(|entry| match pool.preview(entry.page) {
+            Some(preview) => {
+                preview.prefetch(0);
+                entry.frame = preview.into();
+            }
+            None => all_cached = false,
+        });
+        if !all_cached && self.stake.is_affordable() {
+            self.wake();
+        }
+    }
+
+    #[cold]
+    fn wake(&mut self) {
+        if std::mem::replace(&mut self.mood, Mood::Awake) != Mood::Awake {
+            self.issuer.keep_vigil();
+        }
+    }
+
+    /// There must be a first entry.
+    pub(super) fn look_ahead(&mut self, waiter: Waiter<'_>) -> Head {
+        self.wake();
+        self.issuer.absorb_finished_reads(&mut self.cursor);
+        if self.options.order == Order::Completion {
+            self.issuer.promote_ready(self.cursor.pool(), &mut self.feed.entries);
+        }
+        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, waiter)
+    }
+
+    /// Moves on to the next page, where [`step_calmly`](Self::step_calmly) has just failed to.
+    #[inline(never)]
+    pub(crate) fn step(
+        &mut self,
+        waiter: Waiter<'_>,
+    ) -> Poll<Result<Option<S::Payload>, S::Error>> {
+        if self.pace.allows_skip()
+            && let Some(entry) = self.feed.entries.front()
+            && self.issuer.can_skip(entry)
+            && self.cursor.hit(entry.page, entry.frame)
+        {
+            self.pace.note_skip();
+            return Poll::Ready(Ok(Some(self.take_first())));
+        }
+        // A calm stream has just asked its source.
+        if self.feed.entries.is_empty() && (self.is_calm() || self.feed.pull().is_none()) {
+            self.cursor.release();
+            return Poll::Ready(self.feed.ending().map(|()| None));
+        }
+        if self.mood != Mood::Awake {
+            let page = self.feed.entries[0].page;
+            self.stake.note_miss(page.block());
+            if !self.stake.is_affordable() {
+                self.issuer.note_held_back(&self.cursor);
+                self.mood = Mood::HoldingBack;
+                let result = ready!(self.fetch_alone(page, waiter));
+                self.mood = Mood::Calm;
+                let payload = self.pop_first().map(|entry| entry.payload);
+                if !self.stake.is_affordable() {
+                    self.ramp.note_held_back();
+                }
+                return Poll::Ready(result.map(|()| payload).map_err(S::Error::from));
+            }
+        }
+        if !self.cursor.is_waiting() {
+            self.pace.begin_turn(self.pool().now_ns(), self.issuer.latency_ns());
+        }
+        let result = loop {
+            if self.look_ahead(waiter) == Head::Ready
+                && self.cursor.hit(self.feed.entries[0].page, self.feed.entries[0].frame)
+            {
+                break Ok(());
+            }
+            match self.cursor.fetch(self.feed.entries[0].page, waiter) {
+                Ok(Fetched::Blocked(obstacle)) => ready!(self.cursor.wait(obstacle, waiter)),
+                done => break done.map(drop),
+            }
+        };
+        let waited = self.cursor.is_waiting();
+        self.stop_waiting();
+        let payload = self.take_first();
+        if self.pace.end_turn(self.pool().now_ns()) && !waited {
+            self.issuer.note_costly_turn();
+        }
+        if self.issuer.try_rest(&self.cursor) {
+            self.mood = Mood::Calm;
+        }
+        Poll::Ready(result.map(|()| Some(payload)).map_err(S::Error::from))
+    }
+
+    #[inline(always)]
+    fn take_first(&mut self) -> S::Payload {
+        if self.warmed <= NEAREST {
+            self.warm();
+        }
+        let entry = self.pop_first().expect("there is a first entry");
+        self.issuer.note_delivered(&mut self.cursor, &entry);
+        entry.payload
+    }
+
+    /// Goes for `page` without looking ahead.
+    #[cold]
+    pub(super) fn fetch_alone(
+        &mut self,
+        page: PageId<S::Access>,
+        waiter: Waiter<'_>,
+    ) -> Poll<bufmgr::Result<()>> {
+        let result = loop {
+            self.issuer.absorb_finished_reads(&mut self.cursor);
+            let (in_flight, start_ns) = (self.cursor.in_flight(), self.pool().now_ns());
+            let fetched = self.cursor.fetch(page, waiter);
+            if self.cursor.in_flight() > in_flight {
+                self.stake.note_submit(page.block(), start_ns, self.pool().now_ns());
+            }
+            match fetched {
+                Ok(Fetched::Blocked(obstacle)) => ready!(self.cursor.wait(obstacle, waiter)),
+                done => break done.map(drop),
+            }
+        };
+        self.cursor.end_wait(page);
+        self.stake.judge(self.pool().now_ns());
+        Poll::Ready(result)
+    }
+}
+
+impl<S: Source, A: Access, T, E> ReadStream<S, A, T, E> {
+    #[inline(always)]
+    pub(crate) fn stop_waiting(&mut self) {
+        if self.cursor.is_waiting()
+            && let Some(entry) = self.feed.entries.front()
+        {
+            self.cursor.end_wait(entry.page);
+        }
+    }
+}
