@@ -107,19 +107,9 @@ pub fn branches(judge: &mut dyn Judge) -> Result<()> {
     for (index, workload) in
         workloads.iter().enumerate().filter(|(_, workload)| chosen.contains(&&*workload.name))
     {
-        let rows = Rig::open(workload, &store, &pool)?.run(ReadAhead::Off)?.rows as f64;
-        let warming = cachegrind::count("index-branches", [index, settings.len()])?;
-        for (setting, (name, _)) in settings.iter().enumerate() {
-            let counts = cachegrind::count("index-branches", [index, setting])?;
-            let per_row = |event: usize| (counts[event] - warming[event]) / rows;
-            let work = if setting == 0 { workload.name.clone() } else { String::new() };
-            table.row([
-                work,
-                name.to_string(),
-                format!("{:.0}", per_row(0)),
-                format!("{:.3}", per_row(1)),
-            ]);
-        }
+        let rows = Rig::open(workload, &store, &pool)?.run(ReadAhead::Off)?.rows;
+        let names = settings.map(|(name, _)| name);
+        cachegrind::add_rows(&mut table, ("index-branches", index), &workload.name, &names, rows)?;
     }
     judge.show(table);
     Ok(())

@@ -123,18 +123,8 @@ pub fn branches(judge: &mut dyn Judge) -> Result<()> {
     }
     let mut table = Table::new(&["Work", "Contender", "Instructions", "Simulated branch misses"]);
     for (index, case) in CASES.iter().enumerate().filter(|(_, case)| case.held > 1) {
-        let around = cachegrind::count("branches", [index, case.kernels.len()])?;
-        for (kernel, (name, _)) in case.kernels.iter().enumerate() {
-            let counts = cachegrind::count("branches", [index, kernel])?;
-            let per_pin = |event: usize| (counts[event] - around[event]).max(0.0) / STEPS as f64;
-            let work = if kernel == 0 { format!("{}, per pin", case.work) } else { String::new() };
-            table.row([
-                work,
-                name.to_string(),
-                format!("{:.0}", per_pin(0)),
-                format!("{:.3}", per_pin(1)),
-            ]);
-        }
+        let (work, names) = (format!("{}, per pin", case.work), case.kernels.map(|(name, _)| name));
+        cachegrind::add_rows(&mut table, ("branches", index), &work, &names, STEPS as u64)?;
     }
     judge.show(table);
     Ok(())
