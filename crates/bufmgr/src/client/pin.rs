@@ -32,6 +32,7 @@ impl Client {
         let (frame, receipt) = match self.pin_hot(page.key, origin) {
             Some(pin) => pin,
             None => {
+                cpu::seldom();
                 let (frame, receipt) = self.pin_any(page.key, origin)?;
                 (self.pool.core.frames.frame(frame), receipt)
             }
@@ -58,26 +59,27 @@ impl Client {
         Some((frame, self.ledger.occupy(lane, frame.id, origin)))
     }
 
-    #[cold]
+    #[inline(never)]
     fn pin_any(&self, key: PageKey, origin: Origin) -> Result<(FrameId, Receipt<'_>)> {
         let core = &*self.pool.core;
-        let is_pinned = |frame: &Frame<'_>| {
+        if let Some(frame) = core.frames.hint(key) {
             if self.ledger.holds(frame.id) {
-                return core.hit_again(*frame, key);
+                if core.hit_again(frame, key) {
+                    return Ok((frame.id, self.ledger.enter_in_slot(frame.id, origin).0));
+                }
+            } else if let Some(is_first_use) = core.hit(frame, key) {
+                self.count_use(is_first_use);
+                return Ok((frame.id, self.ledger.enter(frame.id, origin).0));
             }
-            core.hit(*frame, key).map(|is_first_use| self.count_use(is_first_use)).is_some()
-        };
-        match core.frames.hint(key).filter(is_pinned) {
-            Some(frame) => Ok((frame.id, self.ledger.enter(frame.id, origin).0)),
-            None => self.fetch(key, Fill::Read, origin),
         }
+        self.fetch(key, Fill::Read, origin)
     }
 
     fn count_use(&self, is_first_use: bool) {
         self.first_uses.update(|uses| uses + u64::from(is_first_use));
     }
 
-    #[inline(never)]
+    #[cold]
     fn fetch(&self, key: PageKey, fill: Fill, origin: Origin) -> Result<(FrameId, Receipt<'_>)> {
         let core = &self.pool.core;
         let frame = self.with_log(|log| {
@@ -96,11 +98,14 @@ impl Client {
     pub(crate) fn release(&self, frame: &Descriptor, receipt: Receipt<'_>) {
         match receipt {
             Receipt::Lane(sole) if sole.try_release() => self.pool.core.unpin_at(frame),
-            _ => self.release_counted(frame, receipt),
+            _ => {
+                cpu::seldom();
+                self.release_counted(frame, receipt);
+            }
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn release_counted(&self, frame: &Descriptor, receipt: Receipt<'_>) {
         let core = &*self.pool.core;
         if self.ledger.strike(core.frames.id_of(frame), receipt) {

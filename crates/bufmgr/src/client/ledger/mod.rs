@@ -88,6 +88,7 @@ impl Ledger {
         Receipt::Lane(lane.occupy(frame.0, self.note(origin)))
     }
 
+    #[inline(always)]
     pub(super) fn holds(&self, frame: FrameId) -> bool {
         self.counts.holds(frame.0)
     }
@@ -98,6 +99,12 @@ impl Ledger {
         if let Some(lane) = self.vacancy(frame, origin) {
             return (self.occupy(lane, frame, origin), true);
         }
+        self.enter_in_slot(frame, origin)
+    }
+
+    /// As [`enter`](Self::enter), without looking for a lane.
+    #[inline(always)]
+    pub(super) fn enter_in_slot(&self, frame: FrameId, origin: Origin) -> (Receipt<'_>, bool) {
         let slot = self.owner.borrow_mut().remember((frame, self.note(origin)), origin.scope);
         (Receipt::Slot(slot), self.counts.acquire(frame.0))
     }

@@ -133,7 +133,11 @@ impl<'a, N> Lane<'a, N> {
 
     fn set_count(&self, count: u32) {
         self.group.counts[self.index].set(count);
-        self.status().set(if count == 0 { VACANT } else { COUNTED });
+        let status = if count == 0 { VACANT } else { COUNTED };
+        // A needless store would stall the next search of this group.
+        if self.status().get() != status {
+            self.status().set(status);
+        }
     }
 }
 
@@ -173,6 +177,7 @@ impl<N> RefCounts<N> {
     }
 
     /// Whether `frame` has a pin.
+    #[inline(always)]
     pub(super) fn holds(&self, frame: u32) -> bool {
         let group = self.group(frame);
         group.lane_of(frame).is_some()
@@ -180,7 +185,7 @@ impl<N> RefCounts<N> {
     }
 
     /// Counts one more pin of `frame`, with no note, and says whether it is the first.
-    #[inline]
+    #[inline(always)]
     pub fn acquire(&self, frame: u32) -> bool {
         let group = self.group(frame);
         if let Some(lane) = group.lane_of(frame) {
@@ -218,7 +223,7 @@ impl<N> RefCounts<N> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert(&self, frame: u32, count: u32, note: Option<N>) {
         let group = self.group(frame);
         let Some(lane) = group.vacant_lane() else {
@@ -231,7 +236,7 @@ impl<N> RefCounts<N> {
     }
 
     /// Counts one pin of `frame` less, and says whether it was the last.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self, frame: u32) -> bool {
         let group = self.group(frame);
         if let Some(lane) = group.lane_of(frame) {
