@@ -1,4 +1,4 @@
-//! What the hazard, host and simulation tests share.
+//! What the hazard, host and simulation tests share, and the hazard tests of `read_stream`.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use bufmgr::{

@@ -8,8 +8,9 @@
 //! long, and `seed=7` runs one and prints its steps.
 //!
 //! ```text
-//! FOREREAD_SIMULATE=60s cargo test --release -p read_stream --test simulation -- --nocapture
+//! FOREREAD_SIMULATE=60s cargo test --release -p bufmgr --test simulation -- --nocapture
 //! ```
+#![cfg(not(loom))]
 
 mod model;
 mod readers;

@@ -1,5 +1,5 @@
 //! Hosts that refuse things. A test that needs a limit runs itself again in a child process.
-#![cfg(target_os = "linux")]
+#![cfg(all(target_os = "linux", not(loom)))]
 
 mod child;
 #[path = "../support/mod.rs"]

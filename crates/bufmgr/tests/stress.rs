@@ -3,6 +3,7 @@
 //!
 //! `FOREREAD_STRESS_ROUNDS` sets how long it runs, and `FOREREAD_SEED` what each worker does; the
 //! order of their steps is the scheduler's.
+#![cfg(not(loom))]
 
 use std::{
     os::unix::fs::FileExt,
