@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use bufmgr::WritePolicy;
-use heapam::internal::{self, HEADER_SIZE, LinePointer, POINTER_SIZE, State, aligned};
 use heapam::raw::MAX_SLOTS;
+use heapam::relation::{self, HEADER_SIZE, LinePointer, POINTER_SIZE, State, aligned};
 use heapam::{
     Change, Column, Fate, HeapLoader, HookError, LoadOptions, Log, Lsn, PAGE_SIZE, Record, Schema,
     Status, Table, TableOptions, Transaction, Transactions, Value, Xid,
@@ -46,10 +46,10 @@ pub fn uniform(size: usize, arrangement: Arrangement) -> Vec<Page> {
     let mut rng = fastrand::Rng::with_seed(size as u64);
     let mut page = || {
         let (mut page, mut tuple) = ([0; PAGE_SIZE], vec![0; size]);
-        internal::init_page(&mut page, 0);
-        while internal::free_space(&page) >= size + POINTER_SIZE {
+        relation::init_page(&mut page, 0);
+        while relation::free_space(&page) >= size + POINTER_SIZE {
             rng.fill(&mut tuple);
-            internal::push_item(&mut page, &tuple);
+            relation::push_item(&mut page, &tuple);
         }
         let pointers = pointers(&mut page);
         if arrangement == Arrangement::Shuffled {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use anyhow::{Context, Result};
 use btree::KeyRange;
 use heapam::Direction::Forward;
-use heapam::internal::Loops;
+use heapam::Loops;
 use heapam::{CpuPrefetch, Heap, ScanOptions, SortedBitmap, TidBitmap, TidSource, Tuple};
 
 use crate::data::{forward, scratch};

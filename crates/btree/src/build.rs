@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
-use heapam::internal::{BulkFile, reserved_bytes};
 use heapam::raw::{MAX_SLOTS, PageError};
+use heapam::relation::BulkFile;
 use heapam::{Error, HookError, LoadOptions, Schema, Tid, Value};
 
 use crate::format::meta::{Duplicates, meta_page};
@@ -60,7 +60,7 @@ impl BTreeBuilder {
         let path = path.as_ref().to_owned();
         let schema = key_schema(&keys)?;
         Ok(BTreeBuilder {
-            reserved: reserved_bytes(&options, 90)?,
+            reserved: options.reserved_bytes(90)?,
             file: BulkFile::create(&path, &options)?,
             entries: Entries { path, keys, schema, bytes: Vec::new() },
             order: Vec::new(),

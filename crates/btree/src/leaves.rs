@@ -14,9 +14,8 @@ use std::sync::Arc;
 
 use bufmgr::Residency;
 use bufmgr::{Client, Pinned, ReadOnly, ReadStats};
-use heapam::internal::scan_stream;
 use heapam::raw::PageError;
-use heapam::{Direction, Error, ReadAhead, Urgency};
+use heapam::{Direction, Error, ScanOptions, Urgency};
 use read_stream::{Next, ReadStream, Source};
 
 use crate::range::{End, Span};
@@ -114,13 +113,13 @@ impl Source for Downlinks {
 /// Holds one page of a tree at a time.
 pub(crate) struct Pages {
     stream: ReadStream<Downlinks>,
-    read_ahead: ReadAhead,
+    reads_ahead: bool,
     /// The leaf that the stream will deliver next, and the direction in which it goes on.
     expected: Option<(Place, Direction)>,
 }
 
 impl Pages {
-    pub fn new(tree: Arc<Tree>, read_ahead: ReadAhead) -> Pages {
+    pub fn new(tree: Arc<Tree>, options: &ScanOptions) -> Pages {
         let pool = tree.file.pool();
         let downlinks = Downlinks {
             tree: tree.clone(),
@@ -132,7 +131,11 @@ impl Pages {
             origin: 0,
             reached: Place::default(),
         };
-        Pages { stream: scan_stream(pool, read_ahead, downlinks), read_ahead, expected: None }
+        Pages {
+            stream: options.stream(pool, downlinks),
+            reads_ahead: options.reads_ahead(),
+            expected: None,
+        }
     }
 
     #[inline(always)]
@@ -186,7 +189,7 @@ impl Pages {
         urgency: Urgency,
     ) -> Result<bool, Error> {
         if self.expected != Some((place, direction)) {
-            if self.is_cached(block) || self.read_ahead == ReadAhead::Off || place.parent == 0 {
+            if self.is_cached(block) || !self.reads_ahead || place.parent == 0 {
                 return self.hold(block).map(|()| true);
             }
             self.stop();

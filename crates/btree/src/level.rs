@@ -1,6 +1,6 @@
 //! Writes the pages of one level of a new tree, left to right, to consecutive blocks.
 
-use heapam::internal::{BulkFile, HEADER_SIZE, POINTER_SIZE, init_page, push_item};
+use heapam::relation::{BulkFile, HEADER_SIZE, POINTER_SIZE, init_page, push_item};
 use heapam::{Error, PAGE_SIZE, Tid};
 
 use crate::IndexTuple;

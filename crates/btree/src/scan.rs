@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bufmgr::ReadStats;
 use heapam::raw::PageError;
-use heapam::{BatchRequest, Damage, Direction, Error, ReadAhead, Supply, Tid, TidSource};
+use heapam::{BatchRequest, Damage, Direction, Error, ScanOptions, Supply, Tid, TidSource};
 
 use crate::batch::{Contents, Leaf};
 use crate::leaves::{Pages, Place};
@@ -21,8 +21,8 @@ pub struct RangeScan {
 }
 
 impl RangeScan {
-    pub(crate) fn new(tree: Arc<Tree>, read_ahead: ReadAhead) -> RangeScan {
-        RangeScan { pages: Pages::new(tree, read_ahead), contents: Contents::Tids }
+    pub(crate) fn new(tree: Arc<Tree>, options: &ScanOptions) -> RangeScan {
+        RangeScan { pages: Pages::new(tree, options), contents: Contents::Tids }
     }
 
     /// Makes batches carry their keys, for [`LeafBatch::entry`].

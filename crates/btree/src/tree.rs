@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bufmgr::{File, FileOptions, Pool};
-use heapam::internal::{open_relation, read_ahead_of};
+use heapam::relation::open_relation;
 use heapam::{Column, Damage, Error, OpenOptions, ScanOptions, Schema};
 
 use crate::dead::DeadEntries;
@@ -59,7 +59,7 @@ impl BTree {
     /// The entries in `range`, as a source for a heap's scans. Forward is the index's order. Of
     /// `options` it heeds the read-ahead.
     pub fn range(&self, range: KeyRange, options: &ScanOptions) -> Result<RangeScan, Error> {
-        let mut scan = RangeScan::new(self.0.clone(), read_ahead_of(options));
+        let mut scan = RangeScan::new(self.0.clone(), options);
         scan.set_range(range)?;
         Ok(scan)
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use foreread_fuzz::{page_and_rest, schema};
-use heapam::internal::Loops;
+use heapam::Loops;
 use heapam::raw::{HeapPage, Item, Judge, PageRows};
 use heapam::{HookError, MultiXactId, ScanOptions, Snapshot, Status, Transactions, Xid};
 

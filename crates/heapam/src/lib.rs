@@ -8,6 +8,7 @@
 //! | Drive a scan from an index | [`TidSource`] |
 //! | Insert, delete, update and prune | [`Table`], with the engine's [`Log`] |
 //! | Work on a page's bytes, without a pool | [`raw`] |
+//! | Write an index of your own | [`relation`] |
 //!
 //! `docs/heap-and-index.md` is the manual, and starts with a whole program.
 
@@ -39,6 +40,8 @@ pub use scan::options::{CpuPrefetch, ReadAhead, ScanOptions};
 pub use scan::rows::Rows;
 pub use scan::sequential::SeqScan;
 pub use scan::source::{BatchRequest, Supply, TidBatch, TidSource};
+#[cfg(feature = "general-loops")]
+pub use visibility::judge::Loops;
 pub use visibility::snapshot::Snapshot;
 pub use visibility::transactions::{SerializableHook, Status, Transaction, Transactions};
 pub use write::change::{Change, Edit, Fate, TUPLE_HEADER_SIZE};
@@ -58,9 +61,29 @@ pub mod raw {
     pub use crate::visibility::rows::PageRows;
 }
 
-/// What `btree` and the benchmarks share with this crate. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
+/// What an index needs to keep its own pages in PostgreSQL's format, as `btree` does.
+///
+/// | To | Use |
+/// |---|---|
+/// | Open the index's segments as one file, with checksums | [`open_relation`](relation::open_relation) |
+/// | Read a page's items | [`SlottedPage`](relation::SlottedPage), [`decode_values`](relation::decode_values) |
+/// | Read pages ahead as the scan's user asked | [`ScanOptions::stream`] |
+/// | Fill a page | [`init_page`](relation::init_page), [`encode_values`](relation::encode_values), [`push_item`](relation::push_item) |
+/// | Write a new file in bulk | [`BulkFile`](relation::BulkFile), [`LoadOptions::reserved_bytes`] |
+///
+/// ```
+/// use heapam::relation::{SlottedPage, init_page, push_item};
+///
+/// let mut bytes = [0; heapam::PAGE_SIZE];
+/// init_page(&mut bytes, 16);
+/// push_item(&mut bytes, b"an entry");
+///
+/// let page = SlottedPage::parse(&bytes, 0, 16)?;
+/// let item = page.pointer(1).and_then(|pointer| page.item(pointer, 1));
+/// assert_eq!(item, Some(&b"an entry"[..]));
+/// # Ok::<_, heapam::Damage>(())
+/// ```
+pub mod relation {
     pub use crate::format::aligned;
     pub use crate::format::decode::decode_values;
     pub use crate::format::slotted::{
@@ -69,10 +92,7 @@ pub mod internal {
     };
     pub use crate::format::value::{Contents, encode_nulls, encode_values};
     pub use crate::heap::open_relation;
-    pub use crate::scan::options::{read_ahead_of, scan_stream};
-    pub use crate::visibility::judge::Loops;
     pub use crate::write::bulk_file::BulkFile;
-    pub use crate::write::load_options::reserved_bytes;
 }
 
 const _: () = {

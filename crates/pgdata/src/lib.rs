@@ -29,9 +29,10 @@ mod catalog;
 mod cluster;
 mod database;
 mod error;
-// Public for the fuzz targets alone.
-#[doc(hidden)]
+#[cfg(feature = "parsers")]
 pub mod format;
+#[cfg(not(feature = "parsers"))]
+mod format;
 mod index;
 mod query;
 mod table;

@@ -1,6 +1,6 @@
 //! Page 0, which says where the root is.
 
-use heapam::internal::{HEADER_SIZE, SlottedPage, init_meta_page};
+use heapam::relation::{HEADER_SIZE, SlottedPage, init_meta_page};
 use heapam::{Damage, PAGE_SIZE};
 
 use super::node::{Links, META, SPECIAL_SIZE};

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use heapam::internal::{LinePointer, SlottedPage, State};
+use heapam::relation::{LinePointer, SlottedPage, State};
 use heapam::{Damage, Direction, PAGE_SIZE, Tid};
 
 use super::tuple::{IndexTuple, TUPLE_HEADER_SIZE, plain_entry};

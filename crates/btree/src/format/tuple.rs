@@ -6,7 +6,7 @@
 //! | Posting list | where the list starts | a flag, and the list's length | the rows' tuple ids |
 //! | Pivot | the child | how many keys are kept | a tuple id, if the keys alone do not separate |
 
-use heapam::internal::{aligned, decode_values, encode_nulls, encode_values};
+use heapam::relation::{aligned, decode_values, encode_nulls, encode_values};
 use heapam::{Column, Damage, Error, Schema, Tid, Value, Values};
 
 pub(crate) const TUPLE_HEADER_SIZE: usize = 8;

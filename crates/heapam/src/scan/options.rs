@@ -7,7 +7,7 @@ use bufmgr::Pool;
 use read_stream::{Depth, ReadStream, Source};
 
 use crate::SerializableHook;
-use crate::internal::Loops;
+use crate::visibility::judge::Loops;
 
 /// Whether pages are read before they are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,17 +22,6 @@ impl Default for ReadAhead {
     fn default() -> Self {
         ReadAhead::On(Depth::Auto)
     }
-}
-
-/// A stream that leaves CPU prefetch to its scan. With read-ahead off, the scan uses it only to
-/// [`hold`](ReadStream::hold) pages.
-pub fn scan_stream<S: Source>(pool: &Pool, read_ahead: ReadAhead, source: S) -> ReadStream<S> {
-    let options = read_stream::Options::default().cpu_prefetch(read_stream::CpuPrefetch::Off);
-    let options = match read_ahead {
-        ReadAhead::On(depth) => options.depth(depth),
-        ReadAhead::Off => options,
-    };
-    ReadStream::with_options(pool, source, options)
 }
 
 /// What a scan asks the CPU to fetch before it is needed.
@@ -80,7 +69,7 @@ impl ScanOptions {
     }
 
     /// Which build of the visibility loops to run.
-    #[doc(hidden)]
+    #[cfg(feature = "general-loops")]
     #[must_use]
     pub fn loops(self, loops: Loops) -> Self {
         ScanOptions { loops, ..self }
@@ -98,6 +87,23 @@ impl ScanOptions {
     pub fn serializable(self, hook: Arc<dyn SerializableHook>) -> Self {
         ScanOptions { serializable: Some(hook), ..self }
     }
+
+    /// Whether the scan reads ahead. An index applies this to its own pages.
+    pub fn reads_ahead(&self) -> bool {
+        self.read_ahead != ReadAhead::Off
+    }
+
+    /// A stream of the depth that these options ask for, which leaves CPU prefetch to its scan.
+    /// A scan that does not [read ahead](Self::reads_ahead) uses it only to
+    /// [`hold`](ReadStream::hold) pages.
+    pub fn stream<S: Source>(&self, pool: &Pool, source: S) -> ReadStream<S> {
+        let options = read_stream::Options::default().cpu_prefetch(read_stream::CpuPrefetch::Off);
+        let options = match self.read_ahead {
+            ReadAhead::On(depth) => options.depth(depth),
+            ReadAhead::Off => options,
+        };
+        ReadStream::with_options(pool, source, options)
+    }
 }
 
 impl fmt::Debug for ScanOptions {
@@ -109,9 +115,4 @@ impl fmt::Debug for ScanOptions {
             .field("serializable", &self.serializable.is_some())
             .finish_non_exhaustive()
     }
-}
-
-/// What [`ScanOptions::read_ahead`] set, for an index to apply to its own pages.
-pub fn read_ahead_of(options: &ScanOptions) -> ReadAhead {
-    options.read_ahead
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 use bufmgr::{Access, File, PageId, Pinned, Preview, ReadStats};
 use read_stream::{Next, ReadStream, Source, Urgency};
 
-use super::options::scan_stream;
 use crate::{CpuPrefetch, Direction, Error, ReadAhead, ScanOptions};
 
 /// A range of a file's pages, from one end.
@@ -60,7 +59,7 @@ impl<A: Access> PageWalk<A> {
     ) -> Self {
         let read_ahead = options.read_ahead;
         let left = Blocks { file_start: file.page(0), range, direction };
-        let stream = scan_stream(file.pool(), read_ahead, left.clone());
+        let stream = options.stream(file.pool(), left.clone());
         let prefetch = options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES);
         PageWalk { stream, left, read_ahead, prefetch, file: file.clone() }
     }

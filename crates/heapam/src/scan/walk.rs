@@ -15,7 +15,6 @@ use std::ops::Range;
 use bufmgr::{Access, File, PageId, ReadStats};
 use read_stream::ReadStream;
 
-use super::options::scan_stream;
 use super::prefetch::{Stages, TUPLE_DISTANCE, prefetch_row};
 use super::unlatched;
 use super::window::Window;
@@ -102,7 +101,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             mark: 0,
             exhausted: false,
             copy: Vec::new(),
-            stream: scan_stream(file.pool(), read_ahead, Window::new(source, file, map, options)),
+            stream: options.stream(file.pool(), Window::new(source, file, map, options)),
             file: file.clone(),
         }
     }

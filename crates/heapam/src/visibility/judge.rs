@@ -22,6 +22,7 @@ pub enum Loops {
     #[default]
     Specialised,
     /// One loop for all cases, to measure the other against.
+    #[cfg_attr(not(feature = "general-loops"), expect(dead_code))]
     General,
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::bulk_file::BulkFile;
-use super::load_options::{LoadOptions, reserved_bytes};
+use super::load_options::LoadOptions;
 use crate::format::aligned;
 use crate::format::map::MapEntry;
 use crate::format::slotted::{self, ALL_VISIBLE, Header, POINTER_SIZE};
@@ -30,7 +30,7 @@ impl HeapLoader {
         schema: &Schema,
         options: LoadOptions,
     ) -> Result<HeapLoader, Error> {
-        let reserved = reserved_bytes(&options, 100)?;
+        let reserved = options.reserved_bytes(100)?;
         let file = BulkFile::create(path.as_ref(), &options)?;
         Ok(HeapLoader { file, schema: schema.clone(), reserved, slots: 0, tuple: Vec::new() })
     }

@@ -34,12 +34,12 @@ impl LoadOptions {
     pub fn engine(self, engine: Arc<dyn Engine>) -> Self {
         LoadOptions { engine: Some(engine), ..self }
     }
-}
 
-/// The bytes to leave free on each page, for a writer whose default is `default_percent`.
-pub fn reserved_bytes(options: &LoadOptions, default_percent: u8) -> Result<usize, Error> {
-    match options.fill_percent.unwrap_or(default_percent) {
-        percent @ 10..=100 => Ok(PAGE_SIZE * usize::from(100 - percent) / 100),
-        percent => Err(Error::invalid(format!("a fill of {percent}% is not from 10 to 100"))),
+    /// The bytes to leave free on each page, for a writer whose default is `default_percent`.
+    pub fn reserved_bytes(&self, default_percent: u8) -> Result<usize, Error> {
+        match self.fill_percent.unwrap_or(default_percent) {
+            percent @ 10..=100 => Ok(PAGE_SIZE * usize::from(100 - percent) / 100),
+            percent => Err(Error::invalid(format!("a fill of {percent}% is not from 10 to 100"))),
+        }
     }
 }

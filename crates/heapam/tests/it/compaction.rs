@@ -22,10 +22,10 @@ fn any_order_and_any_gaps() {
         let mut sizes = Vec::new();
         loop {
             let tuple: Vec<u8> = (0..rng.usize(24..=longest)).map(|_| rng.u8(..)).collect();
-            if internal::free_space(&page) < tuple.len().next_multiple_of(8) + 4 {
+            if relation::free_space(&page) < tuple.len().next_multiple_of(8) + 4 {
                 break;
             }
-            internal::push_item(&mut page, &tuple);
+            relation::push_item(&mut page, &tuple);
             sizes.push(tuple.len().next_multiple_of(8));
         }
         let (slots, removed) = (sizes.len(), rng.choice([0.0, 0.02, 0.2, 0.9, 1.0]).unwrap());
@@ -50,7 +50,7 @@ fn any_order_and_any_gaps() {
         compact(&mut page, 0).unwrap();
         assert_eq!(contents(&page), before);
         assert_eq!(
-            internal::free_space(&page),
+            relation::free_space(&page),
             PAGE_SIZE - 24 - 4 * last_used - sizes.iter().sum::<usize>()
         );
     });

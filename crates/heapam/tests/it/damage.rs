@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use heapam::internal::Loops;
+use heapam::Loops;
 use heapam::*;
 
 use crate::rig::*;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use bufmgr::pageio::{Device, Simulator};
 use bufmgr::{Access, Caching, Pool, WritePolicy};
-use heapam::internal::Loops;
+use heapam::Loops;
 use heapam::*;
 
 /// Runs `test` once for each seed, which a failure prints.
@@ -265,8 +265,8 @@ pub fn raw_tuple(xmin: u32, xmax: u32, next: Tid, infomask2: u16, infomask: u16)
 
 pub fn raw_page(tuples: &[Vec<u8>]) -> [u8; PAGE_SIZE] {
     let mut page = [0; PAGE_SIZE];
-    internal::init_page(&mut page, 0);
-    tuples.iter().for_each(|tuple| internal::push_item(&mut page, tuple));
+    relation::init_page(&mut page, 0);
+    tuples.iter().for_each(|tuple| relation::push_item(&mut page, tuple));
     page
 }
 

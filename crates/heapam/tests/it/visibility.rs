@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use heapam::internal::Loops;
+use heapam::Loops;
 use heapam::raw::*;
 use heapam::*;
 

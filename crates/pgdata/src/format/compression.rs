@@ -61,3 +61,42 @@ pub(crate) fn inline_bytes(value: Value<'_>) -> Result<Cow<'_, [u8]>, Malformed>
         Value::External(_) => Err(Malformed("a value is out of line where none can be")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pglz(size: u32, data: &[u8]) -> Option<Vec<u8>> {
+        let mut output = Vec::new();
+        decompress(Compression::Pglz, size, data, &mut output).ok().map(|()| output)
+    }
+
+    #[test]
+    fn a_pglz_match_may_overlap_its_source() {
+        assert_eq!(pglz(7, &[0b100, b'a', b'b', 0x02, 2]).unwrap(), b"abababa");
+        assert_eq!(pglz(274, &[0b10, b'z', 0x0F, 1, 255]).unwrap(), [b'z'; 274]);
+    }
+
+    #[test]
+    fn pglz_data_must_fill_its_size_exactly_from_within_itself() {
+        for (size, data) in [
+            (6, &[0b100, b'a', b'b', 0x02, 2][..]),
+            (8, &[0b100, b'a', b'b', 0x02, 2]),
+            (7, &[0b100, b'a', b'b', 0x02, 3]),
+            (7, &[0b100, b'a', b'b', 0x02, 0]),
+            (7, &[0b100, b'a', b'b', 0x02]),
+            (1, &[0, b'a', b'b']),
+        ] {
+            assert_eq!(pglz(size, data), None, "{data:?}");
+        }
+    }
+
+    #[test]
+    fn a_size_that_the_data_could_not_hold_allocates_nothing() {
+        for method in [Compression::Pglz, Compression::Lz4] {
+            let mut output = Vec::new();
+            assert!(decompress(method, 1 << 29, &[0; 100], &mut output).is_err());
+            assert_eq!(output.capacity(), 0);
+        }
+    }
+}
