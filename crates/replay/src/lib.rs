@@ -14,13 +14,14 @@
 
 mod driver;
 mod list;
+mod memory;
 mod pattern;
 mod prepare;
 mod shuffle;
 mod workload;
 
 pub use driver::{Outcome, Replay};
-pub use list::{ListError, read_list};
+pub use list::{ListError, MAX_LIST_LINES, read_list, read_list_up_to};
 pub use pattern::{Blocks, Direction, Fit, Pattern, UnknownPattern};
 pub use prepare::{uncache, warm};
 pub use workload::Workload;

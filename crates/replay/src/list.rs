@@ -4,6 +4,10 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use crate::memory;
+
+/// The most lines that [`read_list`] takes. Their blocks fill 800 MB.
+pub const MAX_LIST_LINES: u64 = 100_000_000;
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// How much of a bad line an error quotes.
 const QUOTED_CHARS: usize = 60;
@@ -31,6 +35,18 @@ pub enum ListError {
         /// Its number, from 1.
         line: u64,
     },
+    /// The list has more lines than were allowed, and may have no end.
+    #[error("the list goes on past {max_lines} lines")]
+    TooLong {
+        /// How many were allowed.
+        max_lines: u64,
+    },
+    /// The blocks do not fit in memory.
+    #[error("line {line}: the list is too long for the memory that is free, at 8 bytes a block")]
+    OutOfMemory {
+        /// The number of the first line that did not fit, from 1.
+        line: u64,
+    },
     /// Reading failed.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -40,6 +56,7 @@ pub enum ListError {
 ///
 /// It may be what psql prints or a CSV file: headers, rules, row counts, quotes, and the columns
 /// after a tuple id are passed over, as are blank lines and comments that start with `#`.
+/// A list is refused past [`MAX_LIST_LINES`], or when memory has no room for it.
 ///
 /// ```
 /// let psql = "  ctid\n--------\n (12,3)\n (7,1)\n(2 rows)\n";
@@ -47,6 +64,11 @@ pub enum ListError {
 /// # Ok::<(), replay::ListError>(())
 /// ```
 pub fn read_list(input: impl Read) -> Result<Vec<u64>, ListError> {
+    read_list_up_to(input, MAX_LIST_LINES)
+}
+
+/// As [`read_list`], with another limit on lines. Input that is sure to end needs none.
+pub fn read_list_up_to(input: impl Read, max_lines: u64) -> Result<Vec<u64>, ListError> {
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
     let mut input = BufReader::with_capacity(64 << 10, decoded);
     let (mut blocks, mut bytes) = (Vec::new(), Vec::new());
@@ -56,16 +78,23 @@ pub fn read_list(input: impl Read) -> Result<Vec<u64>, ListError> {
         read_line(&mut input, &mut bytes)?;
         match bytes.len() {
             0 => break,
+            _ if line > max_lines => return Err(ListError::TooLong { max_lines }),
             1..=MAX_LINE_BYTES => {}
             _ => return Err(unless_header.unwrap_or(ListError::LongLine { line })),
         }
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim();
-        let bad = || ListError::BadLine { line, text: text.chars().take(QUOTED_CHARS).collect() };
-        match (classify(text), unless_header.take()) {
+        let text = || String::from_utf8_lossy(&bytes);
+        let quote = || text().trim().chars().take(QUOTED_CHARS).collect();
+        let bad = || ListError::BadLine { line, text: quote() };
+        let kind = classify_plain(bytes.trim_ascii()).unwrap_or_else(|| classify(text().trim()));
+        match (kind, unless_header.take()) {
             (Line::Rule, _) | (Line::Other, None) => {}
             (_, Some(error)) => return Err(error),
-            (Line::Block(block), None) => blocks.push(block),
+            (Line::Block(block), None) => {
+                if blocks.len() == blocks.capacity() {
+                    memory::grow(&mut blocks).map_err(|_| ListError::OutOfMemory { line })?;
+                }
+                blocks.push(block);
+            }
             (Line::Words, None) => unless_header = Some(bad()),
             (Line::Bad, None) => return Err(bad()),
         }
@@ -97,6 +126,18 @@ enum Line {
     Other,
     Words,
     Bad,
+}
+
+/// Recognises the lines of which long lists are made, blank or all digits, at far less cost.
+fn classify_plain(line: &[u8]) -> Option<Line> {
+    let add_digit = |number: u64, &byte: &u8| {
+        number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    };
+    if line.is_empty() {
+        Some(Line::Other)
+    } else {
+        line.iter().try_fold(0, add_digit).map(Line::Block)
+    }
 }
 
 fn classify(line: &str) -> Line {

@@ -1,6 +1,6 @@
 use std::io::Read;
 
-use replay::{ListError, read_list};
+use replay::{ListError, read_list, read_list_up_to};
 
 #[test]
 fn every_way_of_saving_a_list_gives_the_same_blocks() {
@@ -64,4 +64,24 @@ fn a_bad_line_is_named() {
 fn an_endless_line_is_refused() {
     let endless = b"1\n".chain(std::io::repeat(b'7'));
     assert!(matches!(read_list(endless), Err(ListError::LongLine { line: 2 })));
+}
+
+#[test]
+fn a_list_ends_at_its_limit_whatever_its_lines_hold() {
+    assert_eq!(read_list_up_to(&b"1\n\n3\n"[..], 3).unwrap(), [1, 3]);
+    for line in ["1\n", "\n", "\r", "# more\n", "-----\n", "(1,2)\r\n"] {
+        let refused = read_list_up_to(line.repeat(4).as_bytes(), 3);
+        assert!(matches!(refused, Err(ListError::TooLong { max_lines: 3 })), "{line:?}");
+    }
+}
+
+#[test]
+fn an_endless_list_is_refused() {
+    assert!(matches!(read_list(std::io::repeat(b'\n')), Err(ListError::TooLong { .. })));
+}
+
+#[test]
+fn a_list_of_megabytes_is_read_whole() {
+    let text: String = (0..1_000_000).map(|block| format!("{block}\n")).collect();
+    assert!(read_list(text.as_bytes()).unwrap().into_iter().eq(0..1_000_000));
 }
