@@ -10,10 +10,10 @@ mod replay;
 mod report;
 mod runs;
 mod scan;
+mod scratch;
 mod sweep;
 mod workload;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -49,8 +49,7 @@ fn main() -> ExitCode {
         Command::Report(report) => report.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
-    let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
-    if io_errors.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+    if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
     output::note(format_args!("error: {error:#}"));

@@ -53,7 +53,7 @@ impl Replay {
                 &Run { elapsed_ns, stats, file: Some(&file), rows: None, crc32 },
             )?;
             if let Some(crc32) = crc32.filter(|_| may_print) {
-                print(format_args!("{crc32}\n"))?;
+                runs.pass_on(print(format_args!("{crc32}\n")))?;
             }
         }
         runs.finish()

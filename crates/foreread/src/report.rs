@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use qdepth::{Perfetto, Text, TraceReader};
 
-use crate::output::{self, Output, cannot_write, is_standard_output, note, print};
+use crate::output::{self, Appears, Output, cannot_write, is_standard_output, note, print};
 use crate::progress;
 
 /// Explain a recorded run, or compare two
@@ -41,15 +41,16 @@ impl Report {
         let paths: Vec<&Path> = [&*self.trace].into_iter().chain(self.trace2.as_deref()).collect();
         let traces = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
         let outputs = [self.html.as_deref(), self.perfetto.as_deref()];
-        let [html, perfetto] = output::create(outputs, &paths)?;
+        let [mut html, mut perfetto] = output::create(outputs, &paths, Appears::WhenComplete)?;
         let named = paths.iter().map(|path| path.display().to_string()).zip(traces);
-        let reports = match perfetto {
+        let reports = match &mut perfetto {
             Some(output) => export(named, output)?,
             None => read_each(named, |name, trace| trace.report().context(name.to_owned()))?,
         };
-        if let Some(mut html) = html {
+        if let Some(html) = &mut html {
             html.write(|file| qdepth::write_html(&reports, BufWriter::new(file)))?;
         }
+        output::publish([html, perfetto])?;
 
         match &reports[..] {
             _ if outputs.into_iter().flatten().any(is_standard_output) => Ok(()),
@@ -85,7 +86,7 @@ fn read_each<T>(
 /// The same, with an export for Perfetto made in the one pass.
 fn export(
     traces: impl Iterator<Item = (String, TraceReader<impl Read>)>,
-    Output { file, path }: Output<'_>,
+    Output { file, path, .. }: &mut Output<'_>,
 ) -> Result<Vec<(String, qdepth::Report)>> {
     let mut perfetto = Perfetto::new(BufWriter::new(file)).with_context(|| cannot_write(path))?;
     let reports = read_each(traces, |name, trace| match perfetto.add(name, trace) {

@@ -13,7 +13,7 @@ use tracing::subscriber::DefaultGuard;
 use tracing_subscriber::prelude::*;
 
 use crate::options::{RunOptions, route};
-use crate::output::{self, Output, cannot_write, note};
+use crate::output::{self, Appears, Output, cannot_write, is_closed_pipe, note};
 
 /// What one run did.
 pub struct Run<'a> {
@@ -51,20 +51,23 @@ struct Line {
 pub struct Trace<'a> {
     subscriber: DefaultGuard,
     recording: Recording,
-    path: &'a Path,
+    output: Output<'a>,
 }
 
 impl<'a> Trace<'a> {
-    pub fn start(Output { file, path }: Output<'a>) -> Result<Self> {
-        let (layer, recording) =
-            qdepth::record(file, WhenBehind::Wait).with_context(|| cannot_write(path))?;
+    pub fn start(output: Output<'a>) -> Result<Self> {
+        let started =
+            output.file.try_clone().and_then(|file| qdepth::record(file, WhenBehind::Wait));
+        let (layer, recording) = started.with_context(|| cannot_write(output.path))?;
         let subscriber = tracing_subscriber::registry().with(layer).set_default();
-        Ok(Self { subscriber, recording, path })
+        Ok(Self { subscriber, recording, output })
     }
 
-    pub fn finish(self) -> Result<()> {
+    /// Ends the trace, and gives its output back to be published.
+    pub fn finish(self) -> Result<Output<'a>> {
         drop(self.subscriber);
-        self.recording.finish().with_context(|| cannot_write(self.path))
+        self.recording.finish().with_context(|| cannot_write(self.output.path))?;
+        Ok(self.output)
     }
 }
 
@@ -81,7 +84,7 @@ impl<'a> Runs<'a> {
     /// Opens `--stats` and `--trace`, which may not be one of `inputs`.
     pub fn start(options: &'a RunOptions, inputs: &[&Path]) -> Result<Self> {
         let paths = [options.stats.as_deref(), options.trace.as_deref()];
-        let [stats, trace] = output::create(paths, inputs)?;
+        let [stats, trace] = output::create(paths, inputs, Appears::AtOnce)?;
         Ok(Self { options, stats, trace: trace.map(Trace::start).transpose()?, recorded: 0 })
     }
 
@@ -110,7 +113,8 @@ impl<'a> Runs<'a> {
         };
         if let Some(out) = &mut self.stats {
             let json = serde_json::to_string(&line)? + "\n";
-            out.write(|file| file.write_all(json.as_bytes()))?;
+            let written = out.write(|file| file.write_all(json.as_bytes()));
+            self.pass_on(written)?;
         }
         let via = match engine.simulated {
             true => "a simulated device, virtual time".into(),
@@ -130,8 +134,22 @@ impl<'a> Runs<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.trace.map_or(Ok(()), Trace::finish)
+    /// Returns `written`, the result of printing. A closed pipe ends the command with success, so
+    /// the runs so far are published first.
+    pub fn pass_on(&mut self, written: Result<()>) -> Result<()> {
+        if written.as_ref().is_err_and(is_closed_pipe) {
+            self.publish()?;
+        }
+        written
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.publish()
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        let trace = self.trace.take().map(Trace::finish).transpose()?;
+        output::publish([self.stats.take(), trace])
     }
 }
 

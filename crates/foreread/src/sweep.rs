@@ -12,7 +12,7 @@ use read_stream::Depth;
 use replay::Replay;
 
 use crate::options::{Prefetch, Setup, route};
-use crate::output::{self, print};
+use crate::output::{self, Appears, print};
 use crate::workload::{Workload, WorkloadOptions, uncache};
 
 /// Replay at depths 1, 2, 4, ... and at auto, and show where more depth stops paying
@@ -49,7 +49,8 @@ impl Sweep {
     pub fn run(self) -> Result<()> {
         let (rig, file) = self.workload.open(&self.setup)?;
         let workload = self.workload.read_lists()?;
-        let [html] = output::create([self.html.as_deref()], &self.workload.inputs())?;
+        let inputs = self.workload.inputs();
+        let [mut html] = output::create([self.html.as_deref()], &inputs, Appears::WhenComplete)?;
         self.setup.explain(&rig.pool, Some(&file));
         let max_depth = rig.pool.engine().max_depth;
         let via = match self.setup.device {
@@ -61,9 +62,10 @@ impl Sweep {
 
         let run = |depth| self.run_once(&workload, depth);
         let sweep = qdepth::Sweep::measure(max_depth, self.repeat, run)?;
-        if let Some(mut html) = html {
+        if let Some(html) = &mut html {
             html.write(|file| qdepth::write_sweep_html(&name, &sweep, BufWriter::new(file)))?;
         }
+        output::publish([html])?;
         if self.html.as_deref().is_some_and(output::is_standard_output) {
             Ok(())
         } else if self.json {

@@ -1,6 +1,6 @@
 //! The file and the blocks that `replay` and `sweep` read.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,9 +9,10 @@ use bufmgr::{File, FileOptions};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use read_stream::{CpuPrefetch, Depth, Options, Order};
-use replay::{Fit, Outcome, Pattern, Replay};
+use replay::{Fit, ListError, MAX_LIST_LINES, Outcome, Pattern, Replay};
 
 use crate::options::{Prefetch, Rig, Setup, parse_size};
+use crate::output::duplicate;
 use crate::{Usage, progress};
 
 /// Longer work on a page is a slip of the keyboard, and could overflow virtual time.
@@ -103,14 +104,21 @@ pub fn uncache(path: &Path) -> Result<()> {
 }
 
 fn read_list(path: &Path) -> Result<Vec<u64>> {
-    let (name, input): (_, Box<dyn Read>) = if path == "-" {
-        ("standard input".to_owned(), Box::new(io::stdin()))
-    } else {
-        let name = path.display().to_string();
-        let file = std::fs::File::open(path).with_context(|| format!("cannot open {name}"))?;
-        (name, Box::new(progress::track("Reading the list", file)))
+    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
+    let file = if path == "-" { duplicate(io::stdin()) } else { std::fs::File::open(path) };
+    let file = file.with_context(|| format!("cannot open {name}"))?;
+    // A file is sure to end, so only memory limits it.
+    let max_lines = if file.metadata()?.is_file() { u64::MAX } else { MAX_LIST_LINES };
+    let input: Box<dyn Read> = match file.is_terminal() {
+        true => Box::new(file),
+        false => Box::new(progress::track("Reading the list", file)),
     };
-    replay::read_list(input).context(name)
+    match replay::read_list_up_to(input, max_lines) {
+        Err(error @ ListError::TooLong { .. }) => {
+            bail!("{name}: {error}; if it has an end, save it to a file and name that")
+        }
+        read => read.context(name),
+    }
 }
 
 impl Workload<'_> {

@@ -13,8 +13,9 @@ use pageio::Device;
 use qdepth::units::{bytes, count, duration, ratio};
 
 use crate::options::{Setup, route};
-use crate::output::{self, cannot_write, note, print};
+use crate::output::{self, Appears, cannot_write, note, print};
 use crate::runs::Trace;
+use crate::scratch::{Scratch, uninterrupted};
 use crate::workload::uncache;
 use table::{Answer, Scan, Table};
 
@@ -49,22 +50,41 @@ struct Timing {
 
 impl Demo {
     pub fn run(self) -> Result<()> {
-        if let Some(dir) = &self.dir {
-            claim(dir)?;
-            return self.run_in(dir);
-        }
-        let dir = tempfile::TempDir::with_prefix("foreread-demo-")
-            .context("cannot make a temporary folder; name one with --dir")?;
-        self.run_in(dir.path())?;
-        table_files(&dir.keep()).try_for_each(remove)
+        let report = match &self.dir {
+            Some(dir) => self.run_and_move_to(dir)?,
+            None => self.run_in_temporary_folder()?,
+        };
+        print(format_args!(
+            "The two index scans on this disk are charted in {}\n",
+            report.display()
+        ))
     }
 
-    fn run_in(&self, dir: &Path) -> Result<()> {
-        note(format_args!(
-            "Building {} rows and their index in {}",
-            count(self.rows.into()),
-            dir.display()
-        ));
+    /// Gives the report's path. `dir` is as it was until the demo has succeeded.
+    fn run_and_move_to(&self, dir: &Path) -> Result<PathBuf> {
+        fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+        refuse_files_of_others(dir)?;
+        let work = Scratch::folder(dir, ".foreread-demo-").with_context(|| cannot_write(dir))?;
+        self.run_in(work.path(), dir)?;
+        uninterrupted(|| replace_demo(work.path(), dir))?;
+        Ok(dir.join(REPORT))
+    }
+
+    /// Gives the report's path.
+    fn run_in_temporary_folder(&self) -> Result<PathBuf> {
+        let work = Scratch::folder(&std::env::temp_dir(), "foreread-demo-")
+            .context("cannot make a temporary folder; name one with --dir")?;
+        self.run_in(work.path(), work.path())?;
+        table_files(work.path()).try_for_each(remove)?;
+        let report = work.path().join(REPORT);
+        work.keep();
+        Ok(report)
+    }
+
+    /// Works in the empty folder `dir`, which the user knows as `shown`.
+    fn run_in(&self, dir: &Path, shown: &Path) -> Result<()> {
+        let rows = count(self.rows.into());
+        note(format_args!("Building {rows} rows and their index in {}", shown.display()));
         table::build(dir, self.rows)?;
         print(self.introduction(dir)?)?;
 
@@ -97,10 +117,8 @@ impl Demo {
         let write = |file| qdepth::write_html(&reports, BufWriter::new(file));
         fs::File::create(&report).and_then(write).with_context(|| cannot_write(&report))?;
         print(format_args!(
-            "\nThe simulated device ({} a read) is timed in virtual time, without CPU time.\n\
-             The two index scans on this disk are charted in {}\n",
+            "\nThe simulated device ({} a read) is timed in virtual time, without CPU time.\n",
             duration(Device::CLOUD.latency.as_nanos() as u64),
-            report.display()
         ))
     }
 
@@ -131,12 +149,12 @@ impl Demo {
         if setup.device.is_none() {
             table_files(dir).try_for_each(|path| uncache(&path))?;
         }
-        let [trace] = output::create([trace], &[])?;
+        let [trace] = output::create([trace], &[], Appears::AtOnce)?;
         let trace = trace.map(Trace::start).transpose()?;
         let start_ns = pool.now_ns();
         let (answer, stats) = table.scan(scan, options)?;
         let elapsed_ns = pool.now_ns() - start_ns;
-        trace.map(Trace::finish).transpose()?;
+        output::publish([trace.map(Trace::finish).transpose()?])?;
         Ok(Timing { answer, elapsed_ns, avg_depth: ratio(stats.depth_ns, elapsed_ns) })
     }
 }
@@ -148,21 +166,43 @@ fn table_files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         let existing = segments.take_while(|segment| dir.join(segment).exists());
         [name.to_owned(), format!("{name}_vm")].into_iter().chain(existing)
     });
-    Vec::from_iter(names.map(|name| dir.join(name)).filter(|path| path.exists())).into_iter()
+    Vec::from_iter(names.map(|name| dir.join(name)).filter(|path| is_taken(path))).into_iter()
 }
 
-/// Makes `dir` ready: an earlier demo's table goes, and anyone else's files are left alone.
-fn claim(dir: &Path) -> Result<()> {
-    fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
-    let marker = dir.join(MARKER);
-    if marker.exists() {
-        return table_files(dir).try_for_each(remove);
-    }
+/// Those of a demo's files that exist in `dir`.
+fn demo_files(dir: &Path) -> impl Iterator<Item = PathBuf> {
     let results = TRACES.into_iter().chain([REPORT]).map(|name| dir.join(name));
-    if let Some(path) = table_files(dir).chain(results).find(|path| path.exists()) {
-        bail!("{} exists and is not from an earlier demo; choose another --dir", path.display());
+    table_files(dir).chain(results.filter(|path| is_taken(path)))
+}
+
+/// Whether anything has this name, even a link that leads nowhere.
+fn is_taken(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn refuse_files_of_others(dir: &Path) -> Result<()> {
+    match demo_files(dir).next() {
+        Some(path) if !is_taken(&dir.join(MARKER)) => {
+            bail!("{} exists and is not from an earlier demo; choose another --dir", path.display())
+        }
+        _ => Ok(()),
     }
-    fs::write(&marker, MARKER_TEXT).with_context(|| cannot_write(&marker))
+}
+
+/// Moves the demo's files from `work` to `dir`, in place of an earlier demo's.
+fn replace_demo(work: &Path, dir: &Path) -> Result<()> {
+    // Someone may have put a file there while the demo ran.
+    refuse_files_of_others(dir)?;
+    let marker = dir.join(MARKER);
+    if !is_taken(&marker) {
+        fs::write(&marker, MARKER_TEXT).with_context(|| cannot_write(&marker))?;
+    }
+    table_files(dir).try_for_each(remove)?;
+    for made in demo_files(work) {
+        let path = dir.join(made.strip_prefix(work)?);
+        fs::rename(made, &path).with_context(|| cannot_write(&path))?;
+    }
+    Ok(())
 }
 
 fn remove(path: PathBuf) -> Result<()> {

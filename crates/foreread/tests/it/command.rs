@@ -52,6 +52,23 @@ impl Folder {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// The names in the folder, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.0).unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|it| it.unwrap().file_name().display().to_string()));
+        names.sort();
+        names
+    }
+
+    /// A shell that runs `script`, in which `"$0"` is the command.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_foreread")]);
+        shell.current_dir(&self.0).stdin(Stdio::null());
+        shell
+    }
+
     /// `arguments` are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_foreread"));

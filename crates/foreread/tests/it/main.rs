@@ -2,8 +2,10 @@
 
 mod command;
 mod demo;
+mod outputs;
 mod refusals;
 mod replay;
 mod report;
 mod scan;
+mod signals;
 mod sweep;

@@ -85,6 +85,17 @@ fn no_output_overwrites_an_input() {
 }
 
 #[test]
+fn a_list_that_memory_cannot_hold_is_an_error() {
+    let (folder, _) = Folder::with_data(4);
+    for option in ["--blocks", "--warm"] {
+        let script =
+            format!("ulimit -d 50000; yes 1 | \"$0\" replay data --pool 1MiB --io sync {option} -");
+        let ended = Ended::of(&mut folder.shell(&script));
+        assert!(ended.code == Some(1) && ended.stderr.contains("memory"), "{ended:?}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_it_quietly() {
     let (folder, _) = Folder::with_data(4);
     folder.output("replay data --trace trace");
