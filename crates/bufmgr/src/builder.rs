@@ -14,8 +14,6 @@ use crate::{
     write::Writer,
 };
 
-/// No container is smaller, so a smaller pool is spared the look-up.
-const SMALLEST_MEMORY_LIMIT: usize = 4 << 20;
 const MAX_FRAMES: usize = 1 << 30;
 /// Longer than any process runs, and short enough to add to a time.
 const MAX_PIN_TIMEOUT: Duration = Duration::from_secs(1 << 32);
@@ -88,10 +86,8 @@ impl PoolBuilder {
         if !(1..=MAX_FRAMES).contains(&len) {
             return Err(Error::PoolSize { bytes: memory, page_size });
         }
-        let limit = (memory >= SMALLEST_MEMORY_LIMIT).then(cgroup::memory_limit).flatten();
-        if let Some(limit) = limit.filter(|&limit| memory as u64 >= limit) {
-            return Err(Error::MemoryLimit { bytes: memory, limit });
-        }
+        let _reservation = cgroup::Reservation::take(memory)
+            .map_err(|limit| Error::MemoryLimit { bytes: memory, limit })?;
         let (frames, writer) = (Frames::new(len, page_size)?, Writer::new(len, page_size)?);
         let engine = engine.map_or_else(|| kind.start().map_err(Error::Engine), Ok)?;
         let core = Arc::new_cyclic(|weak| Core {

@@ -1,10 +1,9 @@
 //! Memory that a request owns.
 #![allow(unsafe_code)]
 
-use crate::Error;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use crate::{AfterFork, Error, Mapping};
 use smallvec::SmallVec;
-use std::{any::Any, fmt, io, ptr::NonNull, slice, sync::Arc};
+use std::{any::Any, fmt, ptr::NonNull, slice, sync::Arc};
 
 /// The bytes that a request reads into or writes from: one or more runs of memory, in file order.
 ///
@@ -33,11 +32,22 @@ impl Buffer {
 
     /// Like [`zeroed`](Self::zeroed), but lack of memory is an error.
     pub fn try_zeroed(len: usize) -> Result<Self, Error> {
-        let mapping = Mapping::new(len.max(1))
-            .map_err(|cause| Error::with_context(format!("cannot map {len} bytes"), cause))?;
-        let part = NonNull::slice_from_raw_parts(mapping.start, len);
+        let mapping = Mapping::new(len, AfterFork::Absent)?;
+        let part = NonNull::slice_from_raw_parts(mapping.start(), len);
         // SAFETY: the mapping is new, zeroed, at least `len` long and lives as long as the owner.
         Ok(unsafe { Self::from_raw([part], Arc::new(mapping)) })
+    }
+
+    /// Like [`zeroed`](Self::zeroed), in `parts` parts of `part_len` bytes that do not follow each
+    /// other in memory, as a pool's frames may not. It is for tests.
+    ///
+    /// # Panics
+    /// If the system has no memory to give.
+    pub fn zeroed_parts(parts: usize, part_len: usize) -> Self {
+        let mut whole = Self::zeroed(parts.saturating_mul(part_len));
+        let backwards = whole.parts_mut().flat_map(|all| all.rchunks_mut(part_len.max(1)));
+        whole.parts = backwards.map(NonNull::from).collect();
+        whole
     }
 
     /// Lends memory that `owner` keeps alive. One part needs no allocation.
@@ -108,42 +118,5 @@ impl Buffer {
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Buffer({} bytes in {} parts)", self.len, self.parts.len())
-    }
-}
-
-/// Anonymous memory that a forked child does not inherit: open(2) warns that a fork during direct
-/// I/O on private memory can corrupt it.
-struct Mapping {
-    start: NonNull<u8>,
-    len: usize,
-}
-
-// SAFETY: a mapping never touches its bytes, and any thread may unmap it.
-unsafe impl Send for Mapping {}
-// SAFETY: it has no method on `&self`.
-unsafe impl Sync for Mapping {}
-
-impl Mapping {
-    fn new(len: usize) -> io::Result<Self> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so no existing memory is replaced.
-        let start =
-            unsafe { mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) }?;
-        // Sandboxes that refuse the advice still get their memory.
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range is the mapping just made, and this advice leaves its contents alone.
-        let _ = unsafe { rustix::mm::madvise(start, len, rustix::mm::Advice::LinuxDontFork) };
-        // Direct I/O on huge pages takes fewer and larger segments.
-        #[cfg(target_os = "linux")]
-        // SAFETY: as above.
-        let _ = unsafe { rustix::mm::madvise(start, len, rustix::mm::Advice::LinuxHugepage) };
-        Ok(Self { start: NonNull::new(start.cast()).expect("mmap does not pick address 0"), len })
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: the range is ours, and the buffer that pointed into it is gone.
-        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
     }
 }

@@ -50,6 +50,23 @@ pub trait Engine: Send + Sync + 'static {
     fn now_ns(&self) -> u64 {
         monotonic_ns()
     }
+
+    /// Lets virtual time pass until `now_ns`, if that is later. A real clock ignores this.
+    fn skip_to(&self, _now_ns: u64) {}
+
+    /// `Some` if requests complete through the thread that submitted them, which the kernel then
+    /// interrupts. Such an engine is best given a thread that does all its submitting and
+    /// collecting, and that other threads call with the doorbell.
+    fn doorbell(&self) -> Option<&dyn Doorbell> {
+        None
+    }
+}
+
+/// Wakes the thread that collects from an [`Engine`].
+pub trait Doorbell: Send + Sync {
+    /// Makes the current `collect` with [`Wait::ForOne`] return early, or else the next one.
+    /// It does not block, and the calling thread is never interrupted because of it.
+    fn ring(&self);
 }
 
 /// Whether [`Engine::collect`] may block.

@@ -13,11 +13,13 @@ struct Details {
 }
 
 impl Error {
-    pub(crate) fn new(kind: io::ErrorKind, message: impl Into<String>) -> Self {
+    /// An error of `kind` that reads as `message`.
+    pub fn new(kind: io::ErrorKind, message: impl Into<String>) -> Self {
         io::Error::new(kind, message.into()).into()
     }
 
-    pub(crate) fn with_context(context: impl Into<String>, cause: io::Error) -> Self {
+    /// An error that reads as `context: cause`, with the kind and the number of `cause`.
+    pub fn with_context(context: impl Into<String>, cause: io::Error) -> Self {
         Self(Arc::new(Details { context: Some(context.into()), cause }))
     }
 

@@ -30,8 +30,10 @@ mod error;
 mod file;
 mod kind;
 mod mailbox;
+mod mapping;
 mod request;
 mod simulator;
+mod sys;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -41,12 +43,14 @@ mod tokio_ring;
 mod uring;
 
 pub use buffer::Buffer;
-pub use engine::{Engine, EngineInfo, Wait, monotonic_ns};
+pub use engine::{Doorbell, Engine, EngineInfo, Wait, monotonic_ns};
 pub use error::Error;
-pub use file::{Caching, File, FileIdentity, Mode, OpenOptions};
+pub use file::{Anchor, Caching, File, FileIdentity, Mode, OpenOptions};
 pub use kind::EngineKind;
+pub use mapping::Mapping;
 pub use request::{Completion, Operation, Request};
 pub use simulator::{Counters, Device, Fault, LoggedRequest, Quirks, Simulator};
+pub use sys::{memory::AfterFork, process::Process};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -57,6 +61,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 const _: () = {
     const fn send_and_sync<T: Send + Sync>() {}
+    send_and_sync::<Anchor>();
+    send_and_sync::<Mapping>();
     send_and_sync::<Request>();
     send_and_sync::<Completion>();
 };

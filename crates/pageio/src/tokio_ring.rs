@@ -14,8 +14,9 @@ use std::{
     collections::HashMap,
     io,
     mem::ManuallyDrop,
+    os::fd::{AsRawFd, FromRawFd, RawFd},
     ptr::NonNull,
-    rc::{Rc, Weak},
+    rc::Rc,
     sync::{Arc, mpsc::sync_channel},
     thread::{self, JoinHandle},
     time::Duration,
@@ -104,11 +105,7 @@ async fn serve(mut requests: mpsc::UnboundedReceiver<Request>, mailbox: Arc<Mail
         let slot = nudged(async || Arc::clone(&slots).acquire_owned().await).await;
         let (handle, mailbox) = (handles.of(request.file()), Arc::clone(&mailbox));
         tokio_uring::spawn(async move {
-            mailbox.deliver(match handle {
-                Ok(handle) => run(request, handle).await,
-                // Out of descriptors: the request's own still serves a blocking call.
-                Err(_) => request.run(),
-            });
+            mailbox.deliver(run(request, handle).await);
             drop(slot);
         });
     }
@@ -124,34 +121,30 @@ async fn nudged<T>(mut event: impl AsyncFnMut() -> T) -> T {
     }
 }
 
-/// tokio-uring insists on owning a descriptor, so a file's requests in flight share a duplicate.
-struct Handle {
-    duplicate: fs::File,
-    /// Keeps the address that [`Handles`] knows it by from being reused.
-    _original: Arc<File>,
-}
-
+/// tokio-uring's names for descriptors, by number.
+///
+/// It closes a descriptor when its name is dropped, and closing even a duplicate would release the
+/// process's `fcntl` locks. So names are never dropped, and each serves whichever file has its number.
 #[derive(Default)]
-struct Handles(HashMap<*const File, Weak<Handle>>);
+struct Handles(HashMap<RawFd, Handle>);
+
+type Handle = Rc<ManuallyDrop<fs::File>>;
 
 impl Handles {
-    fn of(&mut self, file: &Arc<File>) -> io::Result<Rc<Handle>> {
-        if let Some(handle) = self.0.get(&Arc::as_ptr(file)).and_then(Weak::upgrade) {
-            return Ok(handle);
-        }
-        self.0.retain(|_, handle| handle.strong_count() > 0);
-        let duplicate = fs::File::from_std(file.as_std().try_clone()?);
-        let handle = Rc::new(Handle { duplicate, _original: Arc::clone(file) });
-        self.0.insert(Arc::as_ptr(file), Rc::downgrade(&handle));
-        Ok(handle)
+    fn of(&mut self, file: &File) -> Handle {
+        let number = file.as_std().as_raw_fd();
+        // SAFETY: the name never closes the descriptor, and is used only for requests that keep a
+        // file with this number open.
+        let name = || Rc::new(ManuallyDrop::new(unsafe { fs::File::from_raw_fd(number) }));
+        Rc::clone(self.0.entry(number).or_insert_with(name))
     }
 }
 
-async fn run(mut request: Request, handle: Rc<Handle>) -> Completion {
+async fn run(mut request: Request, handle: Handle) -> Completion {
     loop {
         // Were this task dropped mid-transfer, the memory would leak rather than be freed.
         let mut lent = ManuallyDrop::new(request);
-        let outcome = attempt(&mut lent, &handle.duplicate).await;
+        let outcome = attempt(&mut lent, &handle).await;
         match ManuallyDrop::into_inner(lent).step(outcome) {
             Step::Again(rest) => request = rest,
             Step::Done(completion) => return completion,

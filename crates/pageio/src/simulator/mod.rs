@@ -280,6 +280,10 @@ impl Engine for Simulator {
     fn now_ns(&self) -> u64 {
         self.now_ns.load(Relaxed)
     }
+
+    fn skip_to(&self, now_ns: u64) {
+        self.now_ns.fetch_max(now_ns, Relaxed);
+    }
 }
 
 impl Drop for Simulator {

@@ -40,7 +40,7 @@ impl Default for Tampering {
 
 impl Tampering {
     fn start(self, depth: u32) -> Arc<dyn Engine> {
-        Arc::new(Uring::new(setup::ring(depth).unwrap(), self))
+        Arc::new(Uring::new(setup::ring(depth).unwrap(), self).unwrap())
     }
 }
 
@@ -111,7 +111,12 @@ fn stuck_read(tag: u64) -> (Request, io::PipeWriter) {
     let (reader, writer) = io::pipe().unwrap();
     let reader = std::fs::File::from(OwnedFd::from(reader));
     let metadata = reader.metadata().unwrap();
-    let file = File::new(reader, "pipe".as_ref(), &metadata, Caching::Buffered);
+    let file = File::new(
+        crate::file::Descriptor::new(reader, false),
+        "pipe".as_ref(),
+        &metadata,
+        Caching::Buffered,
+    );
     (Request::read(Arc::new(file), 0, Buffer::zeroed(1), tag), writer)
 }
 
@@ -283,7 +288,7 @@ fn a_low_memlock_limit_gives_a_smaller_ring() {
         let refusal = || Err(io::Error::from_raw_os_error(libc::ENOMEM));
         let ring =
             setup::largest(|depth| if depth > most { refusal() } else { setup::ring(depth) });
-        ring.map(|ring| Uring::new(ring, Linux).info().max_depth).ok()
+        ring.map(|ring| Uring::new(ring, Linux).unwrap().info().max_depth).ok()
     };
     assert_eq!([1000, 64, 63].map(depth_within), [Some(256), Some(64), None]);
 }

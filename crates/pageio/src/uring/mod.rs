@@ -23,13 +23,16 @@
 //! across a call that blocks.
 #![allow(unsafe_code)]
 
+mod doorbell;
 pub(crate) mod setup;
 mod table;
 
-use crate::{Completion, Engine, EngineInfo, Error, Operation, Request, Wait, lock};
-use io_uring::{EnterFlags, IoUring};
+use crate::{Completion, Doorbell, Engine, EngineInfo, Error, Operation, Request, Wait, lock};
+use doorbell::Bell;
+use io_uring::IoUring;
 use std::{
     io,
+    os::fd::{AsRawFd, BorrowedFd},
     sync::{
         Mutex, OnceLock, TryLockError,
         atomic::{AtomicIsize, Ordering::Relaxed},
@@ -68,6 +71,7 @@ impl Kernel for Linux {}
 pub(crate) struct Uring<K: Kernel = Linux> {
     ring: IoUring,
     kernel: K,
+    bell: Bell,
     /// Guards the completion queue.
     collecting: Mutex<()>,
     /// Guards the submission queue, and holds the slots of the entries in it.
@@ -81,13 +85,14 @@ pub(crate) struct Uring<K: Kernel = Linux> {
 
 impl Uring {
     pub(crate) fn start() -> Result<Self, Error> {
-        Ok(Self::new(setup::largest(setup::ring)?, Linux))
+        Self::new(setup::largest(setup::ring)?, Linux)
     }
 }
 
 impl<K: Kernel> Uring<K> {
-    pub(crate) fn new(ring: IoUring, kernel: K) -> Self {
-        Self {
+    pub(crate) fn new(ring: IoUring, kernel: K) -> Result<Self, Error> {
+        Ok(Self {
+            bell: Bell::new().map_err(setup::explain)?,
             table: Mutex::new(Table::new(ring.params().cq_entries() as usize)),
             ring,
             kernel,
@@ -95,7 +100,7 @@ impl<K: Kernel> Uring<K> {
             submitting: Mutex::default(),
             in_kernel: AtomicIsize::new(0),
             retired: OnceLock::new(),
-        }
+        })
     }
 
     /// Starts the backlog and then `requests`, as far as there are slots; the rest join the backlog.
@@ -134,7 +139,7 @@ impl<K: Kernel> Uring<K> {
         let (mut taken, mut refusals) = (0, 0);
         while taken < batch.len() {
             let offered = (batch.len() - taken) as u32;
-            let cause = match self.kernel.submit(offered, |count| self.enter(count, 0)) {
+            let cause = match self.kernel.submit(offered, |count| self.enter(count)) {
                 Ok(0) => io::Error::from_raw_os_error(libc::EAGAIN),
                 Ok(count) => {
                     self.in_kernel.fetch_add(count as isize, Relaxed);
@@ -155,11 +160,21 @@ impl<K: Kernel> Uring<K> {
         batch.clear();
     }
 
-    fn enter(&self, submit: u32, await_count: u32) -> io::Result<usize> {
-        let flags = if await_count > 0 { EnterFlags::GETEVENTS.bits() } else { 0 };
+    fn enter(&self, submit: u32) -> io::Result<usize> {
         // SAFETY: no argument is passed, and entries are submitted only by `flush`, while their
         // slots are occupied.
-        unsafe { self.ring.submitter().enter::<libc::sigset_t>(submit, await_count, flags, None) }
+        unsafe { self.ring.submitter().enter::<libc::sigset_t>(submit, 0, 0, None) }
+    }
+
+    /// Sleeps until the ring has a completion or the bell rings.
+    fn sleep(&self) {
+        // SAFETY: `self.ring` keeps its descriptor open.
+        let ring = unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) };
+        // Completions arrive whether or not this thread is allowed to sleep on the ring.
+        let slept = self.kernel.wait(|| self.bell.sleep_on(ring));
+        if slept.is_err_and(|cause| cause.kind() != io::ErrorKind::Interrupted) {
+            thread::sleep(Duration::from_micros(100));
+        }
     }
 
     /// Empties the completion queue, and refills the slots. The caller holds `collecting`.
@@ -236,13 +251,16 @@ impl<K: Kernel> Engine for Uring<K> {
             if !self.kernel_has_work() {
                 return self.reap(completions);
             }
-            // Completions arrive whether or not this thread is allowed to sleep on the ring.
-            let slept = self.kernel.wait(|| self.enter(0, 1));
-            if slept.is_err_and(|cause| cause.kind() != io::ErrorKind::Interrupted) {
-                thread::sleep(Duration::from_micros(100));
-            }
+            let rung = self.bell.rings_during(|| self.sleep());
             self.reap(completions);
+            if rung {
+                return;
+            }
         }
+    }
+
+    fn doorbell(&self) -> Option<&dyn Doorbell> {
+        Some(&self.bell)
     }
 }
 

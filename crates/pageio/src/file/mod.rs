@@ -1,11 +1,21 @@
 //! Opening files, with direct I/O where it works.
 
-use crate::{Error, monotonic_ns};
-use rustix::fs::{OFlags, fcntl_setfl};
+mod anchor;
+mod descriptor;
+mod identity;
+
+pub use anchor::Anchor;
+pub(crate) use descriptor::Descriptor;
+pub use identity::FileIdentity;
+
+use crate::{
+    Error, monotonic_ns,
+    sys::{self, file::OpenFlags},
+};
 use std::{
     fs,
     io::{self, ErrorKind, Seek, SeekFrom},
-    os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     sync::OnceLock,
     time::SystemTime,
@@ -53,29 +63,20 @@ impl Default for OpenOptions {
     }
 }
 
-/// Tells files apart whatever path they were opened by: device and inode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct FileIdentity {
-    device: u64,
-    inode: u64,
-}
-
-impl From<&fs::Metadata> for FileIdentity {
-    fn from(metadata: &fs::Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
-    }
-}
-
 /// An open file, block device or directory.
+///
+/// Dropping it leaves the process's `fcntl` locks on the file alone, which a plain close would
+/// release: its descriptor stays open until a later open or drop finds the file unlocked.
 #[derive(Debug)]
 pub struct File {
-    inner: fs::File,
+    descriptor: Descriptor,
     path: PathBuf,
     /// When opening it created it, for the simulator to compare with its directory's syncs.
     pub(crate) created_ns: Option<u64>,
     /// Tells it from a later file that is given its inode, where the file system records that.
     pub(crate) born: Option<SystemTime>,
     identity: FileIdentity,
+    is_block_device: bool,
     block_size: u64,
     caching: Caching,
     /// Set if it was opened for direct I/O: the unit at which a short transfer may resume.
@@ -85,34 +86,41 @@ pub struct File {
 }
 
 impl File {
-    /// Opens a regular file or a block device.
+    /// Opens a regular file or a block device. If another process has a lease on the file, as a
+    /// file server may, this waits until it is given up.
     ///
     /// # Errors
     /// If the system refuses, if `path` is anything else, or if [`Caching::Direct`] cannot be had.
+    /// A block device that is mounted or otherwise claimed is refused for writing.
     pub fn open(path: &Path, options: OpenOptions) -> Result<Self, Error> {
-        let mut how = fs::OpenOptions::new();
-        how.read(true).write(options.mode != Mode::Read);
-        // A FIFO would otherwise block here until it had a writer.
-        how.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
-        let (inner, created_ns) = match how.open(path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound && options.mode == Mode::Create => {
-                (how.create(true).open(path)?, Some(monotonic_ns()))
-            }
-            opened => (opened?, None),
-        };
-        let metadata = inner.metadata()?;
-        if metadata.is_dir() {
-            return Err(io::Error::from_raw_os_error(libc::EISDIR).into());
+        let found = fs::metadata(path);
+        let is_missing = found.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
+        let write = options.mode != Mode::Read;
+        let create = is_missing && options.mode == Mode::Create;
+        let mut flags = OpenFlags { write, create, ..OpenFlags::default() };
+        let mut lingering = None;
+        if let Ok(found) = &found {
+            check_type(found)?;
+            flags.claim_device = write && found.file_type().is_block_device();
+            lingering =
+                Descriptor::reuse(found.into(), write).filter(|_| sys::file::may_open(path, flags));
         }
-        if !metadata.is_file() && !metadata.file_type().is_block_device() {
-            return Err(Error::new(ErrorKind::InvalidInput, "not a regular file or block device"));
+        let descriptor = lingering.map_or_else(|| open_descriptor(path, flags), Ok)?;
+
+        // The path may lead somewhere else by now.
+        let metadata = descriptor.metadata()?;
+        check_type(&metadata)?;
+        if write && metadata.file_type().is_block_device() && !flags.claim_device {
+            let why = "it became a block device while it was being opened";
+            return Err(Error::new(ErrorKind::ResourceBusy, why));
         }
         // io_uring would honour O_NONBLOCK by failing with EAGAIN.
-        clear_flags(&inner)?;
+        sys::file::clear_flags(&descriptor)?;
 
-        let mut file = Self { created_ns, ..Self::new(inner, path, &metadata, options.caching) };
+        let mut file = Self::new(descriptor, path, &metadata, options.caching);
+        file.created_ns = create.then(monotonic_ns);
         if options.caching != Caching::Buffered {
-            match go_direct(&file.inner, options.alignment) {
+            match go_direct(&file.descriptor, options.alignment) {
                 Ok(unit) => file.direct_unit = Some(unit),
                 Err(why) if options.caching == Caching::Direct => return Err(why),
                 Err(why) => file.why_buffered = why.to_string().into(),
@@ -123,23 +131,24 @@ impl File {
 
     /// Opens a directory, so that [`Request::sync`](crate::Request::sync) can make its entries last.
     pub fn open_directory(path: &Path) -> Result<Self, Error> {
-        let inner = fs::OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(path)?;
-        let metadata = inner.metadata()?;
-        Ok(Self::new(inner, path, &metadata, Caching::Buffered))
+        let descriptor = Descriptor::new(sys::file::open_directory(path)?, false);
+        let metadata = descriptor.metadata()?;
+        Ok(Self::new(descriptor, path, &metadata, Caching::Buffered))
     }
 
     pub(crate) fn new(
-        inner: fs::File,
+        descriptor: Descriptor,
         path: &Path,
         metadata: &fs::Metadata,
         caching: Caching,
     ) -> Self {
         Self {
-            inner,
+            descriptor,
             path: path.into(),
             created_ns: None,
             born: metadata.created().ok(),
             identity: metadata.into(),
+            is_block_device: metadata.file_type().is_block_device(),
             block_size: metadata.blksize(),
             caching,
             direct_unit: None,
@@ -151,12 +160,36 @@ impl File {
     /// Its length in bytes.
     pub fn size(&self) -> Result<u64, Error> {
         // Unlike stat, this also knows the size of a block device.
-        Ok((&self.inner).seek(SeekFrom::End(0))?)
+        Ok(self.as_std().seek(SeekFrom::End(0))?)
     }
 
     /// The path that it was opened by.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Where it is now, after any renames, or `None` if it is unlinked or cannot be found.
+    pub fn current_path(&self) -> Option<PathBuf> {
+        self.identity.locate(sys::file::name(self.as_std()), &self.path)
+    }
+
+    /// Whether its last name has been removed.
+    pub fn is_unlinked(&self) -> bool {
+        self.descriptor.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+    }
+
+    /// Whether it is a block device.
+    pub fn is_block_device(&self) -> bool {
+        self.is_block_device
+    }
+
+    /// Makes an [`Anchor`], which keeps the file open in the kernel after this is dropped.
+    ///
+    /// # Errors
+    /// For a block device, on overlayfs, for a file that cannot be mapped, and once the process's
+    /// anchors take a quarter of `vm.max_map_count`.
+    pub fn anchor(&self) -> Result<Anchor, Error> {
+        Anchor::new(self)
     }
 
     /// Which file this is.
@@ -186,7 +219,7 @@ impl File {
     /// The underlying file.
     #[inline]
     pub fn as_std(&self) -> &fs::File {
-        &self.inner
+        &self.descriptor
     }
 
     pub(crate) fn resume_unit(&self) -> usize {
@@ -198,7 +231,7 @@ impl File {
     pub(crate) fn fall_back_to_buffered(&self) -> bool {
         let switched = self.caching == Caching::Auto
             && self.direct_unit.is_some()
-            && clear_flags(&self.inner).is_ok();
+            && sys::file::clear_flags(&self.descriptor).is_ok();
         if switched {
             self.why_buffered.get_or_init(|| "the file system refused a direct transfer".into());
         }
@@ -214,32 +247,41 @@ impl File {
     }
 }
 
-fn clear_flags(file: &fs::File) -> io::Result<()> {
-    Ok(fcntl_setfl(file, OFlags::empty())?)
+fn check_type(metadata: &fs::Metadata) -> Result<(), Error> {
+    if metadata.is_dir() {
+        return Err(io::Error::from_raw_os_error(libc::EISDIR).into());
+    }
+    if !metadata.is_file() && !metadata.file_type().is_block_device() {
+        return Err(Error::new(ErrorKind::InvalidInput, "not a regular file or block device"));
+    }
+    Ok(())
 }
 
-fn refused(cause: rustix::io::Errno) -> Error {
-    Error::with_context("the file system refuses direct I/O", cause.into())
+fn open_descriptor(path: &Path, mut flags: OpenFlags) -> Result<Descriptor, Error> {
+    // The first try does not wait, in case the path has become a FIFO. Only a lease makes it fail
+    // with `WouldBlock`.
+    let mut opened = sys::file::open(path, flags);
+    if opened.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock) {
+        flags.wait = true;
+        opened = sys::file::open(path, flags);
+    }
+    match opened {
+        Ok(file) => Ok(Descriptor::new(file, flags.write)),
+        Err(cause) if flags.claim_device && cause.kind() == ErrorKind::ResourceBusy => Err(
+            Error::with_context("the block device is mounted or claimed by another user", cause),
+        ),
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+fn refused(cause: io::Error) -> Error {
+    Error::with_context("the file system refuses direct I/O", cause)
 }
 
 /// Turns direct I/O on, and returns the alignment that it needs.
-#[cfg(target_os = "linux")]
 fn go_direct(file: &fs::File, alignment: usize) -> Result<usize, Error> {
-    use rustix::fs::{AtFlags, StatxFlags, statx};
-
-    let stated = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
-        .ok()
-        .filter(|stat| stat.stx_mask & StatxFlags::DIOALIGN.bits() != 0)
-        .map(|stat| stat.stx_dio_offset_align.max(stat.stx_dio_mem_align) as usize);
-    let unit = direct_unit(stated, alignment)?;
-    fcntl_setfl(file, OFlags::DIRECT).map_err(refused)?;
-    Ok(unit)
-}
-
-#[cfg(target_vendor = "apple")]
-fn go_direct(file: &fs::File, alignment: usize) -> Result<usize, Error> {
-    let unit = direct_unit(None, alignment)?;
-    rustix::fs::fcntl_nocache(file, true).map_err(refused)?;
+    let unit = direct_unit(sys::file::stated_alignment(file), alignment)?;
+    sys::file::set_direct(file).map_err(refused)?;
     Ok(unit)
 }
 
@@ -248,7 +290,7 @@ fn go_direct(file: &fs::File, alignment: usize) -> Result<usize, Error> {
 fn direct_unit(stated: Option<usize>, promised: usize) -> Result<usize, Error> {
     let needed = stated.unwrap_or(512);
     if needed == 0 {
-        return Err(refused(rustix::io::Errno::OPNOTSUPP));
+        return Err(refused(io::Error::from_raw_os_error(libc::EOPNOTSUPP)));
     }
     if promised == 0 || !promised.is_multiple_of(needed) {
         let why = format!(
