@@ -1,0 +1,72 @@
+//! Wakers that are kept until a time, or until they are withdrawn.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, Weak},
+    task::Waker,
+};
+
+use super::wake;
+use crate::lock;
+
+/// When an alarm is due, and a number that keeps alarms of the same time in order.
+type Key = (u64, u64);
+
+/// A list of wakers, each with a time in nanoseconds.
+#[derive(Default)]
+pub(super) struct Alarms(Mutex<List>);
+
+#[derive(Default)]
+struct List {
+    wakers: BTreeMap<Key, Waker>,
+    added: u64,
+}
+
+/// A waker that an [`Io`](super::Io) is keeping. Dropping this withdraws it.
+#[derive(Debug)]
+#[must_use]
+pub struct Alarm {
+    list: Weak<Alarms>,
+    key: Key,
+}
+
+impl Alarms {
+    pub(super) fn add(self: &Arc<Self>, due_ns: u64, waker: Waker) -> Alarm {
+        let mut list = lock(&self.0);
+        list.added += 1;
+        let key = (due_ns, list.added);
+        list.wakers.insert(key, waker);
+        Alarm { list: Arc::downgrade(self), key }
+    }
+
+    pub(super) fn next_due_ns(&self) -> Option<u64> {
+        lock(&self.0).wakers.first_key_value().map(|(&(due_ns, _), _)| due_ns)
+    }
+
+    /// Wakes those that are due at `now_ns`, and says whether there were any.
+    pub(super) fn ring(&self, now_ns: u64) -> bool {
+        let mut list = lock(&self.0);
+        let due: Vec<_> = list.wakers.extract_if(..=(now_ns, u64::MAX), |_, _| true).collect();
+        drop(list);
+        let any = !due.is_empty();
+        due.into_iter().for_each(|(_, waker)| wake(waker));
+        any
+    }
+}
+
+impl Alarm {
+    /// Leaves the waker to be woken, with no way to withdraw it.
+    pub fn detach(mut self) {
+        self.list = Weak::new();
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if let Some(list) = self.list.upgrade() {
+            let waker = lock(&list.0).wakers.remove(&self.key);
+            // Dropping a waker runs the user's code, so the lock has gone by now.
+            drop(waker);
+        }
+    }
+}

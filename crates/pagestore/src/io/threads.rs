@@ -1,0 +1,109 @@
+//! The two threads that start when they are first needed: one keeps time, and one runs jobs.
+//!
+//! Neither is ever joined, since a waker or a job that runs on it may own the pool.
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc},
+    task::Waker,
+    thread,
+    time::Duration,
+};
+
+use pageio::monotonic_ns;
+
+use super::{Alarm, alarms::Alarms, wake};
+use crate::lock;
+
+/// Starts a thread, and says whether the system allowed it.
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> bool {
+    thread::Builder::new().name(name.into()).spawn(work).is_ok()
+}
+
+/// Wakes wakers by the real clock.
+#[derive(Default)]
+pub(super) struct Timer {
+    clock: Arc<Clock>,
+    is_running: OnceLock<bool>,
+}
+
+#[derive(Default)]
+struct Clock {
+    alarms: Arc<Alarms>,
+    state: Mutex<ClockState>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct ClockState {
+    /// The thread will look at the alarms by this time without being called.
+    next_look_ns: u64,
+    stopped: bool,
+}
+
+impl Timer {
+    pub(super) fn wake_after(&self, delay: Duration, waker: Waker) -> Alarm {
+        let clock = &self.clock;
+        let is_running = self.is_running.get_or_init(|| {
+            let clock = clock.clone();
+            spawn("foreread-timer", move || clock.keep_time())
+        });
+        if !is_running {
+            // With no thread to be had, the waiter must keep coming back to look at the clock.
+            wake(waker.clone());
+        }
+        let delay_ns = u64::try_from(delay.as_nanos()).unwrap_or(u64::MAX);
+        let due_ns = monotonic_ns().saturating_add(delay_ns);
+        let alarm = clock.alarms.add(due_ns, waker);
+        if due_ns < lock(&clock.state).next_look_ns {
+            clock.changed.notify_one();
+        }
+        alarm
+    }
+}
+
+impl Clock {
+    fn keep_time(&self) {
+        loop {
+            self.alarms.ring(monotonic_ns());
+            let mut state = lock(&self.state);
+            if state.stopped {
+                return;
+            }
+            state.next_look_ns = self.alarms.next_due_ns().unwrap_or(u64::MAX);
+            let pause = Duration::from_nanos(state.next_look_ns.saturating_sub(monotonic_ns()));
+            let (mut state, _) =
+                self.changed.wait_timeout(state, pause).unwrap_or_else(PoisonError::into_inner);
+            state.next_look_ns = 0;
+        }
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        lock(&self.clock.state).stopped = true;
+        self.clock.changed.notify_one();
+    }
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Runs jobs that may block, one at a time. Its thread ends when this is dropped.
+#[derive(Default)]
+pub(super) struct Worker(OnceLock<Option<mpsc::Sender<Job>>>);
+
+impl Worker {
+    /// Runs `job` on the thread, or here if there can be none.
+    pub(super) fn run(&self, job: Job) {
+        let thread = self.0.get_or_init(|| {
+            let (sender, jobs) = mpsc::channel::<Job>();
+            // A job's panic is its own affair, and the next job still runs.
+            let run = |job: Job| drop(panic::catch_unwind(AssertUnwindSafe(job)));
+            spawn("foreread-work", move || jobs.into_iter().for_each(run)).then_some(sender)
+        });
+        match thread {
+            Some(sender) => sender.send(job).expect("the thread outlives its sender"),
+            None => job(),
+        }
+    }
+}

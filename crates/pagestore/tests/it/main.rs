@@ -1,0 +1,3 @@
+//! Stores and the scheduler, through the public API.
+
+mod stores;
