@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
 use pageio::{Engine, EngineKind};
+use pagestore::Io;
 
 use crate::{
-    Error, MAX_PAGE_SIZE, MIN_PAGE_SIZE, Pool, Result, cgroup,
-    file::{Descriptors, Files, random},
-    frames::Frames,
-    pool::Core,
-    sync::{Arc, advice::AtomicU64},
-    write::Writer,
+    error::{Error, Result},
+    layers::Layers,
+    pool::Pool,
+    sync::Arc,
 };
 
+/// The smallest page size, in bytes.
+pub const MIN_PAGE_SIZE: usize = 512;
+/// The largest page size, in bytes.
+pub const MAX_PAGE_SIZE: usize = 64 << 10;
+/// Twice this many slots of the translation array can still be numbered in 32 bits.
 const MAX_FRAMES: usize = 1 << 30;
 /// Longer than any process runs, and short enough to add to a time.
 const MAX_PIN_TIMEOUT: Duration = Duration::from_secs(1 << 32);
@@ -27,6 +30,13 @@ pub struct PoolBuilder {
     kind: EngineKind,
     engine: Option<Arc<dyn Engine>>,
     pin_timeout: Duration,
+}
+
+impl Pool {
+    /// Starts from the default settings.
+    pub fn builder() -> PoolBuilder {
+        PoolBuilder::default()
+    }
 }
 
 impl Default for PoolBuilder {
@@ -76,36 +86,19 @@ impl PoolBuilder {
     /// Reserves the memory and starts the engine.
     ///
     /// # Errors
-    /// If a size is out of range, or the system refuses the memory or a named engine.
+    /// If a size is out of range, or the system refuses the memory or a named engine, or the
+    /// caller's engine belongs to another pool.
     pub fn build(self) -> Result<Pool> {
         let Self { page_size, memory, kind, engine, pin_timeout } = self;
         if !page_size.is_power_of_two() || !(MIN_PAGE_SIZE..=MAX_PAGE_SIZE).contains(&page_size) {
             return Err(Error::PageSize { bytes: page_size });
         }
-        let len = memory / page_size;
-        if !(1..=MAX_FRAMES).contains(&len) {
+        let frames = memory / page_size;
+        if !(1..=MAX_FRAMES).contains(&frames) {
             return Err(Error::PoolSize { bytes: memory, page_size });
         }
-        let _reservation = cgroup::Reservation::take(memory)
-            .map_err(|limit| Error::MemoryLimit { bytes: memory, limit })?;
-        let (frames, writer) = (Frames::new(len, page_size)?, Writer::new(len, page_size)?);
-        let engine = engine.map_or_else(|| kind.start().map_err(Error::Engine), Ok)?;
-        let core = Arc::new_cyclic(|weak| Core {
-            frames,
-            info: engine.info(),
-            engine,
-            pin_timeout,
-            files: Files::new(),
-            descriptors: Descriptors::new(),
-            requests: CachePadded::default(),
-            parking: Arc::default(),
-            writer: CachePadded::new(writer),
-            budget: CachePadded::default(),
-            counters: CachePadded::default(),
-            // Small enough to survive a JSON reader that knows only doubles.
-            next_client: CachePadded::new(AtomicU64::new(random() >> 12)),
-            weak: weak.clone(),
-        });
-        Ok(Pool { core })
+        let start =
+            || engine.map_or_else(|| Io::start(kind), Io::with_engine).map_err(Error::Engine);
+        Ok(Pool { layers: Arc::new(Layers::new(frames, page_size, pin_timeout, start)?) })
     }
 }

@@ -2,10 +2,12 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use pagestore::LayoutProblem;
+
 /// What a hook returns to refuse a page.
 pub type HookError = Box<dyn std::error::Error + Send + Sync>;
 
-/// A failure of the pool. Its message includes its cause.
+/// A failure of the pool. Its message includes its cause. For an attached store, `path` is its name.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -38,9 +40,21 @@ pub enum Error {
     /// A writable file must be open only once, or its two sets of cached pages would disagree.
     #[error("{} is already open in this pool, and a writable file can be open only once", path.display())]
     AlreadyOpen { path: Arc<Path> },
-    /// The pool had to reopen a file, and found another under its name.
-    #[error("{} was replaced by another file while it was open", path.display())]
+    /// Another pool or process has the file open, and one of the two would write to it.
+    #[error("{} is locked by another pool or process", path.display())]
+    Locked { path: Arc<Path> },
+    /// The pool had given up a file's descriptor, and no name leads to the file as it was.
+    #[error("{} was deleted, replaced or changed while it was open", path.display())]
     Replaced { path: Arc<Path> },
+    /// A forked child has neither the pool's memory nor its threads.
+    #[error("the pool belongs to the process that this one was forked from")]
+    Forked,
+    /// The operation would wait for the write whose hook has called it.
+    #[error("a hook of {} may not flush, close, truncate or discard in that file", path.display())]
+    InHook { path: Arc<Path> },
+    /// The header could not be read or written.
+    #[error("cannot transfer the header of {}: {cause}", path.display())]
+    Header { path: Arc<Path>, cause: pageio::Error },
     /// The file was closed or dropped, or the page id comes from another pool.
     #[error("the file was closed or dropped, or belongs to another pool")]
     Closed,
@@ -76,33 +90,41 @@ pub enum Error {
     /// The log-before-data hook refused a write. The page is still dirty.
     #[error("block {block} of {} may not be written: {cause}", path.display())]
     BeforeWrite { path: Arc<Path>, block: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
+    /// A hook panicked while a dropped file was being saved.
+    #[error("a hook of {} panicked", path.display())]
+    HookPanicked { path: Arc<Path> },
     /// The device failed a write. The page is still dirty.
     #[error("cannot write block {block} of {}: {cause}", path.display())]
     Write { path: Arc<Path>, block: u64, cause: pageio::Error },
-    /// A file could not be grown, shortened or removed.
+    /// A file could not be grown or shortened.
     #[error("cannot resize {}: {cause}", path.display())]
     Resize { path: Arc<Path>, cause: pageio::Error },
+    /// A file could not be removed.
+    #[error("cannot remove {}: {cause}", path.display())]
+    Remove { path: Arc<Path>, cause: pageio::Error },
+    /// A file was dropped since the last checkpoint, and not all of its changes could be saved.
+    #[error("{} was dropped, and its changes were not all saved ({pages} dirty pages were left): {cause}", path.display())]
+    Lost { path: Arc<Path>, pages: u64, cause: Arc<Error> },
     /// A sync failed, so what the disk holds is unknown. All later I/O on the file fails alike.
     #[error("cannot sync {}, so earlier writes may be lost: {cause}", path.display())]
     Sync { path: Arc<Path>, cause: pageio::Error },
 }
 
-/// How a file's size contradicts its options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum LayoutProblem {
-    /// The file ends inside its header.
-    #[error("the file is shorter than its header")]
-    ShortHeader,
-    /// A segment has more pages than `segment_pages`.
-    #[error("the segment is longer than the segment size")]
-    LongSegment,
-    /// A segment that is not the last has fewer pages than `segment_pages`.
-    #[error("the segment is short or missing, yet a later one holds data")]
-    ShortSegment,
-    /// `segment_pages` is zero, or an offset would not fit in 63 bits.
-    #[error("the header, segment or file size is out of range")]
-    OutOfRange,
+impl Error {
+    /// A store's failure, where `plain` says what was being done if the store does not.
+    pub(crate) fn from_store(
+        error: pagestore::Error,
+        plain: impl FnOnce(pageio::Error) -> Self,
+    ) -> Self {
+        match error {
+            pagestore::Error::Io(cause) => plain(cause),
+            pagestore::Error::Open { path, cause } => Self::Open { path, cause },
+            pagestore::Error::Layout { path, problem } => Self::Layout { path, problem },
+            pagestore::Error::Locked { path } => Self::Locked { path },
+            pagestore::Error::Replaced { path } => Self::Replaced { path },
+            pagestore::Error::Sync { path, cause } => Self::Sync { path, cause },
+        }
+    }
 }
 
 /// The result of a pool operation.

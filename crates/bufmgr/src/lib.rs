@@ -23,50 +23,71 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// First, so that the documentation of `Pool` opens with its everyday methods.
+// The layers, from the bottom. Each imports only from those before it, which a test checks.
+mod cpu;
+
+mod sync;
+
+mod cgroup;
+
+mod error;
+
+mod id;
+
+mod stats;
+
+mod frame;
+
+mod directory;
+
+mod waiting;
+
+mod cache;
+
+mod files;
+
+mod loading;
+
+mod write_back;
+
+mod lifecycle;
+
+mod layers;
+
+mod pins;
+
 mod pool;
 
-#[doc(hidden)]
-pub mod ahead;
 mod builder;
-mod cgroup;
-mod client;
-mod cpu;
-mod error;
+
 mod file;
-mod frames;
-mod hit;
-mod io;
-mod page;
-mod stats;
-mod sync;
-mod write;
+
+mod client;
+
+pub mod ahead;
 
 pub use pageio::{self, Caching, EngineKind};
+pub use pagestore::{self, LayoutProblem, Locking};
 
-use self::io::Waiter;
 pub use self::{
-    ahead::{LentPage, Preview},
-    builder::PoolBuilder,
-    client::{Client, Leak, LeakKind, Scope},
+    ahead::LentPage,
+    builder::{MAX_PAGE_SIZE, MIN_PAGE_SIZE, PoolBuilder},
+    client::{Client, Leak, LeakKind, Page, Scope},
     cpu::prefetch,
-    error::{Error, HookError, LayoutProblem, Result},
-    file::{Access, File, FileOptions, PageId, ReadOnly, Writable, WritePolicy},
-    page::{OwnedPage, Page, Pinned, ReadGuard, WriteGuard},
+    error::{Error, HookError, Result},
+    file::File,
+    files::{FileOptions, WritePolicy},
+    id::{Access, PageId, ReadOnly, Writable},
+    pins::{OwnedPage, Pinned, Preview, ReadGuard, WriteGuard},
     pool::{Pool, Residency},
     stats::{PoolStats, PoolUsage, ReadStats},
 };
 
-/// A client's bookkeeping, for benchmarks to time by itself. Not part of the API.
-#[doc(hidden)]
+/// A client's bookkeeping, for benchmarks to time by itself. It changes without notice.
+#[cfg(feature = "internals")]
 pub mod internals {
     pub use crate::client::ledger::{Owner, RefCounts, Sole};
 }
-
-/// The smallest page size, in bytes.
-pub const MIN_PAGE_SIZE: usize = 512;
-/// The largest page size, in bytes.
-pub const MAX_PAGE_SIZE: usize = 64 << 10;
 
 const _: () = {
     const fn send<T: Send>() {}

@@ -1,157 +1,134 @@
-//! The pool.
+//! The pool, as its users hold it.
+//!
+//! A file, a client and a builder each have a pool in them. So that imports run one way, the
+//! methods that make those stand beside their types.
 
-use std::{fmt, path::Path, sync::Weak, time::Duration};
+use std::fmt;
 
-use crossbeam_utils::CachePadded;
-use pageio::{Engine, EngineInfo};
+use pageio::EngineInfo;
+use pagestore::Io;
 
 use crate::{
-    Access, Client, File, FileOptions, PageId, PoolBuilder, PoolStats, PoolUsage, Result,
-    WritePolicy,
-    ahead::Budget,
-    file::{Descriptors, Files},
-    frames::{Frames, state::*},
-    io::{Parking, Requests},
-    stats::Counters,
-    sync::{Arc, Relaxed, advice::AtomicU64},
-    write::Writer,
+    error::Result,
+    id::{Access, PageId},
+    layers::Layers,
+    pins::{OwnedPage, Preview},
+    stats::{PoolStats, PoolUsage},
+    sync::Arc,
 };
 
-/// Everything that a pool's users share.
-///
-/// Locks are taken in this order: a file's `resizing`, its `syncing`, the descriptors or the
-/// directory, the file's `segments` or `dirty`, the parking lot. No hook, waker or source runs
-/// under any but the first two, which only resizing and syncing take.
-pub(crate) struct Core {
-    pub(crate) frames: Frames,
-    pub(crate) engine: Arc<dyn Engine>,
-    /// As it was at the start.
-    pub(crate) info: EngineInfo,
-    pub(crate) pin_timeout: Duration,
-    pub(crate) files: Files,
-    pub(crate) descriptors: Descriptors,
-    pub(crate) requests: CachePadded<Requests>,
-    pub(crate) parking: Arc<Parking>,
-    pub(crate) writer: CachePadded<Writer>,
-    pub(crate) budget: CachePadded<Budget>,
-    pub(crate) counters: CachePadded<Counters>,
-    pub(crate) next_client: CachePadded<AtomicU64>,
-    pub(crate) weak: Weak<Self>,
-}
-
-impl Core {
-    pub(crate) fn next_client_id(&self) -> u64 {
-        self.next_client.fetch_add(1, Relaxed)
-    }
-}
-
-impl Drop for Core {
-    fn drop(&mut self) {
-        self.shut_down();
-    }
-}
-
 /// A buffer pool. Clones share it, and its files, clients, streams and owned pages keep it alive.
-/// When the last of them goes, it waits for I/O in flight and frees its memory.
+/// When the last of them goes, it waits for its engine's I/O and frees its memory.
+///
+/// It belongs to the process that built it. In a forked child, dropping anything of it does
+/// nothing, and pinning or writing gives [`Error::Forked`](crate::Error::Forked).
 #[derive(Clone)]
 pub struct Pool {
-    pub(crate) core: Arc<Core>,
+    pub(crate) layers: Arc<Layers>,
 }
 
 impl Pool {
-    /// Starts from the default settings.
-    pub fn builder() -> PoolBuilder {
-        PoolBuilder::default()
-    }
-
-    /// Opens a file of pages.
+    /// Pins a page without a client. A [`Client`](crate::Client) is faster on pages that threads share.
     ///
     /// # Errors
-    /// If the system refuses, if the file's size contradicts `options`, or if it would be open
-    /// twice in this pool, once for writing.
-    pub fn open<A: Access>(
-        &self,
-        path: impl AsRef<Path>,
-        options: FileOptions<A>,
-    ) -> Result<File<A>> {
-        Ok(File::new(self.clone(), self.core.open(path.as_ref(), options)?))
+    /// As for [`Client::pin`](crate::Client::pin).
+    #[inline(always)]
+    pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
+        OwnedPage::pin(&self.layers, page)
     }
 
-    /// A client, to pin pages with. Keep one for each thread.
-    pub fn client(&self) -> Client {
-        Client::new(self.clone())
+    /// As [`pin`](Self::pin), without blocking the executor, whichever it is. Cancel-safe: a read
+    /// that it started finishes by itself.
+    ///
+    /// # Errors
+    /// As for [`Client::pin`](crate::Client::pin).
+    pub async fn pin_async<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
+        OwnedPage::pin_async(&self.layers, page).await
     }
 
     /// Flushes every steal file and syncs every writable one, beside other threads' changes.
     /// A no-steal file's dirty pages stay where they are.
     ///
     /// # Errors
-    /// The first failure; the other files are still done.
+    /// The first failure; the other files are still done. [`Error::Lost`](crate::Error::Lost), once,
+    /// if a file has been dropped with changes that could not be saved.
     pub fn checkpoint(&self) -> Result<()> {
-        let mut result = Ok(());
-        for file in self.core.files.all() {
-            let done = match file.policy {
-                Some(WritePolicy::Steal) => {
-                    self.core.flush_file(&file).and_then(|()| self.core.sync(&file))
-                }
-                Some(WritePolicy::NoSteal { .. }) => self.core.sync(&file),
-                None => continue,
-            };
-            // A file that was closed meanwhile answered for itself.
-            result =
-                result.and(if matches!(done, Err(crate::Error::Closed)) { Ok(()) } else { done });
-        }
-        result
+        self.layers.check_process()?;
+        self.layers.lifecycle.checkpoint()
     }
 
-    /// Which engine runs the I/O, and why if it has fallen back, at the start or since.
+    /// Which engine runs the I/O of local files, and why if it has fallen back, at the start or since.
     pub fn engine(&self) -> EngineInfo {
-        self.core.engine.info()
+        self.io().engine()
+    }
+
+    /// That engine at work, to open a [`LocalFile`](pagestore::LocalFile) on for a store of your own.
+    #[inline]
+    pub fn io(&self) -> &Io {
+        self.layers.io()
     }
 
     /// The engine's clock: monotonic, and virtual on a simulated device.
     pub fn now_ns(&self) -> u64 {
-        self.core.engine.now_ns()
+        self.io().now_ns()
     }
 
     /// The size of every page, in bytes.
     #[inline]
     pub fn page_size(&self) -> usize {
-        self.core.frames.memory.page_size()
+        self.layers.page_size
     }
 
     /// How many pages it can hold.
     #[inline]
     pub fn frames(&self) -> usize {
-        self.core.frames.len()
+        self.layers.cache.frames().len()
     }
 
     /// Whether it has a page. This takes no lock, and does not count as a use.
     #[inline]
     pub fn residency<A: Access>(&self, page: PageId<A>) -> Residency {
-        match self.core.frames.hint(page.key).map(|frame| frame.descriptor.state()) {
+        match self.layers.cache.directory.hint(page.key).map(|frame| frame.header.state()) {
             None => Residency::Missing,
-            Some(state) if state & READING != 0 => Residency::Reading,
+            Some(state) if state.is_reading() => Residency::Reading,
             Some(_) => Residency::Cached,
         }
     }
 
+    /// The first stage of CPU prefetch, for a page that will be pinned shortly: prefetches its
+    /// entry in the translation array. A read stream does both stages by itself.
+    #[inline(always)]
+    pub fn prefetch_slot<A: Access>(&self, page: PageId<A>) {
+        self.layers.cache.directory.prefetch_slot(page.key);
+    }
+
+    /// The second stage, some pages later: reads that entry, and prefetches what pinning will
+    /// touch. `None` means that the page is not cached.
+    #[inline(always)]
+    pub fn preview<A: Access>(&self, page: PageId<A>) -> Option<Preview<'_>> {
+        Preview::of(&self.layers.cache.directory, page.key)
+    }
+
     /// Its counters.
     pub fn stats(&self) -> PoolStats {
-        self.core.counters.snapshot(self.core.frames.directory().evictions())
+        let cache = &self.layers.cache;
+        let evictions = if self.io().is_forked() { 0 } else { cache.directory.lock().evictions() };
+        cache.counters.snapshot(evictions)
     }
 
     /// What its frames are doing. It looks at every one, and holds up misses meanwhile.
     pub fn usage(&self) -> PoolUsage {
-        self.core.collect_finished();
         let mut usage = PoolUsage::default();
-        for state in self.core.frames.directory().states() {
-            let has = |flags| usize::from(state & flags != 0);
-            usage.cached += has(MAPPED);
-            usage.hot += has(HOT);
-            usage.pinned += has(PINS);
-            usage.dirty += has(DIRTY);
-            usage.under_io += has(UNDER_IO);
+        if self.io().is_forked() {
+            return usage;
+        }
+        self.io().poll();
+        for state in self.layers.cache.directory.lock().states() {
+            usage.cached += usize::from(state.is_mapped());
+            usage.hot += usize::from(state.is_hot());
+            usage.pinned += usize::from(state.is_pinned());
+            usage.dirty += usize::from(state.is_dirty());
+            usage.under_io += usize::from(state.is_under_io());
         }
         usage
     }

@@ -111,9 +111,11 @@ pub struct PoolUsage {
     pub under_io: usize,
 }
 
-/// The running form of [`PoolStats`]. Nothing depends on them, so Relaxed.
+/// The running form of [`PoolStats`]. They guard no data, so Relaxed.
 #[derive(Default)]
 pub(crate) struct Counters {
+    /// Reads and writes that have been handed to a store, and have not ended.
+    in_flight: AtomicU64,
     reads: AtomicU64,
     pages_read: AtomicU64,
     writes: AtomicU64,
@@ -123,6 +125,18 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
+    pub(crate) fn note_transfer_began(&self) {
+        self.in_flight.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn note_transfer_ended(&self) {
+        self.in_flight.fetch_sub(1, Relaxed);
+    }
+
+    pub(crate) fn has_transfers_in_flight(&self) -> bool {
+        self.in_flight.load(Relaxed) > 0
+    }
+
     pub(crate) fn note_read(&self, pages: usize) {
         self.reads.fetch_add(1, Relaxed);
         self.pages_read.fetch_add(pages as u64, Relaxed);

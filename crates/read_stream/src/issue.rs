@@ -13,7 +13,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use bufmgr::{
     Access, PageId, Pool, Residency,
-    ahead::{Cursor, Issued, Kept, Reads, Waiter, keep_if_cached, longest_read},
+    ahead::{Cursor, Issued, Kept, Reads, keep_if_cached, longest_read},
 };
 
 use crate::{
@@ -195,7 +195,6 @@ impl<A: Access> Issuer<A> {
         cursor: &mut Cursor<A>,
         feed: &mut Feed<S>,
         ramp: &Ramp,
-        waiter: Waiter<'_>,
     ) -> Head {
         let head = self.examine_head(cursor, &mut feed.entries);
         let most_entries = self.limits.most_entries(ramp);
@@ -223,7 +222,7 @@ impl<A: Access> Issuer<A> {
             if self.issued < end {
                 let (window, cap) = self.limits.window_and_cap();
                 self.reporter.limits(cursor, window, cap);
-                let stop = self.issue_up_to(end, cursor, &mut feed.entries, room, waiter).err();
+                let stop = self.issue_up_to(end, cursor, &mut feed.entries, room).err();
                 self.stalled = stop.is_some();
                 if let Some(stop) = stop {
                     break stop;
@@ -373,14 +372,13 @@ impl<A: Access> Issuer<A> {
         cursor: &mut Cursor<A>,
         entries: &mut VecDeque<Entry<A, T>>,
         room: Room,
-        waiter: Waiter<'_>,
     ) -> Result<(), Stop> {
         while self.issued < end {
             let page = entries[self.issued].page;
             let mut blocks = self.next_read(cursor.pool(), page, cursor.in_flight(), room)?;
             let is_idle = cursor.in_flight() == 0;
             let enough = if is_idle { self.plan.ahead() + FIRST_BATCH_PAGES } else { usize::MAX };
-            let outcome = cursor.read_ahead(waiter, |reads| {
+            let outcome = cursor.read_ahead(|reads| {
                 loop {
                     self.issue(reads, &mut entries[self.issued], blocks)?;
                     self.pass_cached(reads.pool(), entries, end, room);

@@ -3,10 +3,17 @@
 
 use std::{fmt, ops::Deref, task::Poll};
 
-use super::{FinishedRead, Guess, Obstacle, Reads, Waiter};
+use super::reads::Reads;
 use crate::{
-    Access, OwnedPage, PageId, Pinned, Pool, ReadOnly, ReadStats, Result,
-    client::{Fetch, Fill, ReadLog, Step},
+    cache::Cache,
+    error::Result,
+    id::{Access, PageId, ReadOnly},
+    loading::{FinishedRead, ReadLog, Submitter},
+    pins::{Fetch, Fill, Guess, OwnedPage, Pinned, Step},
+    pool::Pool,
+    stats::ReadStats,
+    sync::Arc,
+    waiting::{Obstacle, Waiter},
 };
 
 /// What came of [`Cursor::fetch`].
@@ -14,15 +21,18 @@ use crate::{
 pub enum Fetched {
     /// The cursor holds the page.
     Held,
-    /// Wait for this, and fetch again.
-    Blocked(Obstacle),
+    /// [`Cursor::wait`], and fetch again.
+    Blocked,
 }
 
 /// A client with room for one pinned page. A repeat can only be of that page, and its pin cannot
 /// be lost, so it needs neither counts nor a resource owner.
 pub struct Cursor<A: Access = ReadOnly> {
     held: Option<Pinned<A>>,
-    fetch: Option<Fetch>,
+    /// A fetch that is under way, and what it is waiting for.
+    fetch: Option<(Fetch, Obstacle)>,
+    /// The pool's, one step nearer for a hit.
+    cache: Arc<Cache>,
     pool: Pool,
     pages: u64,
     /// Those of them that had just been read.
@@ -34,8 +44,9 @@ pub struct Cursor<A: Access = ReadOnly> {
 impl<A: Access> Cursor<A> {
     /// A cursor that holds nothing.
     pub fn new(pool: &Pool) -> Self {
-        let (pool, log) = (pool.clone(), ReadLog::new(&pool.core));
-        Self { held: None, fetch: None, pool, pages: 0, first_uses: 0, log, claim: 0 }
+        let (pool, cache, log) =
+            (pool.clone(), pool.layers.cache.clone(), pool.layers.loader.new_log());
+        Self { held: None, fetch: None, cache, pool, pages: 0, first_uses: 0, log, claim: 0 }
     }
 
     /// Its pool.
@@ -51,7 +62,7 @@ impl<A: Access> Cursor<A> {
 
     /// Its counters.
     pub fn stats(&self) -> ReadStats {
-        self.log.stats(&self.pool().core, self.pages, self.first_uses)
+        self.log.stats(self.pool.io(), self.pages, self.first_uses)
     }
 
     /// The page that it holds.
@@ -70,7 +81,7 @@ impl<A: Access> Cursor<A> {
     #[inline(always)]
     pub fn release(&mut self) {
         if let Some(page) = self.held.take() {
-            self.pool.core.unpin_at(page.descriptor());
+            self.cache.unpin(page.header());
         }
     }
 
@@ -82,58 +93,58 @@ impl<A: Access> Cursor<A> {
             self.first_uses += 1;
         }
         if let Some(last) = self.held.replace(page) {
-            self.pool.core.unpin_at(last.descriptor());
+            self.cache.unpin(last.header());
         }
     }
 
     /// Moves on to `page` if that takes no wait. A repeat of the page held takes no second pin.
     #[inline(always)]
     pub fn hit(&mut self, page: PageId<A>, guess: Guess) -> bool {
-        let core = &*self.pool.core;
-        let Some(frame) = core.frames.confirm(page.key, guess.0) else { return false };
-        if self.held.as_ref().is_some_and(|held| std::ptr::eq(held.descriptor(), frame.descriptor))
-        {
-            let is_ready = core.hit_again(frame, page.key);
+        let cache = &*self.cache;
+        let Some(frame) = cache.directory.confirm(page.key, guess.0) else { return false };
+        if self.held.as_ref().is_some_and(|held| std::ptr::eq(held.header(), frame.header)) {
+            let is_ready = cache.hit_again(frame, page.key);
             self.pages += u64::from(is_ready);
             return is_ready;
         }
-        let Some(is_first_use) = core.hit(frame, page.key) else { return false };
-        // SAFETY: the cursor keeps the pool alive, and the pin is on a `VALID` page of `A`, which
+        let Some(is_first_use) = cache.hit(frame, page.key) else { return false };
+        // SAFETY: the cursor keeps the pool alive, and the pin is on a valid page of `A`, which
         // is given up only as this value is dropped.
-        self.hold(unsafe { Pinned::new(core, frame) }, is_first_use);
+        self.hold(unsafe { Pinned::new(&self.pool.layers, frame) }, is_first_use);
         true
     }
 
     /// Lets go of the page held and goes for `page`, reading it if need be, as far as is possible
-    /// without waiting. Between attempts it keeps the page's frame pinned.
+    /// without waiting for others; a thread may do the read itself. Between attempts it keeps the page's frame pinned.
     ///
     /// # Errors
     /// As for [`Client::pin`](crate::Client::pin).
     pub fn fetch(&mut self, page: PageId<A>, waiter: Waiter<'_>) -> Result<Fetched> {
         self.release();
-        let core = &self.pool.core;
+        let layers = &self.pool.layers;
         // Out of the cursor while hooks run, so that a panic leaves no pin behind.
-        let begun = self.fetch.take().filter(|fetch| fetch.key() == page.key);
-        let mut fetch = begun.unwrap_or_else(|| Fetch::new(core.clone(), page.key, Fill::Read));
+        let begun =
+            self.fetch.take().map(|(fetch, _)| fetch).filter(|fetch| fetch.key() == page.key);
+        let mut fetch = begun.unwrap_or_else(|| Fetch::new(layers.clone(), page.key, Fill::Read));
         match fetch.step(&mut self.log, waiter)? {
             Step::Ready(frame) => {
                 // SAFETY: as in `hit`.
-                let page = unsafe { Pinned::new(core, core.frames.frame(frame)) };
-                self.hold(page, core.use_fetched(frame));
+                let page = unsafe { Pinned::new(layers, self.cache.frames().get(frame)) };
+                self.hold(page, self.cache.use_fetched(frame));
                 Ok(Fetched::Held)
             }
             Step::Blocked(obstacle) => {
-                self.fetch = Some(fetch);
-                Ok(Fetched::Blocked(obstacle))
+                self.fetch = Some((fetch, obstacle));
+                Ok(Fetched::Blocked)
             }
         }
     }
 
-    /// Waits until the obstacle has moved or one of the cursor's reads has finished. Take the
+    /// Waits until a blocked fetch is worth trying again, or one of the cursor's reads has finished. Take the
     /// [`finished_reads`](Self::finished_reads) before each wait, or it ends at once.
-    pub fn wait(&mut self, obstacle: Obstacle, waiter: Waiter<'_>) -> Poll<()> {
-        let mailbox = self.log.mailbox();
-        self.pool.core.wait(obstacle.or_mail(mailbox), waiter)
+    pub fn wait(&mut self, waiter: Waiter<'_>) -> Poll<()> {
+        let Some((fetch, obstacle)) = &mut self.fetch else { return Poll::Ready(()) };
+        fetch.wait(*obstacle, waiter, |waker| self.log.await_mail(waker))
     }
 
     /// Whether time is being counted as a wait.
@@ -145,7 +156,7 @@ impl<A: Access> Cursor<A> {
     /// Ends a wait for `page`, and gives up any unfinished fetch.
     pub fn end_wait(&mut self, page: PageId<A>) {
         self.fetch = None;
-        self.log.end_wait(&self.pool.core, page.block());
+        self.log.end_wait(self.pool.io(), page.block());
     }
 
     /// How many of its reads are in flight, as far as it has heard.
@@ -159,7 +170,7 @@ impl<A: Access> Cursor<A> {
     pub fn finished_reads(&mut self) -> impl Iterator<Item = FinishedRead> {
         let log = &mut self.log;
         if log.in_flight() > 0 {
-            self.pool.core.collect_finished();
+            self.pool.io().poll();
             log.open_mail();
         }
         log.finished.drain(..)
@@ -167,18 +178,17 @@ impl<A: Access> Cursor<A> {
 
     /// Submits, together, the reads that `plan` asks for. Others may wait on them from the moment
     /// they are asked for, so `plan` must not block.
-    pub fn read_ahead<T>(
-        &mut self,
-        waiter: Waiter<'_>,
-        plan: impl FnOnce(&mut Reads<'_, '_>) -> T,
-    ) -> T {
-        let pool = &self.pool;
-        let (result, needs_cleaning, pages) = self.log.submit(&pool.core, |stager| {
-            let mut reads = Reads { pool, stager, needs_cleaning: false };
-            (plan(&mut reads), reads.needs_cleaning, reads.stager.pages)
-        });
-        if needs_cleaning || (pages > 0 && pool.core.cleaning_is_due(pages)) {
-            pool.core.start_cleaning(waiter);
+    pub fn read_ahead<T>(&mut self, plan: impl FnOnce(&mut Reads<'_, '_>) -> T) -> T {
+        let (pool, layers) = (&self.pool, &self.pool.layers);
+        let (result, needs_cleaning) =
+            self.log.submit(&layers.cache, &layers.files, Submitter::MovesOn, |batch| {
+                let mut reads = Reads { pool, batch, needs_cleaning: false };
+                let result = plan(&mut reads);
+                let pages = reads.batch.pages;
+                (result, reads.needs_cleaning || (pages > 0 && layers.cleaner.is_due(pages)))
+            });
+        if needs_cleaning {
+            layers.cleaner.clean_in_background();
         }
         result
     }
@@ -186,13 +196,17 @@ impl<A: Access> Cursor<A> {
     /// The most pages that it should have read and not yet used: its fair part of the pool.
     #[inline]
     pub fn share(&self) -> usize {
-        self.pool().core.share(self.claim)
+        self.pool.layers.loader.budget.share(&self.cache.directory, self.claim)
     }
 
     /// Tells the pool how many pages it has read and not yet used.
     #[inline]
     pub fn claim(&mut self, pages: usize) {
-        self.pool.core.change_claim(std::mem::replace(&mut self.claim, pages), pages);
+        self.pool
+            .layers
+            .loader
+            .budget
+            .change_claim(std::mem::replace(&mut self.claim, pages), pages);
     }
 }
 
@@ -200,7 +214,7 @@ impl<A: Access> Drop for Cursor<A> {
     fn drop(&mut self) {
         self.release();
         self.claim(0);
-        self.log.finish(&self.pool.core, self.pages, self.first_uses);
+        self.log.finish(self.pool.io(), self.pages, self.first_uses);
     }
 }
 
@@ -214,7 +228,7 @@ pub struct LentPage<'s, A: Access = ReadOnly> {
 impl<A: Access> LentPage<'_, A> {
     /// Turns this into a pin that can outlive the stream and cross threads.
     pub fn into_owned(self) -> OwnedPage<A> {
-        OwnedPage::beside(self.cursor.pool(), &self)
+        OwnedPage::beside(&self.cursor.pool.layers, &self)
     }
 }
 

@@ -1,18 +1,43 @@
-//! What the `read_stream` crate is built from. It is not part of the API, and changes with that crate.
+//! Reading ahead: the parts that `read_stream` is built from, for a policy of your own.
 //!
-//! A stream drives a [`Cursor`]: it starts reads, hears when they finish, and pins one page at a time. Pages that are read ahead
-//! are not pinned. Eviction passes over them once, and takes them if it must, so a stream that
-//! stalls holds nobody up.
+//! A policy drives a [`Cursor`], which starts reads, hears when they finish, and pins one page at
+//! a time. For each page that its consumer wants:
+//!
+//! 1. Take [`Cursor::finished_reads`], and start more with [`Cursor::read_ahead`], within the
+//!    cursor's [`share`](Cursor::share) of the pool.
+//! 2. Try [`Cursor::hit`]. If that fails, call [`Cursor::fetch`]; while that is blocked,
+//!    [`Cursor::wait`] and go back to step 1. Then call [`Cursor::end_wait`].
+//!
+//! Pages that are read ahead are not pinned. Eviction passes over them once, and takes them if it
+//! must, so a cursor that stalls holds nobody up.
+//!
+//! ```
+//! use bufmgr::ahead::{Cursor, Fetched, Issued, Reuse, Waiter, unwrap_ready};
+//! use bufmgr::{FileOptions, Pool, pagestore::MemoryStore};
+//!
+//! let pool = Pool::builder().page_size(512).memory(1 << 20).build()?;
+//! let file = pool.attach(MemoryStore::new("sevens", [7; 4096]), FileOptions::read_only())?;
+//! let mut cursor = Cursor::new(&pool);
+//! let issued = cursor.read_ahead(|reads| reads.read(file.page(0), 0..8, Reuse::Possible, 0));
+//! assert_eq!(issued, Issued::Read(0..8));
+//! while let Fetched::Blocked = cursor.fetch(file.page(5), Waiter::Thread)? {
+//!     cursor.finished_reads().for_each(drop);
+//!     unwrap_ready(cursor.wait(Waiter::Thread));
+//! }
+//! cursor.end_wait(file.page(5));
+//! assert_eq!(cursor.page().unwrap()[0], 7);
+//! # Ok::<(), bufmgr::Error>(())
+//! ```
 
 mod cursor;
-mod preview;
 mod reads;
-mod share;
 
-pub(crate) use self::share::Budget;
 pub use self::{
     cursor::{Cursor, Fetched, LentPage},
-    preview::{Guess, Preview},
     reads::{Issued, Kept, Reads, Reuse, engine_depth, keep_if_cached, longest_read},
 };
-pub use crate::io::{FinishedRead, Obstacle, Waiter, unwrap_ready};
+pub use crate::{
+    loading::FinishedRead,
+    pins::Guess,
+    waiting::{Waiter, unwrap_ready},
+};

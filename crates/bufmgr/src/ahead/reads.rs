@@ -3,35 +3,33 @@
 use std::ops::Range;
 
 use crate::{
-    Access, PageId, Pool,
-    client::Stager,
-    frames::{Need, Shortage, state::*},
-    io::Staged,
+    directory::{Need, Shortage},
+    id::{Access, PageId},
+    loading::{ReadBatch, Staged, Wanted},
+    pool::Pool,
 };
 
 /// The most pages that one read combines.
 #[inline]
 pub fn longest_read(pool: &Pool) -> usize {
-    pool.core.frames.longest_request()
+    pool.layers.cache.frames().longest_request()
 }
 
 /// The most reads that the pool's engine runs at once.
 pub fn engine_depth(pool: &Pool) -> usize {
-    pool.core.info.max_depth
+    pool.io().engine_at_start().max_depth
 }
 
 /// Asks eviction to pass over a page once, if it is in the pool.
 #[inline]
 pub fn keep_if_cached<A: Access>(pool: &Pool, page: PageId<A>) -> Kept {
-    let frames = &pool.core.frames;
-    let Some(frame) = frames.hint(page.key) else { return Kept::Missing };
-    if frame.descriptor.state() & HOT != 0 && !frames.may_cool() {
+    let directory = &pool.layers.cache.directory;
+    let Some(frame) = directory.hint(page.key) else { return Kept::Missing };
+    if frame.header.state().is_hot() && !directory.heat.may_cool() {
         return Kept::Already;
     }
-    // A hot page may cool before its turn. Unreferenced, it has the mark cleared by its use.
-    let keep = |state| (state & (MAPPED | AHEAD) == MAPPED).then_some(state & !REFERENCED | AHEAD);
-    match frame.descriptor.update(keep) {
-        Ok(state) if state & HOT == 0 => Kept::Now,
+    match frame.header.expect() {
+        Some(before) if !before.is_hot() => Kept::Now,
         _ => Kept::Already,
     }
 }
@@ -70,7 +68,7 @@ pub enum Issued {
 /// A batch of reads; see [`Cursor::read_ahead`](super::Cursor::read_ahead).
 pub struct Reads<'b, 'a> {
     pub(super) pool: &'b Pool,
-    pub(super) stager: &'b mut Stager<'a>,
+    pub(super) batch: &'b mut ReadBatch<'a>,
     pub(super) needs_cleaning: bool,
 }
 
@@ -78,7 +76,7 @@ impl Reads<'_, '_> {
     /// The cursor's reads in flight, this batch's included.
     #[inline]
     pub fn in_flight(&self) -> usize {
-        self.stager.in_flight()
+        self.batch.in_flight()
     }
 
     /// The cursor's pool.
@@ -100,16 +98,17 @@ impl Reads<'_, '_> {
         let longest = longest_read(self.pool) as u64;
         let start = blocks.start.clamp(page.block().saturating_sub(longest - 1), page.block());
         let blocks = start..blocks.end.min(start.saturating_add(longest));
+        let layers = &self.pool.layers;
         let passing = reuse == Reuse::Unlikely && !A::WRITABLE;
         let need = if passing {
-            Need::Passing(self.pool.core.ring(self.stager.pages))
+            Need::Passing(layers.loader.budget.ring(&layers.cache.directory, self.batch.pages))
         } else {
             Need::Ahead
         };
-        match self.stager.read(page.key, blocks, need, distance) {
-            Ok((Staged::Reading(blocks), _)) => Issued::Read(blocks),
-            Ok((Staged::Present, _)) | Err(_) => Issued::Nothing,
-            Ok((Staged::Short(shortage), _)) => {
+        match self.batch.read(&Wanted { page: page.key, neighbours: blocks, need }, distance) {
+            Ok(Staged::Reading(blocks, _)) => Issued::Read(blocks),
+            Ok(Staged::Present | Staged::Zeroed(_)) | Err(_) => Issued::Nothing,
+            Ok(Staged::Short(shortage)) => {
                 self.needs_cleaning |= shortage == Shortage::Dirty;
                 Issued::NoFrames
             }

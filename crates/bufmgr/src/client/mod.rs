@@ -1,90 +1,113 @@
 //! Clients: the owners of pins.
 
-mod fetch;
+mod holder;
+mod leak;
 pub(crate) mod ledger;
-mod pin;
+mod page;
 mod prefetch;
-mod reads;
 mod scope;
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::BTreeMap,
-    fmt,
-};
+use std::fmt;
 
-pub use self::scope::{Leak, LeakKind, Scope};
-pub(crate) use self::{
-    fetch::{Fetch, Fill, Miss, Step, Unproven},
-    ledger::Receipt,
-    reads::{ReadLog, Stager},
-};
 use self::{
-    ledger::{Ledger, ROOT_SCOPE},
-    prefetch::Prefetch,
+    holder::Holder,
+    ledger::{Origin, ROOT_SCOPE},
 };
-use crate::{Pool, ReadStats};
+pub use self::{
+    leak::{Leak, LeakKind},
+    page::Page,
+    scope::Scope,
+};
+use crate::{
+    error::Result,
+    id::{Access, PageId, Writable},
+    pool::Pool,
+    stats::ReadStats,
+};
 
 /// Pins pages for one thread or task at a time. Made by [`Pool::client`].
 ///
 /// It counts repeat pins of a page privately, and knows every pin that it has handed out. It can
 /// move between threads, but not be shared by them.
 pub struct Client {
-    pub(crate) pool: Pool,
-    ledger: Ledger,
-    /// Pins that were a page's first use since it was read.
-    first_uses: Cell<u64>,
-    log: RefCell<ReadLog>,
-    /// Reads that `prefetch` has in flight, by their numbers.
-    prefetches: RefCell<BTreeMap<u64, Prefetch>>,
-    leaks: RefCell<Vec<Leak>>,
+    holder: Holder,
+    pool: Pool,
+}
+
+impl Pool {
+    /// A client, to pin pages with. Keep one for each thread.
+    pub fn client(&self) -> Client {
+        Client { holder: Holder::new(self.layers.clone()), pool: self.clone() }
+    }
 }
 
 impl Client {
-    pub(crate) fn new(pool: Pool) -> Self {
-        Self {
-            log: RefCell::new(ReadLog::new(&pool.core)),
-            pool,
-            ledger: Ledger::default(),
-            first_uses: Cell::new(0),
-            prefetches: RefCell::default(),
-            leaks: RefCell::default(),
-        }
+    /// Pins a page, reading it if it is not cached. However many ask at once, it is read once.
+    ///
+    /// # Errors
+    /// If the page cannot be read or fails verification, or if no frame comes free in time.
+    #[inline]
+    #[track_caller]
+    pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<Page<'_, A>> {
+        Page::pin(&self.holder, page, Origin::caller(ROOT_SCOPE))
     }
 
-    fn with_log<T>(&self, work: impl FnOnce(&mut ReadLog) -> T) -> T {
-        // A hook that reaches this same client, through a thread-local, is counted apart.
-        let Ok(mut log) = self.log.try_borrow_mut() else {
-            return work(&mut ReadLog::new(&self.pool.core));
-        };
-        let result = work(&mut log);
-        for read in log.finished.drain(..) {
-            self.prefetches.borrow_mut().remove(&read.number);
-        }
-        result
+    /// Replaces a page without reading it: `fill` gets zeroes, under the exclusive latch, and the
+    /// page is then dirty. It also mends a page that is torn on the disk.
+    ///
+    /// # Errors
+    /// As for [`pin`](Self::pin) and [`Pinned::write`](crate::Pinned::write); nothing changes.
+    #[track_caller]
+    pub fn overwrite(
+        &self,
+        page: PageId<Writable>,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<Page<'_, Writable>> {
+        Page::overwrite(&self.holder, page, Origin::caller(ROOT_SCOPE), fill)
+    }
+
+    /// Starts reading those of `pages` pages from `first` that are missing, as far as there are
+    /// frames to spare. It waits for nothing; errors come when a page is pinned.
+    #[track_caller]
+    pub fn prefetch<A: Access>(&self, first: PageId<A>, pages: u64) {
+        self.holder.prefetch(first.key, pages, Origin::caller(ROOT_SCOPE));
+    }
+
+    /// Runs `work` in a scope. When it ends, by return or by panic, pins whose guards were
+    /// forgotten are released, newest first, and reported: see [`take_leaks`](Self::take_leaks).
+    /// Owned pages and frames under I/O are never touched.
+    ///
+    /// ```
+    /// # use bufmgr::{FileOptions, Pool};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("pages");
+    /// # std::fs::write(&path, [0; 8192])?;
+    /// # let pool = Pool::builder().build()?;
+    /// # let file = pool.open(path, FileOptions::read_only())?;
+    /// let client = pool.client();
+    /// client.scope(|scope| scope.pin(file.page(0)).map(std::mem::forget))?;
+    /// assert_eq!(client.take_leaks()[0].blocks, 0..1);
+    /// assert_eq!(pool.usage().pinned, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn scope<T>(&self, work: impl FnOnce(&Scope<'_>) -> T) -> T {
+        work(&Scope::begin(&self.holder))
+    }
+
+    /// What scopes have found left behind since the last call, in the order that it was released.
+    /// Each leak is also a `tracing` warning.
+    pub fn take_leaks(&self) -> Vec<Leak> {
+        self.holder.take_leaks()
     }
 
     /// This client's counters.
     pub fn stats(&self) -> ReadStats {
-        let (pages, first_uses) = self.uses();
-        self.with_log(|log| log.stats(&self.pool.core, pages, first_uses))
-    }
-
-    fn uses(&self) -> (u64, u64) {
-        (self.ledger.total(), self.first_uses.get())
+        self.holder.stats()
     }
 
     /// The pool that it pins in.
     pub fn pool(&self) -> &Pool {
         &self.pool
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.end_scope(ROOT_SCOPE);
-        let (pages, first_uses) = self.uses();
-        self.log.get_mut().finish(&self.pool.core, pages, first_uses);
     }
 }
 

@@ -1,12 +1,13 @@
-//! Reads that a client starts ahead of its pins.
+//! A client's reads, and those of them that it starts ahead of its pins.
 
-use std::ops::Range;
+use std::{cell::RefCell, collections::BTreeMap, ops::Range};
 
-use super::{
-    Client,
-    ledger::{Origin, ROOT_SCOPE},
+use super::ledger::Origin;
+use crate::{
+    directory::Need,
+    id::PageKey,
+    loading::{Loader, ReadLog, Staged, Submitter, Wanted},
 };
-use crate::{Access, PageId, file::PageKey, frames::Need, io::Staged};
 
 /// One read in flight.
 pub(super) struct Prefetch {
@@ -15,37 +16,58 @@ pub(super) struct Prefetch {
     pub(super) origin: Origin,
 }
 
-impl Client {
-    /// Starts reading those of `pages` pages from `first` that are missing, as far as there are
-    /// frames to spare. It waits for nothing; errors come when a page is pinned.
-    #[track_caller]
-    pub fn prefetch<A: Access>(&self, first: PageId<A>, pages: u64) {
-        self.prefetch_from(first.key, pages, Origin::caller(ROOT_SCOPE));
+pub(super) struct ClientReads {
+    log: RefCell<ReadLog>,
+    /// Reads that `prefetch` has in flight, by their numbers.
+    prefetches: RefCell<BTreeMap<u64, Prefetch>>,
+}
+
+impl ClientReads {
+    pub(super) fn new(loader: &Loader) -> Self {
+        Self { log: RefCell::new(loader.new_log()), prefetches: RefCell::default() }
     }
 
-    pub(super) fn prefetch_from(&self, mut key: PageKey, pages: u64, origin: Origin) {
-        let core = &*self.pool.core;
-        let end = key.block.saturating_add(pages.min(core.spare_frames() as u64));
-        self.with_log(|log| {
+    pub(super) fn with_log<T>(&self, loader: &Loader, work: impl FnOnce(&mut ReadLog) -> T) -> T {
+        // A hook that reaches this same client, through a thread-local, is counted apart.
+        let Ok(mut log) = self.log.try_borrow_mut() else { return work(&mut loader.new_log()) };
+        let result = work(&mut log);
+        for read in log.finished.drain(..) {
+            self.prefetches.borrow_mut().remove(&read.number);
+        }
+        result
+    }
+
+    pub(super) fn prefetch(&self, loader: &Loader, mut page: PageKey, pages: u64, origin: Origin) {
+        let Loader { cache, files, .. } = loader;
+        let end = page.block.saturating_add(pages.min(cache.directory.spare_frames() as u64));
+        let longest = cache.frames().longest_request() as u64;
+        self.with_log(loader, |log| {
             log.open_mail();
             let mut number = log.reads();
-            log.submit(core, |stager| {
-                while key.block < end {
-                    let blocks = key.block
-                        ..end.min(key.block.saturating_add(core.frames.longest_request() as u64));
-                    match stager.read(key, blocks, Need::Ahead, 0) {
-                        Ok((Staged::Reading(blocks), _)) => {
-                            key.block = blocks.end;
-                            self.prefetches
-                                .borrow_mut()
-                                .insert(number, Prefetch { file: key.file, blocks, origin });
+            log.submit(cache, files, Submitter::MovesOn, |batch| {
+                while page.block < end {
+                    let neighbours = page.block..end.min(page.block.saturating_add(longest));
+                    match batch.read(&Wanted { page, neighbours, need: Need::Ahead }, 0) {
+                        Ok(Staged::Reading(blocks, _)) => {
+                            page.block = blocks.end;
+                            let read = Prefetch { file: page.file, blocks, origin };
+                            self.prefetches.borrow_mut().insert(number, read);
                             number += 1;
                         }
-                        Ok((Staged::Present, _)) => key.block += 1,
-                        Ok((Staged::Short(_), _)) | Err(_) => break,
+                        Ok(Staged::Present | Staged::Zeroed(_)) => page.block += 1,
+                        Ok(Staged::Short(_)) | Err(_) => break,
                     }
                 }
             });
         });
+    }
+
+    /// Forgets the prefetches of `scope` that are still in flight, and gives them.
+    pub(super) fn take_in_flight(&self, loader: &Loader, scope: u32) -> Vec<Prefetch> {
+        if !self.prefetches.borrow().is_empty() {
+            self.with_log(loader, ReadLog::open_mail);
+        }
+        let mut prefetches = self.prefetches.borrow_mut();
+        prefetches.extract_if(.., |_, read| read.origin.scope == scope).map(|(_, it)| it).collect()
     }
 }

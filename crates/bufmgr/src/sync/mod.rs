@@ -6,7 +6,7 @@ mod word;
 #[cfg(not(loom))]
 pub(crate) use std::{
     sync::{
-        Condvar, Mutex, MutexGuard,
+        Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicU64 as StateWord},
     },
     thread,
@@ -16,7 +16,7 @@ pub(crate) use std::{
 pub(crate) use {
     loom::{
         sync::{
-            Condvar, Mutex, MutexGuard,
+            Mutex, MutexGuard,
             atomic::{AtomicBool, AtomicU32, AtomicU64},
         },
         thread,
@@ -29,7 +29,7 @@ pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// Atomics that only count or advise. They order nothing, so loom is spared them.
 pub(crate) mod advice {
-    pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 }
 
 /// Locks `mutex`. Poison is ignored: guards that run while a caller unwinds must still clean up.

@@ -40,8 +40,9 @@ fn a_write_hook_panics_during_a_scan_and_no_change_is_lost() {
     on_every_engine(16, |pool| {
         let table = Table::new(80);
         let calls = Arc::new(AtomicU64::new(0));
+        let counted = calls.clone();
         let tick = move || {
-            if calls.fetch_add(1, SeqCst) % 23 == 22 {
+            if counted.fetch_add(1, SeqCst) % 23 == 22 {
                 unwind()
             }
         };
@@ -52,19 +53,18 @@ fn a_write_hook_panics_during_a_scan_and_no_change_is_lost() {
             Ok(())
         });
         let file = table.open_with(pool, options);
-        let (mut stream, mut panics) = (ReadStream::new(pool, wanted(&file, 0..80)), 0);
+        let mut stream = ReadStream::new(pool, wanted(&file, 0..80));
         for block in 0..80 {
             let mut change = || {
                 let (page, delivered) = stream.next_page().unwrap().unwrap();
                 assert_eq!(delivered, block);
                 stamp(&mut page.write().unwrap(), block);
             };
-            while unwinds(&mut change) {
-                panics += 1;
-            }
+            // A hook that panics on the pool's own thread reaches nobody.
+            while unwinds(&mut change) {}
         }
         while unwinds(|| file.close().unwrap()) {}
-        assert!(panics > 0);
+        assert!(calls.load(SeqCst) > 2 * 80, "some pages went through the hooks again");
         let on_disk = std::fs::read(&table.path).unwrap();
         assert!(on_disk.chunks(PAGE).map(stamp_of).eq(0..80));
     });

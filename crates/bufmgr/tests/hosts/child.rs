@@ -67,7 +67,7 @@ pub fn ignore_signal(signal: i32) {
     assert_ne!(unsafe { libc::signal(signal, libc::SIG_IGN) }, libc::SIG_ERR);
 }
 
-/// Has seccomp fail the system call `number` with `errno`, in this thread and those that it starts.
+/// Has seccomp fail the system call `number` with `errno`, in every thread of the process.
 pub fn refuse(number: libc::c_long, errno: i32) {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
 
@@ -80,7 +80,7 @@ pub fn refuse(number: libc::c_long, errno: i32) {
     ];
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true).unwrap();
-    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_TSYNC);
     // SAFETY: `program` and its filter outlive the call, which copies them.
-    assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) }, 0);
+    assert_eq!(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) }, 0);
 }

@@ -84,7 +84,7 @@ fn a_dropped_future_leaves_no_pin() {
 }
 
 #[test]
-fn a_frame_that_comes_free_wakes_a_few_tasks_and_the_rest_only_if_those_leave_it() {
+fn a_frame_that_comes_free_wakes_the_first_task_and_the_rest_only_if_that_leaves_it() {
     struct Task(mpsc::Sender<ThreadId>);
     impl Wake for Task {
         fn wake(self: Arc<Self>) {
@@ -104,7 +104,7 @@ fn a_frame_that_comes_free_wakes_a_few_tasks_and_the_rest_only_if_those_leave_it
     drop(held);
     // None is polled again. Their own deadlines are 20 s away.
     let woken_by = (0..100).map(|_| wakings.recv_timeout(Duration::from_secs(15)).unwrap());
-    assert_eq!(woken_by.filter(|&id| id == thread::current().id()).count(), 4);
+    assert_eq!(woken_by.filter(|&id| id == thread::current().id()).count(), 1);
 }
 
 #[test]

@@ -22,10 +22,12 @@ fn a_discard_takes_no_page_from_under_a_pin() {
 fn a_read_in_flight_does_not_bring_back_a_truncated_page() {
     model(4, |world| {
         let file = world.steal();
+        world.store.hold();
         let cut = |file: &File<Writable>| file.truncate(1).and(file.extend(1)).unwrap();
         race(&file, cut, |file| file.pool().client().prefetch(file.page(0), 2));
-        // Waiting for page 0 lets the old read land, in between.
-        assert_eq!([1, 0, 1].map(|block| read(&file, block).unwrap()), [0, 0, 0]);
+        assert_eq!(read(&file, 1).unwrap(), 0);
+        world.store.release();
+        assert_eq!([0, 1].map(|block| read(&file, block).unwrap()), [0, 0]);
     });
 }
 
@@ -48,6 +50,20 @@ fn a_close_either_refuses_a_change_or_makes_it_durable() {
         match race(&file, close, |file| bump(file, 1)) {
             (Ok(11), Ok(())) | (Ok(1), Err(Error::Closed)) => {}
             (Err(Error::Pinned { .. }), Ok(())) => assert_eq!(close(&file).unwrap(), 11),
+            outcome => panic!("{outcome:?}"),
+        }
+    });
+}
+
+#[test]
+fn a_change_that_races_the_last_handle_s_drop_is_refused_or_made_durable() {
+    model(1, |world| {
+        let file = world.steal();
+        let page = world.pool.pin(file.page(1)).unwrap();
+        let writer = spawn(move || page.write().map(|mut bytes| bytes.fill(50)));
+        drop(file);
+        match (writer.join().unwrap(), world.disk().durable[1]) {
+            (Ok(()), 50) | (Err(Error::Closed), 1) => {}
             outcome => panic!("{outcome:?}"),
         }
     });

@@ -8,7 +8,7 @@ use std::sync::{
 use bufmgr::{
     Error, File, FileOptions,
     ahead::{Cursor, Fetched, Reuse, Waiter},
-    pageio::Operation,
+    pagestore::Direction,
 };
 
 use crate::world::*;
@@ -62,7 +62,7 @@ fn a_starved_pin_wakes_though_the_frame_is_pinned_again_during_its_sweep() {
 }
 
 #[test]
-fn the_collector_s_role_passes_to_whoever_still_waits() {
+fn two_misses_of_different_pages_get_different_frames() {
     model(2, |world| {
         let pin = |block| move |file: &File| read(file, block).unwrap();
         assert_eq!(race(&world.read_only(), pin(1), pin(2)), (1, 2));
@@ -72,16 +72,53 @@ fn the_collector_s_role_passes_to_whoever_still_waits() {
 #[test]
 fn a_read_finishes_without_its_issuer() {
     model(4, |world| {
+        let (file, store) = (world.read_only(), world.store.clone());
+        store.hold();
+        world.pool.client().prefetch(file.page(1), 2);
+        assert_eq!(race(&file, |file| read(file, 2).unwrap(), move |_| store.release()).0, 2);
+    });
+}
+
+#[test]
+fn a_pin_races_a_prefetch_of_its_page() {
+    model(4, |world| {
         let prefetch = |file: &File| file.pool().client().prefetch(file.page(1), 2);
         assert_eq!(race(&world.read_only(), |file| read(file, 2).unwrap(), prefetch).0, 2);
     });
 }
 
 #[test]
+fn one_freed_frame_serves_everybody_in_the_queue_for_it() {
+    for pages in
+        [|world: &World| queue_for_a_frame(world, 2), |world: &World| queue_for_a_frame(world, 3)]
+            as [fn(&World); 2]
+    {
+        long_model(1, pages);
+    }
+}
+
+/// Two threads want pages 2 and `other` while the only frame is held. Those who want the same page
+/// keep it until both have it.
+fn queue_for_a_frame(world: &World, other: u64) {
+    let file = world.read_only();
+    let held = world.pool.pin(file.page(1)).unwrap();
+    let threads = [2, other].map(|block| {
+        let file = file.clone();
+        spawn(move || {
+            let page = file.pool().pin(file.page(block)).unwrap();
+            assert_eq!(u64::from(stamp_of(&page)), block);
+            (other == 2).then_some(page)
+        })
+    });
+    drop(held);
+    drop(threads.map(|thread| thread.join().unwrap()));
+}
+
+#[test]
 fn a_failed_read_fails_its_waiters_and_nobody_after_them() {
     model(2, |world| {
         let file = world.read_only();
-        world.disk().fail_next = Some(Operation::Read);
+        world.disk().fail_next = Some(Direction::Read);
         let outcomes = race(&file, |file| read(file, 1), |file| read(file, 1));
         let outcomes = [outcomes.0, outcomes.1];
         assert!(outcomes.iter().all(|it| matches!(it, Ok(1) | Err(Error::Read { block: 1, .. }))));
@@ -114,20 +151,26 @@ fn a_hot_page_is_moved_out_of_a_run_s_way_under_a_hit() {
 }
 
 #[test]
-fn a_cursor_hears_of_a_read_that_another_thread_collected() {
+fn a_cursor_hears_of_a_read_that_another_thread_completed() {
     model(4, |world| {
         let stream = |file: &File| {
             let mut cursor = Cursor::new(file.pool());
-            cursor.read_ahead(Waiter::Thread, |reads| {
+            cursor.read_ahead(|reads| {
                 reads.read(file.page(1), 1..2, Reuse::Possible, 0);
                 reads.read(file.page(3), 3..4, Reuse::Possible, 0);
             });
-            while let Fetched::Blocked(it) = cursor.fetch(file.page(1), Waiter::Thread).unwrap() {
-                let _ = cursor.wait(it, Waiter::Thread);
+            while let Fetched::Blocked = cursor.fetch(file.page(1), Waiter::Thread).unwrap() {
+                let _ = cursor.wait(Waiter::Thread);
                 cursor.finished_reads().for_each(drop);
             }
             stamp_of(cursor.page().unwrap())
         };
-        assert_eq!(race(&world.read_only(), stream, |file| read(file, 3).unwrap()), (1, 3));
+        let store = world.store.clone();
+        store.hold();
+        let other = move |file: &File| {
+            store.release();
+            read(file, 3).unwrap()
+        };
+        assert_eq!(race(&world.read_only(), stream, other), (1, 3));
     });
 }

@@ -1,4 +1,4 @@
-//! Wakers, and the threads that the pool starts for them.
+//! Wakers, and futures that are given up.
 
 use std::{
     pin::pin,
@@ -17,10 +17,14 @@ fn read_async<A: Access>(file: &File<A>, block: u64) -> u8 {
 }
 
 #[test]
-fn a_task_is_woken_whoever_collects_its_read() {
+fn a_task_is_woken_by_whoever_completes_its_read() {
     model(2, |world| {
-        let thread = |file: &File| read(file, 2).unwrap();
-        assert_eq!(race(&world.read_only(), |file| read_async(file, 1), thread), (1, 2));
+        let store = world.store.clone();
+        store.hold();
+        assert_eq!(
+            race(&world.read_only(), |file| read_async(file, 1), move |_| store.release()).0,
+            1
+        );
     });
 }
 
@@ -40,6 +44,19 @@ fn a_task_is_woken_when_a_latch_comes_free() {
         read(&file, 1).unwrap();
         let write = |file: &File<Writable>| bump(file, 1).unwrap();
         assert!(matches!(race(&file, |file| read_async(file, 1), write).0, 1 | 11));
+    });
+}
+
+#[test]
+fn a_task_that_gives_up_its_turn_at_a_latch_passes_it_on() {
+    model(1, |world| {
+        let file = world.steal();
+        let page = world.pool.pin(file.page(1)).unwrap();
+        let latch = page.write().unwrap();
+        let mut first = Box::pin(page.write_async());
+        assert!(first.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        race(&file, |_| drop((latch, first)), |file| bump(file, 1).unwrap());
+        assert_eq!(read(&file, 1).unwrap(), 11);
     });
 }
 

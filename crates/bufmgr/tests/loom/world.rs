@@ -1,8 +1,6 @@
-//! A tiny pool over a disk in memory. Each page is one byte repeated, at first its block number.
+//! A tiny pool over a store in memory. Each page is one byte repeated, at first its block number.
 
 use std::{
-    collections::VecDeque,
-    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -11,8 +9,9 @@ use std::{
 };
 
 use bufmgr::{
-    Access, Caching, File, FileOptions, Pool, Result, Writable, WritePolicy,
-    pageio::{Completion, Engine, EngineInfo, Operation, Request, Wait},
+    Access, File, FileOptions, Pool, Result, Writable, WritePolicy,
+    pageio::{Device, Simulator},
+    pagestore::{self, Direction, PageStore, StoreInfo, Transfer},
 };
 use loom::{
     sync::{Mutex, MutexGuard},
@@ -27,88 +26,103 @@ pub struct Disk {
     /// What a power loss would leave.
     pub durable: Vec<u8>,
     pub reads: usize,
-    /// The next request of this kind fails.
-    pub fail_next: Option<Operation>,
-    /// Each with the pages as they were when it was submitted.
-    queue: VecDeque<(Request, Vec<u8>)>,
+    /// The next transfer of this kind fails.
+    pub fail_next: Option<Direction>,
+    /// While this is `Some`, transfers wait in it, each with the pages as they were when it came.
+    held: Option<Vec<(Transfer, Vec<u8>)>>,
 }
 
-/// As unhelpful as a device may be: a read or a sync sees the disk as it was at the submit, and
-/// nothing moves until a thread blocks for it, newest first.
-pub struct Device(Mutex<Disk>);
+/// As unhelpful as a store may be: a read or a sync sees the pages as they were when it began, a
+/// write lands only as it ends, and other threads may run in between.
+#[derive(Clone)]
+pub struct Store(Arc<Mutex<Disk>>);
 
-impl Engine for Device {
-    fn info(&self) -> EngineInfo {
-        EngineInfo { name: "loom", simulated: false, max_depth: 8, fallback: None }
+impl Store {
+    fn disk(&self) -> MutexGuard<'_, Disk> {
+        self.0.lock().unwrap()
     }
 
-    fn submit(&self, requests: &mut Vec<Request>) {
-        let mut disk = self.0.lock().unwrap();
-        for request in requests.drain(..) {
-            let pages = disk.pages.clone();
-            disk.queue.push_back((request, pages));
+    /// Keeps transfers in flight from now on, until [`release`](Self::release).
+    pub fn hold(&self) {
+        self.disk().held = Some(Vec::new());
+    }
+
+    /// Completes them on this thread, newest first.
+    pub fn release(&self) {
+        let held = self.disk().held.take();
+        held.into_iter().flatten().rev().for_each(|(it, before)| self.finish(it, &before));
+    }
+
+    fn finish(&self, mut transfer: Transfer, before: &[u8]) {
+        let result = self.disk().carry_out(&mut transfer, before);
+        transfer.complete(result);
+    }
+}
+
+impl PageStore for Store {
+    fn info(&self) -> StoreInfo {
+        StoreInfo::new("loom").writable()
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        Ok((self.disk().pages.len() * PAGE) as u64)
+    }
+
+    fn submit(&self, transfers: Vec<Transfer>) {
+        let mut disk = self.disk();
+        let begun: Vec<_> = transfers.into_iter().map(|it| (it, disk.pages.clone())).collect();
+        if let Some(held) = &mut disk.held {
+            return held.extend(begun);
         }
+        drop(disk);
+        begun.into_iter().rev().for_each(|(it, before)| self.finish(it, &before));
     }
 
-    fn collect(&self, completions: &mut Vec<Completion>, wait: Wait) {
-        if wait == Wait::ForOne {
-            let mut disk = self.0.lock().unwrap();
-            let (request, before) = disk.queue.pop_back().expect("the pool waits for no request");
-            completions.push(disk.run(request, before));
-        }
+    fn resize(&self, bytes: u64) -> pagestore::Result<()> {
+        self.disk().pages.resize(bytes as usize / PAGE, 0);
+        Ok(())
     }
 
-    fn now_ns(&self) -> u64 {
-        0
+    fn sync(&self) -> pagestore::Result<()> {
+        let before = self.disk().pages.clone();
+        self.disk().durable = before;
+        Ok(())
     }
 }
 
 impl Disk {
-    fn run(&mut self, mut request: Request, before: Vec<u8>) -> Completion {
-        let (operation, first) = (request.operation(), request.offset() as usize / PAGE);
-        if self.fail_next.take_if(|failing| *failing == operation).is_some() {
-            return request.complete(Err(std::io::Error::other("injected").into()));
+    fn carry_out(&mut self, transfer: &mut Transfer, before: &[u8]) -> pagestore::Result<usize> {
+        let (direction, first) = (transfer.direction(), transfer.offset() as usize / PAGE);
+        if self.fail_next.take_if(|failing| *failing == direction).is_some() {
+            return Err(std::io::Error::other("injected").into());
         }
-        let is_directory = request.file().path().extension().is_none();
-        let parts = request.buffer_mut().into_iter().flat_map(|buffer| buffer.parts_mut());
-        let pages: Vec<_> = parts.flat_map(|part| part.chunks_mut(PAGE)).collect();
+        self.reads += usize::from(direction == Direction::Read);
         let mut moved = 0;
-        match operation {
-            Operation::Read => {
-                self.reads += 1;
-                for (page, &stamp) in pages.into_iter().zip(before.iter().skip(first)) {
-                    page.fill(stamp);
-                    moved += PAGE;
-                }
+        for (block, page) in (first..).zip(transfer.parts_mut().flat_map(|it| it.chunks_mut(PAGE)))
+        {
+            match (direction, before.get(block)) {
+                (Direction::Read, Some(&stamp)) => page.fill(stamp),
+                (Direction::Read, None) => break,
+                (Direction::Write, _) => self.pages[block] = stamp_of(page),
             }
-            Operation::Write => {
-                for (block, page) in (first..).zip(pages) {
-                    self.pages[block] = stamp_of(page);
-                    moved += PAGE;
-                }
-            }
-            Operation::Sync if is_directory => {}
-            Operation::Sync => self.durable = before,
-            Operation::SetLen => self.pages.resize(first, 0),
+            moved += PAGE;
         }
-        request.complete(Ok(moved))
+        Ok(moved)
     }
 }
 
 pub struct World {
     pub pool: Pool,
-    device: Arc<Device>,
-    /// A real file, for its size only.
-    path: PathBuf,
+    pub store: Store,
 }
 
 impl World {
     pub fn disk(&self) -> MutexGuard<'_, Disk> {
-        self.device.0.lock().unwrap()
+        self.store.disk()
     }
 
     pub fn open<A: Access>(&self, options: FileOptions<A>) -> File<A> {
-        self.pool.open(&self.path, options.caching(Caching::Buffered)).unwrap()
+        self.pool.attach(self.store.clone(), options).unwrap()
     }
 
     pub fn read_only(&self) -> File {
@@ -131,9 +145,6 @@ pub fn long_model(frames: usize, test: fn(&World)) {
 }
 
 fn explore(fewer_preemptions: usize, frames: usize, test: fn(&World)) {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("file.pages");
-    std::fs::write(&path, vec![0; PAGES as usize * PAGE]).unwrap();
     let mut builder = loom::model::Builder::new();
     builder.max_branches = 100_000;
     let preemptions = builder.preemption_bound.unwrap_or(2);
@@ -142,15 +153,15 @@ fn explore(fewer_preemptions: usize, frames: usize, test: fn(&World)) {
     let counted = executions.clone();
     builder.check(move || {
         counted.fetch_add(1, Relaxed);
-        let path = path.clone();
         let run = move || {
             let pages: Vec<u8> = (0..PAGES).collect();
-            let (durable, queue) = (pages.clone(), VecDeque::new());
-            let disk = Disk { pages, durable, reads: 0, fail_next: None, queue };
-            let device = Arc::new(Device(Mutex::new(disk)));
-            let pool = Pool::builder().page_size(PAGE).memory(frames * PAGE).engine(device.clone());
+            let disk =
+                Disk { durable: pages.clone(), pages, reads: 0, fail_next: None, held: None };
+            // On a simulated engine the pool starts no real thread, which loom could not see.
+            let engine = Arc::new(Simulator::new(Device::NVME));
+            let pool = Pool::builder().page_size(PAGE).memory(frames * PAGE).engine(engine);
             let pool = pool.pin_timeout(Duration::from_secs(3600)).build().unwrap();
-            let world = World { pool, device, path };
+            let world = World { pool, store: Store(Arc::new(Mutex::new(disk))) };
             test(&world);
             assert_eq!(world.pool.usage().pinned, 0);
         };
@@ -160,7 +171,7 @@ fn explore(fewer_preemptions: usize, frames: usize, test: fn(&World)) {
 }
 
 /// Loom's own stacks are too small for a pool.
-fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     thread::Builder::new().stack_size(1 << 15).spawn(work).unwrap()
 }
 

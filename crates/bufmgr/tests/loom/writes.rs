@@ -1,6 +1,6 @@
 //! Latches and write-back.
 
-use bufmgr::{File, Writable, pageio::Operation};
+use bufmgr::{File, Writable, pagestore::Direction};
 
 use crate::world::*;
 
@@ -14,6 +14,32 @@ fn writers_exclude_each_other_and_readers() {
         let work = |file: &Steal| bump(file, 1).and(read(file, 1)).unwrap();
         let (first, second) = race(&file, work, work);
         assert!(first.min(second) >= 11 && first.max(second) == 21);
+    });
+}
+
+#[test]
+fn a_released_latch_reaches_everybody_in_its_queue() {
+    long_model(1, |world| {
+        let file = world.steal();
+        let page = world.pool.pin(file.page(1)).unwrap();
+        let latch = page.write().unwrap();
+        let (writer, reader) = (file.clone(), file.clone());
+        let writer = spawn(move || bump(&writer, 1).unwrap());
+        let reader = spawn(move || read(&reader, 1).unwrap());
+        drop(latch);
+        writer.join().unwrap();
+        assert!(matches!(reader.join().unwrap(), 1 | 11));
+    });
+}
+
+#[test]
+fn a_flush_waits_for_a_write_that_another_thread_completes() {
+    model(1, |world| {
+        let (file, store) = (world.steal(), world.store.clone());
+        bump(&file, 1).unwrap();
+        store.hold();
+        let flush = |file: &Steal| file.flush().map(|()| world.disk().pages[1]);
+        assert_eq!(race(&file, flush, move |_| store.release()).0.unwrap(), 11);
     });
 }
 
@@ -78,7 +104,7 @@ fn a_failed_write_leaves_its_page_dirty() {
     model(1, |world| {
         let file = world.steal();
         bump(&file, 1).unwrap();
-        world.disk().fail_next = Some(Operation::Write);
+        world.disk().fail_next = Some(Direction::Write);
         let flush = |file: &Steal| file.flush().is_ok();
         let (first, second) = race(&file, flush, flush);
         assert_ne!(first, second);

@@ -286,6 +286,7 @@ impl World {
     #[track_caller]
     pub fn excuse(&mut self, error: &Error) {
         let trouble = match error {
+            Error::Lost { cause, .. } => return self.excuse(cause),
             Error::Read { .. } => self.troubles.reads,
             Error::Write { .. } | Error::BeforeWrite { .. } | Error::Resize { .. } => {
                 self.troubles.writes

@@ -221,10 +221,18 @@ impl Side<Writable> {
         if world.is_over() {
             return;
         }
-        let subject = &world.subjects[index];
-        if how == 2 && subject.policy == Some(WritePolicy::Steal) && !world.troubles.writes {
-            subject.model().checkpointed();
+        if how == 2 && world.subjects[index].policy == Some(WritePolicy::Steal) {
+            if world.troubles.writes {
+                // It must fail if the drop has lost anything.
+                self.checkpoint_the_pool(world);
+            } else {
+                world.subjects[index].model().checkpointed();
+            }
         }
+        if world.is_over() {
+            return;
+        }
+        let subject = &world.subjects[index];
         let file = subject.open(self.client.pool(), subject.writable());
         subject.model().reopened(file.page_count());
         self.files.insert(nth, (index, file));

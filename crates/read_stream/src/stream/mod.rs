@@ -226,7 +226,7 @@ impl<S: Source> ReadStream<S> {
         if self.mood != Mood::Awake && matches!(self.stake, Stake::TooHigh { .. }) {
             return self.pool().residency(self.feed.entries[0].page) == Residency::Cached;
         }
-        self.look_ahead(Waiter::Thread) == Head::Ready
+        self.look_ahead() == Head::Ready
     }
 
     /// Whether the source has finished and every page has been delivered.

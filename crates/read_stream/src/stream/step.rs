@@ -105,13 +105,13 @@ impl<S: Source> ReadStream<S> {
     }
 
     /// There must be a first entry.
-    pub(super) fn look_ahead(&mut self, waiter: Waiter<'_>) -> Head {
+    pub(super) fn look_ahead(&mut self) -> Head {
         self.wake();
         self.issuer.absorb_finished_reads(&mut self.cursor);
         if self.options.order == Order::Completion {
             self.issuer.promote_ready(self.cursor.pool(), &mut self.feed.entries);
         }
-        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, waiter)
+        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp)
     }
 
     /// Moves on to the next page, where [`step_calmly`](Self::step_calmly) has just failed to.
@@ -152,13 +152,13 @@ impl<S: Source> ReadStream<S> {
             self.pace.begin_turn(self.pool().now_ns(), self.issuer.latency_ns());
         }
         let result = loop {
-            if self.look_ahead(waiter) == Head::Ready
+            if self.look_ahead() == Head::Ready
                 && self.cursor.hit(self.feed.entries[0].page, self.feed.entries[0].frame)
             {
                 break Ok(());
             }
             match self.cursor.fetch(self.feed.entries[0].page, waiter) {
-                Ok(Fetched::Blocked(obstacle)) => ready!(self.cursor.wait(obstacle, waiter)),
+                Ok(Fetched::Blocked) => ready!(self.cursor.wait(waiter)),
                 done => break done.map(drop),
             }
         };
@@ -199,7 +199,7 @@ impl<S: Source> ReadStream<S> {
                 self.stake.note_submit(page.block(), start_ns, self.pool().now_ns());
             }
             match fetched {
-                Ok(Fetched::Blocked(obstacle)) => ready!(self.cursor.wait(obstacle, waiter)),
+                Ok(Fetched::Blocked) => ready!(self.cursor.wait(waiter)),
                 done => break done.map(drop),
             }
         };

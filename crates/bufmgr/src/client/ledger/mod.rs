@@ -1,6 +1,6 @@
 //! Every pin that a client holds: how many on each frame, in which scope, and where it was taken.
 //!
-//! A frame's first pin, outside any scope, is noted in the frame's own lane of the counts. Every
+//! A frame's first pin, outside any scope, is noted in the frame's own way of the counts. Every
 //! other pin has a slot in the resource owner. Either way its guard knows the place. Order is kept
 //! by a serial number, and costs a sort only when a scope ends with pins left in it.
 
@@ -18,8 +18,8 @@ pub use self::{
     owner::Owner,
     refcounts::{RefCounts, Sole},
 };
-use self::{owner::Slot, refcounts::Lane};
-use crate::frames::FrameId;
+use self::{owner::Slot, refcounts::Way};
+use crate::frame::FrameId;
 
 /// The scope that ends with the client.
 pub(super) const ROOT_SCOPE: u32 = 0;
@@ -49,7 +49,7 @@ pub(super) struct Note {
 /// Where the ledger has a pin.
 #[derive(Clone, Copy)]
 pub(crate) enum Receipt<'a> {
-    Lane(Sole<'a>),
+    Way(Sole<'a>),
     Slot(Slot),
 }
 
@@ -71,9 +71,9 @@ impl Ledger {
         Note { serial: self.serial.replace(self.serial.get() + 1), taken_at: origin.call }
     }
 
-    /// A lane for a pin of `frame`, if that would be its first and is outside any scope.
+    /// A way for a pin of `frame`, if that would be its first and is outside any scope.
     #[inline(always)]
-    pub(super) fn vacancy(&self, frame: FrameId, origin: Origin) -> Option<Lane<'_, Note>> {
+    pub(super) fn vacancy(&self, frame: FrameId, origin: Origin) -> Option<Way<'_, Note>> {
         if origin.scope == ROOT_SCOPE { self.counts.vacancy(frame.0) } else { None }
     }
 
@@ -81,11 +81,11 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn occupy<'a>(
         &self,
-        lane: Lane<'a, Note>,
+        way: Way<'a, Note>,
         frame: FrameId,
         origin: Origin,
     ) -> Receipt<'a> {
-        Receipt::Lane(lane.occupy(frame.0, self.note(origin)))
+        Receipt::Way(way.occupy(frame.0, self.note(origin)))
     }
 
     #[inline(always)]
@@ -96,13 +96,13 @@ impl Ledger {
     /// Enters any pin, and says whether it is its frame's first.
     #[inline(always)]
     pub(super) fn enter(&self, frame: FrameId, origin: Origin) -> (Receipt<'_>, bool) {
-        if let Some(lane) = self.vacancy(frame, origin) {
-            return (self.occupy(lane, frame, origin), true);
+        if let Some(way) = self.vacancy(frame, origin) {
+            return (self.occupy(way, frame, origin), true);
         }
         self.enter_in_slot(frame, origin)
     }
 
-    /// As [`enter`](Self::enter), without looking for a lane.
+    /// As [`enter`](Self::enter), without looking for a way.
     #[inline(always)]
     pub(super) fn enter_in_slot(&self, frame: FrameId, origin: Origin) -> (Receipt<'_>, bool) {
         let slot = self.owner.borrow_mut().remember((frame, self.note(origin)), origin.scope);
@@ -113,7 +113,7 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn strike(&self, frame: FrameId, receipt: Receipt<'_>) -> bool {
         match receipt {
-            Receipt::Lane(_) => drop(self.counts.take_note(frame.0)),
+            Receipt::Way(_) => drop(self.counts.take_note(frame.0)),
             Receipt::Slot(slot) => drop(self.owner.borrow_mut().forget(slot)),
         }
         self.counts.release(frame.0)

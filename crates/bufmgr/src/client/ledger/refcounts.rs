@@ -1,12 +1,13 @@
 //! How often one client has each frame pinned, so that only the first pin and the last release
 //! touch shared memory.
 //!
-//! A frame hashes to one group of ids, which is searched in one step. Groups double as more pins
+//! A frame hashes to one group of ids, as in a set-associative cache, and each place in a group is
+//! a *way*. A group is searched in one step. Groups double as more pins
 //! are held, so a search costs the same for one pin as for thousands. The rare frame whose group is
 //! full goes to a hash table.
 //!
-//! Most pins are their frame's only one. Such a pin leaves a note of type `N` in its lane, and its
-//! guard points at the lane's status, so that releasing it is one comparison and one store.
+//! Most pins are their frame's only one. Such a pin leaves a note of type `N` in its way, and its
+//! guard points at the way's status, so that releasing it is one comparison and one store.
 
 use std::{
     cell::{Cell, RefCell},
@@ -20,12 +21,12 @@ use super::{
     simd::{LANES, VACANT, matches},
 };
 
-/// The last lane has no frame. Its status says whether the group has spilled into the table.
+/// The last SIMD lane has no frame. Its status says whether the group has spilled into the table.
 const WAYS: usize = LANES - 1;
 const SPILLED: u8 = 0x80;
-/// The status of a lane whose frame has one pin, the one that left the note.
+/// The status of a way whose frame has one pin, the one that left the note.
 const SOLE: u8 = 1;
-/// The status of any other lane in use: its count says how many pins the frame has.
+/// The status of any other way in use: its count says how many pins the frame has.
 const COUNTED: u8 = 0;
 /// A wide load stalls on a narrow store that is still under way, so successive pins should seldom
 /// meet in one group.
@@ -43,12 +44,12 @@ struct Group<N> {
 }
 
 /// A frame's place in a group.
-pub struct Lane<'a, N> {
+pub struct Way<'a, N> {
     group: &'a Group<N>,
     index: usize,
 }
 
-/// The status of the lane that a pin had to itself when it was taken.
+/// The status of the way that a pin had to itself when it was taken.
 #[derive(Clone, Copy)]
 pub struct Sole<'a>(&'a Cell<u8>);
 
@@ -62,7 +63,7 @@ impl<N> Group<N> {
     fn array(len: usize) -> Box<[Self]> {
         let empty = |_| Self {
             ids: Cell::new([u32::MAX; LANES]),
-            statuses: Cell::new(std::array::from_fn(|lane| if lane < WAYS { VACANT } else { 0 })),
+            statuses: Cell::new(std::array::from_fn(|way| if way < WAYS { VACANT } else { 0 })),
             notes: Default::default(),
             counts: Default::default(),
             spilled: Cell::new(0),
@@ -71,23 +72,23 @@ impl<N> Group<N> {
     }
 
     #[inline(always)]
-    fn lane_of(&self, frame: u32) -> Option<Lane<'_, N>> {
+    fn way_of(&self, frame: u32) -> Option<Way<'_, N>> {
         let found = matches(&self.ids.get(), &self.statuses.get(), frame);
-        (found != 0).then(|| Lane { group: self, index: found.trailing_zeros() as usize })
+        (found != 0).then(|| Way { group: self, index: found.trailing_zeros() as usize })
     }
 
     /// It comes from the statuses alone, so that stores to it need not wait for a search.
     #[inline(always)]
-    fn vacant_lane(&self) -> Option<Lane<'_, N>> {
+    fn vacant_way(&self) -> Option<Way<'_, N>> {
         let ways = u64::from_le_bytes([VACANT; LANES]) >> 8;
         let vacant = u64::from_le_bytes(self.statuses.get()) & ways;
         let index = NonZero::new(vacant)?.trailing_zeros() as usize / 8;
-        Some(Lane { group: self, index })
+        Some(Way { group: self, index })
     }
 
-    fn lanes_in_use(&self) -> impl Iterator<Item = Lane<'_, N>> {
-        let lanes = (0..WAYS).map(|index| Lane { group: self, index });
-        lanes.filter(|lane| lane.status().get() != VACANT)
+    fn ways_in_use(&self) -> impl Iterator<Item = Way<'_, N>> {
+        let ways = (0..WAYS).map(|index| Way { group: self, index });
+        ways.filter(|way| way.status().get() != VACANT)
     }
 
     #[inline(always)]
@@ -102,7 +103,7 @@ impl<N> Group<N> {
     }
 }
 
-impl<'a, N> Lane<'a, N> {
+impl<'a, N> Way<'a, N> {
     #[inline(always)]
     fn status(&self) -> &'a Cell<u8> {
         &self.group.statuses.as_array_of_cells()[self.index]
@@ -118,7 +119,7 @@ impl<'a, N> Lane<'a, N> {
         &self.group.notes[self.index]
     }
 
-    /// Gives a vacant lane to the first pin of `frame`.
+    /// Gives a vacant way to the first pin of `frame`.
     #[inline(always)]
     pub fn occupy(self, frame: u32, note: N) -> Sole<'a> {
         self.id().set(frame);
@@ -166,21 +167,21 @@ impl<N> RefCounts<N> {
         self.groups.pick(frame.wrapping_mul(SPREAD))
     }
 
-    /// A lane for the first pin of `frame`. `None` if it has a pin, or might have, or has no room.
+    /// A way for the first pin of `frame`. `None` if it has a pin, or might have, or has no room.
     #[inline(always)]
-    pub fn vacancy(&self, frame: u32) -> Option<Lane<'_, N>> {
+    pub fn vacancy(&self, frame: u32) -> Option<Way<'_, N>> {
         let group = self.group(frame);
-        if group.has_spilled() || group.lane_of(frame).is_some() {
+        if group.has_spilled() || group.way_of(frame).is_some() {
             return None;
         }
-        group.vacant_lane()
+        group.vacant_way()
     }
 
     /// Whether `frame` has a pin.
     #[inline(always)]
     pub(super) fn holds(&self, frame: u32) -> bool {
         let group = self.group(frame);
-        group.lane_of(frame).is_some()
+        group.way_of(frame).is_some()
             || (group.has_spilled() && self.overflow.borrow().contains_key(&frame))
     }
 
@@ -188,8 +189,8 @@ impl<N> RefCounts<N> {
     #[inline(always)]
     pub fn acquire(&self, frame: u32) -> bool {
         let group = self.group(frame);
-        if let Some(lane) = group.lane_of(frame) {
-            lane.set_count(lane.count() + 1);
+        if let Some(way) = group.way_of(frame) {
+            way.set_count(way.count() + 1);
             return false;
         }
         if group.has_spilled()
@@ -198,7 +199,7 @@ impl<N> RefCounts<N> {
             *count += 1;
             return false;
         }
-        if group.vacant_lane().is_none() {
+        if group.vacant_way().is_none() {
             self.double_if_loaded();
         }
         self.insert(frame, 1, None);
@@ -209,14 +210,14 @@ impl<N> RefCounts<N> {
     #[cold]
     fn double_if_loaded(&self) {
         let groups = self.groups.newest();
-        if groups[..FEWEST_GROUPS].iter().flat_map(Group::lanes_in_use).count() <= FEWEST_GROUPS {
+        if groups[..FEWEST_GROUPS].iter().flat_map(Group::ways_in_use).count() <= FEWEST_GROUPS {
             return;
         }
         self.groups.replace(Group::array(2 * groups.len()));
-        // Each group splits in two, so these all find lanes, and keep their notes.
-        for lane in groups.iter().flat_map(Group::lanes_in_use) {
-            self.insert(lane.id().get(), lane.count(), lane.note().take());
-            lane.set_count(0);
+        // Each group splits in two, so these all find ways, and keep their notes.
+        for way in groups.iter().flat_map(Group::ways_in_use) {
+            self.insert(way.id().get(), way.count(), way.note().take());
+            way.set_count(0);
         }
         for (frame, count) in self.overflow.take() {
             self.insert(frame, count, None);
@@ -226,22 +227,22 @@ impl<N> RefCounts<N> {
     #[inline(always)]
     fn insert(&self, frame: u32, count: u32, note: Option<N>) {
         let group = self.group(frame);
-        let Some(lane) = group.vacant_lane() else {
+        let Some(way) = group.vacant_way() else {
             self.overflow.borrow_mut().insert(frame, count);
             return group.add_spilled(1);
         };
-        lane.id().set(frame);
-        lane.note().set(note);
-        lane.set_count(count);
+        way.id().set(frame);
+        way.note().set(note);
+        way.set_count(count);
     }
 
     /// Counts one pin of `frame` less, and says whether it was the last.
     #[inline(always)]
     pub fn release(&self, frame: u32) -> bool {
         let group = self.group(frame);
-        if let Some(lane) = group.lane_of(frame) {
-            let count = lane.count() - 1;
-            lane.set_count(count);
+        if let Some(way) = group.way_of(frame) {
+            let count = way.count() - 1;
+            way.set_count(count);
             return count == 0;
         }
         let mut overflow = self.overflow.borrow_mut();
@@ -257,13 +258,13 @@ impl<N> RefCounts<N> {
 
     /// Takes the note that the first pin of `frame` left.
     pub fn take_note(&self, frame: u32) -> Option<N> {
-        self.group(frame).lane_of(frame)?.note().take()
+        self.group(frame).way_of(frame)?.note().take()
     }
 
     /// Takes every note, with its frame.
     pub(super) fn take_notes(&self) -> impl Iterator<Item = (u32, N)> {
-        let lanes = self.groups.newest().iter().flat_map(Group::lanes_in_use);
-        lanes.filter_map(|lane| Some((lane.id().get(), lane.note().take()?)))
+        let ways = self.groups.newest().iter().flat_map(Group::ways_in_use);
+        ways.filter_map(|way| Some((way.id().get(), way.note().take()?)))
     }
 }
 
@@ -287,7 +288,7 @@ mod tests {
                     let frame = frames[random.usize(..frames.len())];
                     let count = model.entry(frame).or_insert(0);
                     assert_eq!(counts.holds(frame), *count > 0, "seed {seed}");
-                    let sole = counts.vacancy(frame).map(|lane| (lane.occupy(frame, step), step));
+                    let sole = counts.vacancy(frame).map(|way| (way.occupy(frame, step), step));
                     let is_first = sole.is_some() || counts.acquire(frame);
                     *count += 1;
                     assert_eq!(is_first, *count == 1, "seed {seed}");

@@ -1,0 +1,119 @@
+//! The pool's table of open files.
+
+use std::{
+    hash::BuildHasher,
+    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use pagestore::{Identity, PageStore};
+use rustc_hash::FxHashMap;
+
+use super::{open_file::OpenFile, options::FileOptions, stored::StoredFile};
+use crate::{
+    error::{Error, Result},
+    frame::Frames,
+    id::{Access, file_id},
+    sync::Arc,
+};
+
+/// Nothing else is locked or waited for under its lock, so loom need not see that.
+pub(crate) struct Files(RwLock<Table>);
+
+struct Table {
+    by_id: FxHashMap<u64, Arc<OpenFile>>,
+    /// How each store is open.
+    by_identity: FxHashMap<Identity, Opened>,
+    next_serial: u32,
+    /// Where the next file starts in the translation array.
+    next_base: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Opened {
+    ForReading { times: usize },
+    ForWriting,
+}
+
+/// A number that differs from pool to pool, except under loom, whose runs must repeat.
+pub(crate) fn random() -> u64 {
+    if cfg!(loom) { 0 } else { std::hash::RandomState::new().hash_one(0) }
+}
+
+impl Files {
+    pub(crate) fn new() -> Self {
+        let (by_id, by_identity) = Default::default();
+        // Starting anywhere, an id that strays into another pool names no file there.
+        Self(RwLock::new(Table { by_id, by_identity, next_serial: random() as u32, next_base: 0 }))
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Table> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Table> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get(&self, id: u64) -> Result<Arc<OpenFile>> {
+        self.read().by_id.get(&id).cloned().ok_or(Error::Closed)
+    }
+
+    /// In the order of opening, so that a simulated run repeats.
+    pub(crate) fn all(&self) -> Vec<Arc<OpenFile>> {
+        let mut files: Vec<_> = self.read().by_id.values().cloned().collect();
+        files.sort_unstable_by_key(|file| file.id);
+        files
+    }
+
+    pub(crate) fn contains(&self, store: Identity) -> bool {
+        self.read().by_identity.contains_key(&store)
+    }
+
+    /// Measures `store`, and gives it an id and a stretch of the translation array.
+    pub(crate) fn add<A: Access>(
+        &self,
+        store: Arc<dyn PageStore>,
+        options: FileOptions<A>,
+        frames: &Frames,
+    ) -> Result<Arc<OpenFile>> {
+        let mut file =
+            StoredFile::new(store, options.policy, frames.page_size(), options.header_bytes)?;
+        // An odd share of the array, so that the bases of growing files do not come round again.
+        let room_to_grow = if A::WRITABLE { (frames.len() as u64 * 5 / 7) | 1 } else { 0 };
+        let span = file.page_count() + room_to_grow;
+        let mut table = self.write();
+        if let Some(identity) = file.info.identity {
+            let opened = match (table.by_identity.get(&identity), A::WRITABLE) {
+                (None, true) => Opened::ForWriting,
+                (None, false) => Opened::ForReading { times: 1 },
+                (Some(Opened::ForReading { times }), false) => {
+                    Opened::ForReading { times: times + 1 }
+                }
+                (Some(_), _) => return Err(Error::AlreadyOpen { path: file.path() }),
+            };
+            table.by_identity.insert(identity, opened);
+        }
+        loop {
+            table.next_serial = table.next_serial.wrapping_add(1);
+            file.id = file_id::<A>(table.next_serial, table.next_base);
+            if !table.by_id.contains_key(&file.id) {
+                break;
+            }
+        }
+        table.next_base = table.next_base.wrapping_add(span as u32);
+        let file = Arc::new(OpenFile::new(file, options.hooks));
+        table.by_id.insert(file.id, file.clone());
+        Ok(file)
+    }
+
+    /// The caller holds `file`, so no hook is dropped under the lock.
+    pub(crate) fn remove(&self, file: &OpenFile) {
+        let mut table = self.write();
+        table.by_id.remove(&file.id);
+        let Some(identity) = file.info.identity else { return };
+        match table.by_identity.get_mut(&identity) {
+            Some(Opened::ForReading { times }) if *times > 1 => *times -= 1,
+            _ => drop(table.by_identity.remove(&identity)),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The layers of one pool, put together. Every handle that users hold keeps them alive.
+
+use std::{mem, time::Duration};
+
+use crossbeam_utils::CachePadded;
+use pagestore::Io;
+
+use crate::{
+    cache::Cache,
+    cgroup::Reservation,
+    directory::Directory,
+    error::{Error, Result},
+    files::Files,
+    frame::{Frames, Header},
+    lifecycle::Lifecycle,
+    loading::Loader,
+    sync::Arc,
+    waiting::Waiting,
+    write_back::{Cleaner, Writer},
+};
+
+/// Each layer has its own state, and knows only those above it in this list.
+pub(crate) struct Layers {
+    pub(crate) page_size: usize,
+    pub(crate) pin_timeout: Duration,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) files: Arc<Files>,
+    pub(crate) loader: Loader,
+    pub(crate) writer: Arc<Writer>,
+    pub(crate) cleaner: Arc<Cleaner>,
+    pub(crate) lifecycle: Arc<Lifecycle>,
+    reservation: Option<Reservation>,
+}
+
+impl Layers {
+    /// `start` is called once the memory has been had.
+    pub(crate) fn new(
+        frames: usize,
+        page_size: usize,
+        pin_timeout: Duration,
+        start: impl FnOnce() -> Result<Io>,
+    ) -> Result<Self> {
+        // A header, up to four slots of the translation array, and a fingerprint.
+        let bookkeeping = frames * (size_of::<Header>() + 4 * size_of::<u32>() + size_of::<u16>());
+        let staging_pages = Writer::staging_pages(frames, page_size);
+        let reservation = Reservation::take((frames + staging_pages) * page_size + bookkeeping)
+            .map_err(|limit| Error::MemoryLimit { bytes: frames * page_size, limit })?;
+        // Twice what can be in flight, so that one lot of victims is ready while the next is written.
+        let kept_clean = 2 * staging_pages;
+        let directory = Directory::new(Frames::new(frames, page_size)?, kept_clean)?;
+        let waiting = Waiting::new(start()?);
+        let cache = Arc::new(Cache { directory, waiting, counters: CachePadded::default() });
+        let files = Arc::new(Files::new());
+        let writer = Arc::new(Writer::new(cache.clone())?);
+        Ok(Self {
+            page_size,
+            pin_timeout,
+            loader: Loader::new(cache.clone(), files.clone()),
+            cleaner: Arc::new(Cleaner::new(writer.clone(), files.clone())),
+            lifecycle: Arc::new(Lifecycle::new(cache.clone(), files.clone(), writer.clone())),
+            cache,
+            files,
+            writer,
+            reservation: Some(reservation),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn io(&self) -> &Io {
+        &self.cache.waiting.io
+    }
+
+    /// For the start of any operation that takes a lock or waits.
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.io().is_forked() { Err(Error::Forked) } else { Ok(()) }
+    }
+}
+
+impl Drop for Layers {
+    fn drop(&mut self) {
+        if self.io().is_forked() {
+            // The files, the threads and the memory are the parent's, so all is left as it is.
+            mem::forget((self.lifecycle.clone(), self.reservation.take()));
+        } else {
+            self.io().shut_down();
+        }
+    }
+}

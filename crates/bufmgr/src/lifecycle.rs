@@ -1,0 +1,352 @@
+//! Taking pages and files out of the pool.
+//!
+//! A drop cannot fail and cannot wait for a latch, which may be the dropping thread's own. So:
+//!
+//! 1. A dropped steal file is flushed. If a page is latched, the file stays open until that latch
+//!    is released, and the releasing thread finishes the job.
+//! 2. Changes that cannot be saved are discarded, so that the file can be opened again. The next
+//!    checkpoint then fails, unless the user has heard already that the file has failed.
+
+use std::{
+    ops::Range,
+    panic::{self, AssertUnwindSafe},
+    sync::Weak,
+    task::{Wake, Waker},
+};
+
+use crate::{
+    cache::Cache,
+    directory::LockedDirectory,
+    error::{Error, Result},
+    files::{Files, OpenFile},
+    frame::{Awaited, Finished, FrameId, State, Veto},
+    sync::{Arc, Mutex, MutexGuard, lock},
+    waiting::{Obstacle, Place},
+    write_back::{Flush, Latched, Writer},
+};
+
+const EVERY_BLOCK: Range<u64> = 0..u64::MAX;
+
+pub(crate) struct Lifecycle {
+    cache: Arc<Cache>,
+    files: Arc<Files>,
+    writer: Arc<Writer>,
+    /// The first loss since the last checkpoint (rule 2).
+    lost: Mutex<Option<Error>>,
+}
+
+/// What came of trying to drop a range of pages.
+enum Dropped<T> {
+    All(T),
+    /// None, since this frame is being written. No lock may be held while waiting for it.
+    NotYet(FrameId),
+}
+
+impl Lifecycle {
+    pub(crate) fn new(cache: Arc<Cache>, files: Arc<Files>, writer: Arc<Writer>) -> Self {
+        Self { cache, files, writer, lost: Mutex::default() }
+    }
+
+    /// Repeats `attempt` until no write stands in its way.
+    fn after_writes<T>(&self, mut attempt: impl FnMut() -> Result<Dropped<T>>) -> Result<T> {
+        loop {
+            match attempt()? {
+                Dropped::All(value) => return Ok(value),
+                Dropped::NotYet(frame) => self.cache.block(Obstacle::Frame(frame, Awaited::Write)),
+            }
+        }
+    }
+
+    /// Drops all cached pages in `blocks`, or none. `then` is told how many were dirty, and runs
+    /// before any can be read again.
+    fn try_drop_pages<T>(
+        &self,
+        file: &OpenFile,
+        blocks: Range<u64>,
+        veto: Veto,
+        then: impl FnOnce(u64) -> T,
+    ) -> Result<Dropped<T>> {
+        let directory = self.cache.directory.lock();
+        if file.is_closed() {
+            return Err(Error::Closed);
+        }
+        let frames = directory.frames_of(file.id, blocks.start..blocks.end.min(file.page_count()));
+        if let Err((frame, state)) = directory.freeze(&frames, veto) {
+            let (path, block) = (file.path(), self.cache.frames().header(frame).key().block);
+            return match state {
+                _ if state.is_pinned() && veto != Veto::Nothing => {
+                    Err(Error::Pinned { path, block })
+                }
+                _ if state.is_writing() => Ok(Dropped::NotYet(frame)),
+                _ => Err(Error::Dirty { path, block }),
+            };
+        }
+        Ok(Dropped::All(self.unmap_all(directory, file, &frames, then)))
+    }
+
+    /// Takes their pages from `frames`, none of which is being written. Pinned ones stay readable.
+    fn unmap_all<T>(
+        &self,
+        mut directory: LockedDirectory<'_>,
+        file: &OpenFile,
+        frames: &[FrameId],
+        then: impl FnOnce(u64) -> T,
+    ) -> T {
+        let mut dirty = lock(&file.dirty);
+        let unmap = |&frame: &FrameId| {
+            self.writer.mark_clean(file, &mut dirty, self.cache.frames().header(frame).key().block);
+            directory.unmap(frame, Finished::Nothing, None)
+        };
+        let states: Vec<State> = frames.iter().map(unmap).collect();
+        drop(dirty);
+        let value = then(states.iter().filter(|state| state.is_dirty()).count() as u64);
+        drop(directory);
+        frames.iter().zip(states).for_each(|(&frame, state)| self.cache.notify(frame, state));
+        self.cache.waiting.note_release();
+        value
+    }
+
+    /// Drops all cached pages in `blocks` or none, once writes of them have finished.
+    pub(crate) fn drop_pages(&self, file: &OpenFile, blocks: Range<u64>, veto: Veto) -> Result<()> {
+        file.check_not_in_hook()?;
+        self.after_writes(|| self.try_drop_pages(file, blocks.clone(), veto, drop))
+    }
+
+    pub(crate) fn truncate(&self, file: &OpenFile, pages: u64) -> Result<()> {
+        file.check_usable()?;
+        file.check_not_in_hook()?;
+        if pages >= file.page_count() {
+            return Ok(());
+        }
+        file.max_length()?;
+        loop {
+            // A write on its way may need this lock to grow the file, so it is not held while waiting.
+            let resizing = lock(&file.resizing);
+            let stored_pages = file.stored_pages();
+            match self.try_drop_pages(file, pages..u64::MAX, Veto::Pins, |_| file.shorten(pages))? {
+                Dropped::All(()) if pages < stored_pages => return file.shrink(pages, &resizing),
+                Dropped::All(()) => return Ok(()),
+                Dropped::NotYet(frame) => {
+                    drop(resizing);
+                    self.cache.block(Obstacle::Frame(frame, Awaited::Write));
+                }
+            }
+        }
+    }
+
+    /// Flushes every steal file and syncs every writable one. It goes on past a failure.
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        let mut result = Ok(());
+        for file in self.files.all().iter().filter(|file| file.policy.is_some()) {
+            match self.save(file) {
+                // A file that was closed meanwhile has answered for itself.
+                Err(Error::Closed) => {}
+                done if result.is_ok() => result = file.report(done),
+                _ => {}
+            }
+        }
+        // If another failure is returned now, the loss is kept for the next checkpoint.
+        result.and_then(|()| lock(&self.lost).take().map_or(Ok(()), Err))
+    }
+
+    /// Makes durable what the file's policy lets the pool write.
+    fn save(&self, file: &OpenFile) -> Result<()> {
+        if file.is_stealable() {
+            Flush::new(&self.writer, file, Latched::Await).whole_file()?;
+        }
+        file.sync()
+    }
+
+    pub(crate) fn close(&self, file: &OpenFile) -> Result<()> {
+        file.check_not_in_hook()?;
+        loop {
+            if file.policy.is_some() {
+                self.check_closable(file)?;
+                self.save(file)?;
+            }
+            match self.after_writes(|| self.try_close(file)) {
+                Ok(Closed::Yes) => return Ok(()),
+                Ok(Closed::NotDurable) => {}
+                Err(Error::Dirty { .. }) if file.is_stealable() => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Refuses what would make a close fail in the end. Flushing first would wait for ever on a
+    /// latch of the caller's own, or grow a no-steal file that is about to be rolled back.
+    fn check_closable(&self, file: &OpenFile) -> Result<()> {
+        file.check_usable()?;
+        let directory = self.cache.directory.lock();
+        let frames = directory.frames_of(file.id, 0..file.page_count());
+        let headers = || frames.iter().map(|&frame| self.cache.frames().header(frame));
+        if let Some(pinned) = headers().find(|it| it.state().is_pinned()) {
+            return Err(Error::Pinned { path: file.path(), block: pinned.key().block });
+        }
+        match headers().find(|it| !file.is_stealable() && it.state().is_dirty()) {
+            Some(dirty) => Err(Error::Dirty { path: file.path(), block: dirty.key().block }),
+            None => Ok(()),
+        }
+    }
+
+    /// Closes the file if its store has all of it for good. Since it was synced, other threads may
+    /// have changed, written or resized it, or begun a sync that has yet to succeed.
+    fn try_close(&self, file: &OpenFile) -> Result<Dropped<Closed>> {
+        let resizing = lock(&file.resizing);
+        let syncing = lock(&file.syncing);
+        let dropped = self.try_drop_pages(file, EVERY_BLOCK, Veto::PinsAndChanges, |_| {
+            if !file.is_durable() {
+                return Closed::NotDurable;
+            }
+            file.mark_closed();
+            Closed::Yes
+        })?;
+        drop(syncing);
+        if matches!(dropped, Dropped::All(Closed::Yes)) {
+            self.forget(file, resizing);
+        }
+        Ok(dropped)
+    }
+
+    /// Lets go of a file that this thread has marked closed, so that it can be opened again. A
+    /// change of length that began earlier must not reach the next opener, hence the lock.
+    fn forget(&self, file: &OpenFile, _resizing: MutexGuard<'_, ()>) {
+        // Nor may a sync still be running when the store is closed.
+        drop(lock(&file.syncing));
+        file.store.close();
+        self.files.remove(file);
+    }
+
+    pub(crate) fn remove(&self, file: &OpenFile) -> Result<()> {
+        file.check_not_in_hook()?;
+        file.check_removable()?;
+        self.after_writes(|| {
+            self.try_drop_pages(file, EVERY_BLOCK, Veto::Pins, |_| file.mark_closed())
+        })?;
+        // A truncation or a sync that began before the file was closed may still be at work.
+        let resizing = lock(&file.resizing);
+        drop(lock(&file.syncing));
+        let removed = file.store.remove();
+        // Only now, or whoever opened it next would write to a file that is about to go.
+        self.forget(file, resizing);
+        removed
+            .map_err(|it| Error::from_store(it, |cause| Error::Remove { path: file.path(), cause }))
+    }
+
+    /// Closes a file whose last handle was dropped, now or as soon as it can be saved.
+    pub(crate) fn abandon(self: &Arc<Self>, file: &Arc<OpenFile>) {
+        let orphan = Arc::new(Orphan {
+            lifecycle: Arc::downgrade(self),
+            file: file.clone(),
+            place: Mutex::default(),
+        });
+        let retry = Waker::from(orphan.clone());
+        if file.is_closed() || file.put_off_until_after_hooks(&retry) {
+            return;
+        }
+        loop {
+            // A hook's panic must not leave the file open, nor abort a thread that is unwinding.
+            let saved = panic::catch_unwind(AssertUnwindSafe(|| self.save_unlatched(file)))
+                .unwrap_or_else(|_| Err(Error::HookPanicked { path: file.path() }));
+            if saved.is_err() || !file.is_stealable() {
+                return self.discard_and_close(file, saved.err());
+            }
+            if self.close_if_clean(file) {
+                return;
+            }
+            let first_dirty = lock(&file.dirty).first().copied();
+            let frame = first_dirty.and_then(|it| self.cache.directory.lock().find(file.key(it)));
+            if let Some(frame) = frame {
+                let (obstacle, mut place) =
+                    (Obstacle::Frame(frame, Awaited::Change), Place::default());
+                if self.cache.waiting.join(
+                    &self.cache.directory,
+                    &mut place,
+                    obstacle,
+                    &retry,
+                    false,
+                ) {
+                    *lock(&orphan.place) = place;
+                    return;
+                }
+            }
+        }
+    }
+
+    fn save_unlatched(&self, file: &OpenFile) -> Result<()> {
+        match file.policy {
+            None => Ok(()),
+            Some(_) if !file.is_stealable() => file.sync_store(),
+            Some(_) => Flush::new(&self.writer, file, Latched::Skip).whole_file().and(file.sync()),
+        }
+    }
+
+    /// Closes a dropped steal file, unless pins that are still held have changed it since it was
+    /// saved. Says whether it is closed.
+    fn close_if_clean(&self, file: &OpenFile) -> bool {
+        let resizing = lock(&file.resizing);
+        let syncing = lock(&file.syncing);
+        let directory = self.cache.directory.lock();
+        // While this is held no page becomes dirty, and afterwards the file is closed.
+        let dirty = lock(&file.dirty);
+        let was_closed = file.is_closed();
+        if was_closed || !dirty.is_empty() || !file.is_durable() {
+            return was_closed;
+        }
+        file.mark_closed();
+        drop(dirty);
+        let frames = directory.frames_of(file.id, 0..file.page_count());
+        self.unmap_all(directory, file, &frames, drop);
+        drop(syncing);
+        self.forget(file, resizing);
+        true
+    }
+
+    /// Rule 2. A no-steal file's dirty pages are rolled back, which is no loss.
+    fn discard_and_close(&self, file: &OpenFile, error: Option<Error>) {
+        let close = |pages| {
+            // Before the file is seen to be closed, so that no checkpoint can miss both.
+            if let Some(cause) = error.clone().filter(|_| !file.is_known_to_have_failed()) {
+                let cause = Arc::new(cause);
+                lock(&self.lost).get_or_insert(Error::Lost { path: file.path(), pages, cause });
+            }
+            file.mark_closed();
+            pages
+        };
+        let closing = || self.try_drop_pages(file, EVERY_BLOCK, Veto::Nothing, close);
+        let Ok(discarded) = self.after_writes(closing) else { return };
+        self.forget(file, lock(&file.resizing));
+        self.cache.counters.note_discarded(discarded);
+        if discarded > 0 || error.is_some() {
+            tracing::warn!(
+                name: "discarded",
+                target: "foreread",
+                path = %file.info.name.display(),
+                pages = discarded,
+                error = error.map(tracing::field::display),
+                "a file was dropped with changes that did not reach the disk"
+            );
+        }
+    }
+}
+
+enum Closed {
+    Yes,
+    NotDurable,
+}
+
+/// A dropped file that could not be closed yet. Waking it tries again.
+struct Orphan {
+    lifecycle: Weak<Lifecycle>,
+    file: Arc<OpenFile>,
+    /// Keeps it in its wait queue, which in turn keeps it alive.
+    place: Mutex<Place>,
+}
+
+impl Wake for Orphan {
+    fn wake(self: Arc<Self>) {
+        if let Some(lifecycle) = self.lifecycle.upgrade() {
+            lifecycle.abandon(&self.file);
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! A client's reads and waits: their counters and their `tracing` events.
+
+use std::task::{Poll, Waker};
+
+use pagestore::Io;
+use tracing::{Level, Span, event, span};
+
+use super::{
+    mailbox::{FinishedRead, Mailbox},
+    read::{Staged, Wanted, map_missing},
+};
+use crate::{
+    cache::Cache,
+    error::{Error, Result},
+    files::{Files, Outgoing},
+    stats::ReadStats,
+    sync::Arc,
+};
+
+/// Whether the thread that submits a batch may be kept for as long as its reads take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Submitter {
+    /// It would wait for them anyway.
+    Waits,
+    MovesOn,
+}
+
+pub(crate) struct ReadLog {
+    pub(crate) id: u64,
+    _span: Span,
+    /// Made with the first read.
+    mailbox: Option<Arc<Mailbox>>,
+    stats: ReadStats,
+    in_flight: usize,
+    /// The sum of the times when the reads in flight were issued.
+    issued_ns: u64,
+    waiting_since_ns: Option<u64>,
+    last_file: Option<u64>,
+    /// Reads that have finished, until the client has looked at them.
+    pub(crate) finished: Vec<FinishedRead>,
+    /// The mailbox may have a waker in it.
+    awaits_mail: bool,
+}
+
+impl ReadLog {
+    pub(super) fn new(id: u64, cache: &Cache) -> Self {
+        let io = &cache.waiting.io;
+        let span = span!(
+            target: "foreread",
+            Level::DEBUG,
+            "client",
+            client = id,
+            now_ns = io.now_ns(),
+            engine = io.engine_at_start().name,
+            simulated = io.engine_at_start().simulated,
+            page_size = cache.frames().page_size() as u64,
+            frames = cache.frames().len() as u64,
+        );
+        Self {
+            id,
+            _span: span,
+            mailbox: None,
+            stats: ReadStats::default(),
+            in_flight: 0,
+            issued_ns: 0,
+            waiting_since_ns: None,
+            last_file: None,
+            finished: Vec::new(),
+            awaits_mail: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    pub(crate) fn reads(&self) -> u64 {
+        self.stats.reads
+    }
+
+    /// Has `waker` woken when one of the reads finishes. `Ready` if one has.
+    pub(crate) fn await_mail(&mut self, waker: &Waker) -> Poll<()> {
+        let Some(mailbox) = &self.mailbox else { return Poll::Pending };
+        self.awaits_mail = true;
+        mailbox.set_waker(Some(waker.clone()))
+    }
+
+    /// Submits, as one batch, the reads that `stage` asks for. It must not block.
+    pub(crate) fn submit<T>(
+        &mut self,
+        cache: &Arc<Cache>,
+        files: &Files,
+        submitter: Submitter,
+        stage: impl FnOnce(&mut ReadBatch<'_>) -> T,
+    ) -> T {
+        let io = &cache.waiting.io;
+        let now_ns = io.now_ns();
+        let outgoing = Outgoing::default();
+        let mut batch =
+            ReadBatch { cache, files, log: self, outgoing, submitter, now_ns, pages: 0 };
+        // A waker might wait for one of the reads, so none is called before they are on their way.
+        let (result, reads) = pagestore::deferring_wakes(|| {
+            let staged = (stage(&mut batch), batch.outgoing.len() as u64);
+            if batch.submitter == Submitter::MovesOn {
+                std::mem::take(&mut batch.outgoing).submit();
+            }
+            staged
+        });
+        let own_reads = batch.outgoing;
+        if reads > 0 {
+            self.stats.submits += 1;
+            event!(
+                name: "submitted",
+                target: "foreread",
+                Level::DEBUG,
+                client = self.id,
+                now_ns,
+                reads,
+                submit_ns = io.now_ns() - now_ns,
+            );
+            if io.engine_at_start().max_depth == 1 {
+                // This engine has just done the reads, on this thread's time.
+                self.waiting_since_ns.get_or_insert(now_ns);
+            }
+        }
+        own_reads.run();
+        result
+    }
+
+    /// Adds to `finished` the reads that have been posted.
+    #[inline]
+    pub(crate) fn open_mail(&mut self) {
+        if self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail()) {
+            self.note_finished();
+        }
+    }
+
+    fn note_finished(&mut self) {
+        let seen = self.finished.len();
+        if let Some(mailbox) = &self.mailbox {
+            mailbox.take(&mut self.finished);
+        }
+        for read in &self.finished[seen..] {
+            let latency_ns = read.collected_ns.saturating_sub(read.issued_ns);
+            self.in_flight -= 1;
+            self.issued_ns = self.issued_ns.wrapping_sub(read.issued_ns);
+            self.stats.depth_ns += latency_ns;
+            event!(
+                name: "completed",
+                target: "foreread",
+                Level::DEBUG,
+                client = self.id,
+                now_ns = read.collected_ns,
+                read = read.number,
+                pages = u64::from(read.pages),
+                latency_ns,
+                depth = self.in_flight as u64,
+                ok = read.ok,
+            );
+        }
+    }
+
+    pub(crate) fn begin_wait(&mut self, io: &Io) {
+        self.waiting_since_ns.get_or_insert_with(|| io.now_ns());
+    }
+
+    #[inline]
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.waiting_since_ns.is_some()
+    }
+
+    /// Ends the wait for `block`, if there was one.
+    pub(crate) fn end_wait(&mut self, io: &Io, block: u64) {
+        if std::mem::take(&mut self.awaits_mail)
+            && let Some(mailbox) = &self.mailbox
+        {
+            let _ = mailbox.set_waker(None);
+        }
+        let Some(since_ns) = self.waiting_since_ns.take() else { return };
+        let now_ns = io.now_ns();
+        let wait_ns = now_ns.saturating_sub(since_ns);
+        self.stats.waits += 1;
+        self.stats.wait_ns += wait_ns;
+        event!(name: "waited", target: "foreread", Level::DEBUG, client = self.id, now_ns, wait_ns, block);
+    }
+
+    /// The counters of a client that has pinned `pages`, of which `first_uses` were just read.
+    pub(crate) fn stats(&self, io: &Io, pages: u64, first_uses: u64) -> ReadStats {
+        let so_far_ns = match self.in_flight as u64 {
+            0 => 0,
+            reads => reads.wrapping_mul(io.now_ns()).wrapping_sub(self.issued_ns),
+        };
+        ReadStats {
+            pages,
+            hits: pages - first_uses,
+            pages_unused: self.stats.pages_read.saturating_sub(first_uses),
+            depth_ns: self.stats.depth_ns + so_far_ns,
+            ..self.stats
+        }
+    }
+
+    /// The client's last event.
+    pub(crate) fn finish(&mut self, io: &Io, pages: u64, first_uses: u64) {
+        if !tracing::event_enabled!(target: "foreread", Level::DEBUG) || io.is_forked() {
+            return;
+        }
+        self.open_mail();
+        let stats = self.stats(io, pages, first_uses);
+        event!(
+            name: "finished",
+            target: "foreread",
+            Level::DEBUG,
+            client = self.id,
+            now_ns = io.now_ns(),
+            pages = stats.pages,
+            hits = stats.hits,
+            reads = stats.reads,
+            pages_read = stats.pages_read,
+            pages_unused = stats.pages_unused,
+            waits = stats.waits,
+            wait_ns = stats.wait_ns,
+            submits = stats.submits,
+            depth_ns = stats.depth_ns,
+        );
+    }
+}
+
+/// The reads of one batch, before it is submitted.
+pub(crate) struct ReadBatch<'a> {
+    cache: &'a Arc<Cache>,
+    files: &'a Files,
+    log: &'a mut ReadLog,
+    outgoing: Outgoing,
+    submitter: Submitter,
+    now_ns: u64,
+    /// How many frames it has taken.
+    pub(crate) pages: usize,
+}
+
+impl ReadBatch<'_> {
+    pub(crate) fn in_flight(&self) -> usize {
+        self.log.in_flight
+    }
+
+    /// Adds a read. `distance` is for the trace: how many pages the client has read ahead.
+    pub(crate) fn read(&mut self, wanted: &Wanted, distance: usize) -> Result<Staged> {
+        let Self { cache, log, .. } = self;
+        if cache.waiting.io.is_forked() {
+            return Err(Error::Forked);
+        }
+        let (client, now_ns) = (log.id, self.now_ns);
+        let file = self.files.get(wanted.page.file)?;
+        if log.last_file.replace(file.id) != Some(file.id) {
+            event!(
+                name: "file",
+                target: "foreread",
+                Level::DEBUG,
+                client,
+                now_ns,
+                file = file.id,
+                path = &*file.info.name.to_string_lossy(),
+                direct = file.info.direct,
+            );
+        }
+        let mapped = match map_missing(cache, &file, wanted)? {
+            Ok(mapped) => mapped,
+            Err(staged) => return Ok(staged),
+        };
+        let (blocks, first_frame) = (mapped.blocks.clone(), mapped.frames[0]);
+        if cache.waiting.note_mapped(blocks.clone().map(|block| file.key(block))) {
+            // Those who were woken hear of it only after the submit, so that must be quick.
+            self.submitter = Submitter::MovesOn;
+        }
+        if !mapped.is_stored {
+            mapped.fill_with_zeroes(cache, &file);
+            return Ok(Staged::Zeroed(first_frame));
+        }
+        let (number, pages) = (log.stats.reads, blocks.end - blocks.start);
+        let news = FinishedRead {
+            number,
+            pages: pages as u32,
+            issued_ns: now_ns,
+            ..FinishedRead::default()
+        };
+        let mailbox = log.mailbox.get_or_insert_default().clone();
+        self.outgoing.push(&file, mapped.into_transfer(cache, &file, mailbox, news));
+        self.pages += pages as usize;
+        if !wanted.need.is_ahead() {
+            log.waiting_since_ns.get_or_insert(now_ns);
+        }
+        log.in_flight += 1;
+        log.issued_ns = log.issued_ns.wrapping_add(now_ns);
+        log.stats.reads += 1;
+        log.stats.pages_read += pages;
+        event!(
+            name: "issued",
+            target: "foreread",
+            Level::DEBUG,
+            client,
+            now_ns,
+            read = number,
+            file = file.id,
+            block = blocks.start,
+            pages,
+            depth = log.in_flight as u64,
+            distance = distance as u64 + pages,
+        );
+        Ok(Staged::Reading(blocks, first_frame))
+    }
+}
