@@ -33,8 +33,8 @@ pub struct Setup {
     /// Pool memory, as 256KiB, 64MiB or 2GiB; 16 frames are enough to work
     #[arg(long, value_name = "SIZE", default_value = DEFAULT_POOL, value_parser = parse_size)]
     pub pool: usize,
-    /// Read the file's bytes with a simulated device's timing: nvme, cloud, remote, or
-    /// LATENCY,IOPS,MB/s as in 2ms,8000,500
+    /// Read the file's bytes with a simulated device's timing: nvme, cloud, remote, gp3, hdd, object,
+    /// or LATENCY,IOPS,MB/s as in 2ms,8000,500
     #[arg(long, value_name = "DEVICE")]
     pub device: Option<Device>,
 }

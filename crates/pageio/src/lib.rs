@@ -49,7 +49,7 @@ pub use file::{Anchor, Caching, File, FileIdentity, Mode, OpenOptions};
 pub use kind::EngineKind;
 pub use mapping::Mapping;
 pub use request::{Completion, Operation, Request};
-pub use simulator::{Counters, Device, Fault, LoggedRequest, Quirks, Simulator};
+pub use simulator::{Counters, Device, Fault, LoggedRequest, Quirks, Share, Simulator};
 pub use sys::{memory::AfterFork, process::Process};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -4,7 +4,7 @@ mod device;
 mod faults;
 mod power;
 
-pub use device::Device;
+pub use device::{Device, Share};
 pub use faults::{Fault, Quirks};
 
 use crate::{
@@ -71,6 +71,8 @@ pub struct Counters {
     pub in_flight: u64,
     /// The most that `in_flight` has been.
     pub max_in_flight: u64,
+    /// The time for which the channel has been held so far. What is only queued does not count.
+    pub busy_ns: u64,
 }
 
 /// One entry of [`Simulator::take_log`].
@@ -97,6 +99,8 @@ struct State {
     faults: Vec<Fault>,
     rng: Rng,
     channel_free_ps: u128,
+    /// The channel's time given to requests, whether it has passed or not.
+    channel_booked_ps: u128,
     /// By due time, then by order of arrival.
     pending: BTreeMap<(u64, u64), Pending>,
     arrivals: u64,
@@ -130,6 +134,7 @@ impl Simulator {
             faults: Vec::new(),
             rng: Rng::with_seed(0),
             channel_free_ps: 0,
+            channel_booked_ps: 0,
             pending: BTreeMap::new(),
             arrivals: 0,
             counters: Counters::default(),
@@ -139,7 +144,7 @@ impl Simulator {
         Self { state: state.into(), now_ns: 0.into(), next_due_ns: u64::MAX.into() }
     }
 
-    /// Seeds the quirks and the outcome of a power loss.
+    /// Seeds the quirks, the device's tail and fast reads, and the outcome of a power loss.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         lock(&self.state).rng.seed(seed);
@@ -197,7 +202,11 @@ impl Simulator {
 
     /// The counts so far.
     pub fn counters(&self) -> Counters {
-        lock(&self.state).counters
+        let state = lock(&self.state);
+        // The channel has no gap between now and the end of its queue.
+        let queued_ps = state.channel_free_ps.saturating_sub(u128::from(self.now_ns()) * 1000);
+        let busy_ns = saturate((state.channel_booked_ps - queued_ps) / 1000);
+        Counters { busy_ns, ..state.counters }
     }
 
     /// The requests submitted since the last call, in order.
@@ -251,7 +260,10 @@ impl Engine for Simulator {
 
     fn submit(&self, requests: &mut Vec<Request>) {
         let mut state = lock(&self.state);
-        state.counters.submits += u64::from(!requests.is_empty());
+        if !requests.is_empty() {
+            state.counters.submits += 1;
+            self.advance(state.device.submit_cost);
+        }
         for request in requests.drain(..) {
             state.accept(request, self.now_ns());
         }
@@ -314,18 +326,33 @@ impl State {
         }
     }
 
-    /// Queues one attempt at `request` on the channel, and returns when it is due.
-    fn schedule(&mut self, request: Request, horizon: Option<Horizon>, now_ns: u64) -> u64 {
+    /// When the device finishes an attempt at `request` that starts now, quirks aside.
+    fn book_device(&mut self, request: &Request, now_ns: u64) -> u128 {
+        let device = self.device;
+        let fast_reads = device.fast_reads.filter(|_| request.operation() == Operation::Read);
+        if let Some(time) = fast_reads.and_then(|share| share.draw(&mut self.rng)) {
+            return u128::from(now_ns) + time.as_nanos();
+        }
+        let bytes = request.remaining();
         let start_ps = self.channel_free_ps.max(u128::from(now_ns) * 1000);
-        self.channel_free_ps = start_ps + self.device.channel_ps(request.remaining());
-        let mut latency_ns = self.device.latency.as_nanos();
+        self.channel_free_ps = start_ps + device.channel_ps(bytes);
+        self.channel_booked_ps += device.channel_ps(bytes);
+        let tail = device.tail.and_then(|share| share.draw(&mut self.rng)).unwrap_or_default();
+        let transferred_ns = (start_ps + device.transfer_ps(bytes)).div_ceil(1000);
+        transferred_ns + device.latency.as_nanos() + tail.as_nanos()
+    }
+
+    /// Queues one attempt at `request`, and returns when it is due.
+    fn schedule(&mut self, request: Request, horizon: Option<Horizon>, now_ns: u64) -> u64 {
+        let mut finished_ns = self.book_device(&request, now_ns);
         if !self.quirks.reorder.is_zero() {
-            latency_ns += self.rng.u128(..=self.quirks.reorder.as_nanos());
+            finished_ns += self.rng.u128(..=self.quirks.reorder.as_nanos());
         }
         if self.chance(self.quirks.tail_rate) {
-            latency_ns += self.quirks.tail.as_nanos();
+            finished_ns += self.quirks.tail.as_nanos();
         }
-        let due_ns = saturate(self.channel_free_ps.div_ceil(1000) + latency_ns);
+        let interval_ns = self.device.completion_interval.as_nanos().max(1);
+        let due_ns = saturate(finished_ns.next_multiple_of(interval_ns));
 
         let errno = self.faults.iter_mut().find_map(|fault| fault.strike(&request));
         self.arrivals += 1;

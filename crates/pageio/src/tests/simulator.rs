@@ -1,7 +1,7 @@
 //! The simulated device's timing, quirks and faults.
 
 use super::*;
-use crate::{Device, Fault, Operation, Quirks, Simulator};
+use crate::{Device, Fault, Operation, Quirks, Share, Simulator};
 use std::time::Duration;
 
 /// Submits reads of these lengths at once, and returns each one's index and time as it completes.
@@ -112,7 +112,7 @@ fn requests_are_counted_and_logged() {
 #[test]
 fn devices_parse_and_print() {
     let custom = Device::new(Duration::from_millis(2), 8000, 500);
-    for (text, device) in [("remote", Device::REMOTE), ("2ms,8000,500", custom)] {
+    for (text, device) in Device::NAMED.into_iter().chain([("2ms,8000,500", custom)]) {
         assert_eq!((text.parse::<Device>().unwrap(), &*device.to_string()), (device, text));
     }
     assert_eq!(" 0.002s, 8000, 500".parse::<Device>().unwrap(), custom);
@@ -124,5 +124,56 @@ fn devices_parse_and_print() {
         ("2ms,8000,-1", "MB/s"),
     ] {
         assert!(text.parse::<Device>().unwrap_err().to_string().contains(named), "{text}");
+    }
+}
+
+#[test]
+fn one_request_is_limited_without_holding_the_channel() {
+    let device = Device { tail: None, ..Device::OBJECT };
+    // 131,072 B at 80 MB/s take 1,638,400 ns, and the channel is free after 1 / 3,500 s.
+    let times = timeline(&Simulator::new(device), &[32 * PAGE; 2]);
+    assert_eq!(times, [(0, 31_638_400), (1, 31_638_400 + 285_715)]);
+}
+
+/// The times at which 2,000 reads, submitted at once, complete.
+fn times_of_many(device: Device, seed: u64) -> (Vec<u64>, Simulator) {
+    let disk = Simulator::new(device).with_seed(seed);
+    (timeline(&disk, &[512; 2000]).into_iter().map(|(_, time)| time).collect(), disk)
+}
+
+#[test]
+fn an_object_stores_tail_is_one_in_a_hundred_and_seeded() {
+    let times = |seed| times_of_many(Device { iops: 1_000_000, ..Device::OBJECT }, seed).0;
+    let slow = times(1).into_iter().filter(|&time| time > 230_000_000).count();
+    assert!((8..=35).contains(&slow), "{slow}");
+    assert!(times(1) == times(1) && times(1) != times(2));
+}
+
+#[test]
+fn fast_reads_skip_the_channel() {
+    let fast_reads = Some(Share::percent(25, Duration::from_micros(15)));
+    let (times, disk) = times_of_many(Device { fast_reads, ..Device::CLOUD }, 1);
+    let fast = times.into_iter().filter(|&time| time == 15_000).count() as u64;
+    assert!((420..580).contains(&fast), "{fast}");
+    assert_eq!(disk.counters().busy_ns, (2000 - fast) * 62_500);
+}
+
+#[test]
+fn a_submit_costs_once_and_completions_come_in_batches() {
+    let device = Device { submit_cost: Duration::from_micros(7), ..Device::NVME };
+    assert_eq!(timeline(&Simulator::new(device), &[PAGE; 2]), [(0, 92_000), (1, 97_000)]);
+    let device = Device { completion_interval: Duration::from_micros(90), ..Device::NVME };
+    let times = timeline(&Simulator::new(device), &[PAGE; 3]);
+    assert_eq!(times, [(0, 90_000), (1, 90_000), (2, 180_000)]);
+}
+
+#[test]
+fn busy_time_counts_neither_queued_nor_idle_time() {
+    let (sample, disk) = (Sample::new(PAGE), Simulator::new(Device::NVME));
+    disk.skip_to(1000);
+    disk.submit(&mut sample.page_reads(&sample.open(Mode::Read, Caching::Auto), 4));
+    for (now_ns, busy_ns) in [(0, 0), (8000, 7000), (2000, 7000), (500_000, 20_000)] {
+        disk.skip_to(now_ns);
+        assert_eq!(disk.counters().busy_ns, busy_ns);
     }
 }
