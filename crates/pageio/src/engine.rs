@@ -1,7 +1,6 @@
 //! The trait that every way of doing I/O implements.
 
-use crate::{Completion, Request};
-use rustix::time::{ClockId, clock_gettime};
+use crate::{Completion, Request, monotonic_ns};
 use std::fmt;
 
 /// Runs [`Request`]s and hands them back as [`Completion`]s.
@@ -88,7 +87,7 @@ pub struct EngineInfo {
     pub simulated: bool,
     /// The most requests that it runs at once.
     pub max_depth: usize,
-    /// Why io_uring is not in use although it was preferred.
+    /// Why this engine runs and not the default: io_uring was refused, or `FOREREAD_IO` chose.
     pub fallback: Option<String>,
 }
 
@@ -97,11 +96,4 @@ impl fmt::Display for EngineInfo {
         f.write_str(self.name)?;
         self.fallback.iter().try_for_each(|why| write!(f, " ({why})"))
     }
-}
-
-/// `CLOCK_MONOTONIC` in nanoseconds.
-#[inline]
-pub fn monotonic_ns() -> u64 {
-    let now = clock_gettime(ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -1,13 +1,22 @@
 //! Choosing and starting one of the real engines.
 
-use crate::{Engine, Error, blocking::Blocking, threads::Threads};
+use crate::{
+    Completion, Doorbell, Engine, EngineInfo, Error, Request, Wait, blocking::Blocking,
+    threads::Threads,
+};
 use std::{fmt, io::ErrorKind, str::FromStr, sync::Arc};
+
+/// The environment variable that chooses what [`EngineKind::Auto`] starts.
+const VARIABLE: &str = "FOREREAD_IO";
 
 /// The engines that do real I/O.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum EngineKind {
     /// io_uring where the host allows it; otherwise worker threads, with the reason in
-    /// [`EngineInfo::fallback`](crate::EngineInfo::fallback).
+    /// [`EngineInfo::fallback`].
+    ///
+    /// The environment variable `FOREREAD_IO` overrides this with an engine's name, for hosts that
+    /// kill a process for trying io_uring.
     #[default]
     Auto,
     /// One io_uring shared by all threads.
@@ -36,11 +45,12 @@ impl EngineKind {
     /// Starts an engine of this kind.
     ///
     /// # Errors
-    /// If the host or this build lacks the named engine. `Auto` never fails.
+    /// If the host or this build lacks the named engine. `Auto` fails only if `FOREREAD_IO` names
+    /// such an engine, or something that is no engine.
     pub fn start(self) -> Result<Arc<dyn Engine>, Error> {
         match self {
-            Self::Auto => Self::Uring.start().or_else(|why| Ok(Arc::new(Threads::new(Some(why))))),
-            Self::Threads => Ok(Arc::new(Threads::new(None))),
+            Self::Auto => Self::start_default(),
+            Self::Threads => Ok(Arc::new(Threads::default())),
             Self::Sync => Ok(Arc::new(Blocking::default())),
             #[cfg(target_os = "linux")]
             Self::Uring => Ok(Arc::new(crate::uring::Uring::start()?)),
@@ -56,6 +66,22 @@ impl EngineKind {
         }
     }
 
+    fn start_default() -> Result<Arc<dyn Engine>, Error> {
+        let value = std::env::var_os(VARIABLE).unwrap_or_default();
+        let value = value.to_string_lossy();
+        let in_variable = |error: Error| Error::with_context(VARIABLE, error.into());
+        let kind =
+            if value.is_empty() { Self::Auto } else { value.parse().map_err(in_variable)? };
+        let (engine, why) = match kind {
+            Self::Auto => match Self::Uring.start() {
+                Ok(engine) => return Ok(engine),
+                Err(refusal) => (Self::Threads.start()?, refusal.to_string()),
+            },
+            _ => (kind.start().map_err(in_variable)?, format!("chosen by {VARIABLE}")),
+        };
+        Ok(Arc::new(Explained { engine, why }))
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
@@ -64,6 +90,32 @@ impl EngineKind {
             Self::Sync => "sync",
             Self::TokioUring => "tokio-uring",
         }
+    }
+}
+
+/// A real engine, and why it runs in place of the default.
+struct Explained {
+    engine: Arc<dyn Engine>,
+    why: String,
+}
+
+impl Engine for Explained {
+    fn info(&self) -> EngineInfo {
+        let mut info = self.engine.info();
+        info.fallback.get_or_insert_with(|| self.why.clone());
+        info
+    }
+
+    fn submit(&self, requests: &mut Vec<Request>) {
+        self.engine.submit(requests);
+    }
+
+    fn collect(&self, completions: &mut Vec<Completion>, wait: Wait) {
+        self.engine.collect(completions, wait);
+    }
+
+    fn doorbell(&self) -> Option<&dyn Doorbell> {
+        self.engine.doorbell()
     }
 }
 

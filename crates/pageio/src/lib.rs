@@ -43,14 +43,14 @@ mod tokio_ring;
 mod uring;
 
 pub use buffer::Buffer;
-pub use engine::{Doorbell, Engine, EngineInfo, Wait, monotonic_ns};
+pub use engine::{Doorbell, Engine, EngineInfo, Wait};
 pub use error::Error;
 pub use file::{Anchor, Caching, File, FileIdentity, Mode, OpenOptions};
 pub use kind::EngineKind;
 pub use mapping::Mapping;
 pub use request::{Completion, Operation, Request};
 pub use simulator::{Counters, Device, Fault, LoggedRequest, Quirks, Share, Simulator};
-pub use sys::{memory::AfterFork, process::Process};
+pub use sys::{memory::AfterFork, monotonic_ns, process::Process};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,6 +1,6 @@
 //! Requests, completions, and the one place that decides when to try again.
 
-use crate::{Buffer, Error, File};
+use crate::{Buffer, Error, File, sys};
 use smallvec::SmallVec;
 use std::{
     io::{self, ErrorKind, IoSlice, IoSliceMut},
@@ -62,6 +62,7 @@ impl Request {
 
     /// Makes durable the writes and length changes that completed before this is submitted, or a
     /// directory's entries. Once a sync has failed, every later one of the same [`File`] fails.
+    /// On a file system that cannot sync directories, a directory's sync succeeds.
     pub fn sync(file: Arc<File>, tag: u64) -> Self {
         Self::new(Operation::Sync, file, 0, None, tag)
     }
@@ -185,16 +186,13 @@ impl Request {
         match self.operation {
             Operation::Read => {
                 let mut parts: SmallVec<[_; 16]> = window.map(IoSliceMut::new).collect();
-                Ok(match &mut parts[..] {
-                    [part] => rustix::io::pread(file, &mut **part, position),
-                    parts => rustix::io::preadv(file, parts, position),
-                }?)
+                sys::file::read_at(file, &mut parts, position)
             }
             Operation::Write => {
                 let parts: SmallVec<[_; 16]> = window.map(|part| IoSlice::new(part)).collect();
-                Ok(rustix::io::pwritev(file, &parts, position)?)
+                sys::file::write_at(file, &parts, position)
             }
-            Operation::Sync => file.sync_data().map(|()| 0),
+            Operation::Sync => sys::file::sync(file).map(|()| 0),
             Operation::SetLen => file.set_len(self.offset).map(|()| 0),
         }
     }
@@ -233,21 +231,19 @@ impl Request {
 
     #[cold]
     fn recover(self, cause: io::Error) -> Step {
-        let may_pass = match cause.raw_os_error() {
-            // io_uring gives the last two when the thread that submitted has exited.
-            Some(libc::EINTR | libc::EAGAIN | libc::ECANCELED | libc::EFAULT) => true,
-            Some(libc::EINVAL) => {
-                self.buffer.is_some()
-                    && self.offset <= MAX_OFFSET - self.len() as u64
-                    && self.file.fall_back_to_buffered()
-            }
-            _ => false,
-        };
-        if may_pass {
+        // io_uring gives the last two when the thread that submitted has exited.
+        let is_transient = matches!(
+            cause.raw_os_error(),
+            Some(libc::EINTR | libc::EAGAIN | libc::ECANCELED | libc::EFAULT)
+        );
+        // An offset that is out of range gives EINVAL too.
+        let may_be_refusal = matches!(cause.raw_os_error(), Some(libc::EINVAL | libc::EOPNOTSUPP))
+            && self.buffer.is_some()
+            && self.offset <= MAX_OFFSET - self.len() as u64;
+        if is_transient || (may_be_refusal && self.file.fall_back_to_buffered()) {
             return self.stall(cause);
         }
-        let misfit = cause.raw_os_error() == Some(libc::EINVAL) && self.buffer.is_some();
-        let error = if misfit && self.file.is_direct() {
+        let error = if may_be_refusal && self.file.is_direct() {
             Error::with_context("the file system refused a direct transfer", cause)
         } else {
             cause.into()

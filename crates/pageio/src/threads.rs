@@ -4,7 +4,7 @@
 //! queued. So a batch costs its submitter one wake-up, and threads start only while the ones
 //! already running are all busy.
 
-use crate::{Completion, Engine, EngineInfo, Error, Request, Wait, lock, mailbox::Mailbox};
+use crate::{Completion, Engine, EngineInfo, Request, Wait, lock, mailbox::Mailbox};
 use std::{
     collections::VecDeque,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
@@ -14,9 +14,9 @@ use std::{
 const MAX_WORKERS: usize = 256;
 const STACK_BYTES: usize = 128 << 10;
 
+#[derive(Default)]
 pub(crate) struct Threads {
     shared: Arc<Shared>,
-    fallback: Option<Error>,
 }
 
 #[derive(Default)]
@@ -34,12 +34,6 @@ struct Crew {
     /// A worker has been woken or started and has yet to look at the queue.
     on_the_way: bool,
     closing: bool,
-}
-
-impl Threads {
-    pub(crate) fn new(fallback: Option<Error>) -> Self {
-        Self { shared: Arc::default(), fallback }
-    }
 }
 
 impl Shared {
@@ -87,8 +81,7 @@ impl Shared {
 
 impl Engine for Threads {
     fn info(&self) -> EngineInfo {
-        let fallback = self.fallback.as_ref().map(Error::to_string);
-        EngineInfo { name: "threads", simulated: false, max_depth: MAX_WORKERS, fallback }
+        EngineInfo { name: "threads", simulated: false, max_depth: MAX_WORKERS, fallback: None }
     }
 
     fn submit(&self, requests: &mut Vec<Request>) {

@@ -4,7 +4,6 @@ use super::descriptor::AnchorClaim;
 use crate::{
     Error, File, FileIdentity,
     sys::{
-        self,
         file::FileSystem,
         memory::{Region, max_mappings},
     },
@@ -38,7 +37,7 @@ impl Anchor {
         if file.is_block_device() {
             return unsupported("an anchor would keep a block device from being opened again");
         }
-        if sys::file::file_system(file.as_std()) == FileSystem::Overlay {
+        if file.file_system == FileSystem::Overlay {
             return unsupported("overlayfs maps the file beneath it, so an anchor keeps no lock");
         }
         // The rest are left for the program's own memory, threads and libraries.

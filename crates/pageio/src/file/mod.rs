@@ -10,7 +10,10 @@ pub use identity::FileIdentity;
 
 use crate::{
     Error, monotonic_ns,
-    sys::{self, file::OpenFlags},
+    sys::{
+        self,
+        file::{FileSystem, OpenFlags},
+    },
 };
 use std::{
     fs,
@@ -69,14 +72,15 @@ impl Default for OpenOptions {
 /// release: its descriptor stays open until a later open or drop finds the file unlocked.
 #[derive(Debug)]
 pub struct File {
-    descriptor: Descriptor,
+    pub(crate) descriptor: Descriptor,
+    pub(crate) file_system: FileSystem,
     path: PathBuf,
     /// When opening it created it, for the simulator to compare with its directory's syncs.
     pub(crate) created_ns: Option<u64>,
     /// Tells it from a later file that is given its inode, where the file system records that.
     pub(crate) born: Option<SystemTime>,
     identity: FileIdentity,
-    is_block_device: bool,
+    file_type: fs::FileType,
     block_size: u64,
     caching: Caching,
     /// Set if it was opened for direct I/O: the unit at which a short transfer may resume.
@@ -120,7 +124,7 @@ impl File {
         let mut file = Self::new(descriptor, path, &metadata, options.caching);
         file.created_ns = create.then(monotonic_ns);
         if options.caching != Caching::Buffered {
-            match go_direct(&file.descriptor, options.alignment) {
+            match go_direct(&file, options.alignment) {
                 Ok(unit) => file.direct_unit = Some(unit),
                 Err(why) if options.caching == Caching::Direct => return Err(why),
                 Err(why) => file.why_buffered = why.to_string().into(),
@@ -142,13 +146,20 @@ impl File {
         metadata: &fs::Metadata,
         caching: Caching,
     ) -> Self {
+        // The file system that holds a device's node has no part in its transfers.
+        let file_system = if metadata.is_file() {
+            sys::file::file_system(&descriptor)
+        } else {
+            FileSystem::Other
+        };
         Self {
             descriptor,
+            file_system,
             path: path.into(),
             created_ns: None,
             born: metadata.created().ok(),
             identity: metadata.into(),
-            is_block_device: metadata.file_type().is_block_device(),
+            file_type: metadata.file_type(),
             block_size: metadata.blksize(),
             caching,
             direct_unit: None,
@@ -180,7 +191,7 @@ impl File {
 
     /// Whether it is a block device.
     pub fn is_block_device(&self) -> bool {
-        self.is_block_device
+        self.file_type.is_block_device()
     }
 
     /// Makes an [`Anchor`], which keeps the file open in the kernel after this is dropped.
@@ -226,7 +237,7 @@ impl File {
         self.direct_unit.filter(|_| self.is_direct()).unwrap_or(1)
     }
 
-    /// Answers a transfer's EINVAL by leaving direct I/O, if allowed. True if a retry may now work,
+    /// Answers a refused transfer by leaving direct I/O, if allowed. True if a retry may now work,
     /// also when another request that was in flight with this one has already made the switch.
     pub(crate) fn fall_back_to_buffered(&self) -> bool {
         let switched = self.caching == Caching::Auto
@@ -240,9 +251,15 @@ impl File {
 
     /// Makes a failed sync stick: the kernel reports lost writes once, and then forgets them.
     pub(crate) fn settle_sync(&self, result: Result<usize, Error>) -> Result<usize, Error> {
+        // These are how file systems say that they have no sync for directories.
+        let unsupported = [libc::EINVAL, libc::EBADF, libc::ENOTSUP, libc::EOPNOTSUPP].map(Some);
+        let is_excused =
+            |error: &Error| self.file_type.is_dir() && unsupported.contains(&error.raw_os_error());
         match result {
-            Err(error) => Err(self.sync_failure.get_or_init(|| error).clone()),
-            Ok(_) => self.sync_failure.get().cloned().map_or(Ok(0), Err),
+            Err(error) if !is_excused(&error) => {
+                Err(self.sync_failure.get_or_init(|| error).clone())
+            }
+            _ => self.sync_failure.get().cloned().map_or(Ok(0), Err),
         }
     }
 }
@@ -279,10 +296,20 @@ fn refused(cause: io::Error) -> Error {
 }
 
 /// Turns direct I/O on, and returns the alignment that it needs.
-fn go_direct(file: &fs::File, alignment: usize) -> Result<usize, Error> {
-    let unit = direct_unit(sys::file::stated_alignment(file), alignment)?;
-    sys::file::set_direct(file).map_err(refused)?;
+fn go_direct(file: &File, alignment: usize) -> Result<usize, Error> {
+    let stated = sys::file::stated_alignment(file.as_std());
+    let unit = direct_unit(true_alignment(stated, file.file_system), alignment)?;
+    sys::file::set_direct(file.as_std()).map_err(refused)?;
     Ok(unit)
+}
+
+/// Corrects the stated alignment for file systems that buffer a transfer instead of refusing it.
+fn true_alignment(stated: Option<usize>, file_system: FileSystem) -> Option<usize> {
+    match (file_system, stated) {
+        (_, Some(0)) | (FileSystem::Zfs, None) => Some(0),
+        (FileSystem::BuffersPartialBlocks(block), _) => stated.max(Some(block)),
+        _ => stated,
+    }
 }
 
 /// Weighs the alignment that the file system states, if it does, against what the caller promises.
@@ -303,7 +330,20 @@ fn direct_unit(stated: Option<usize>, promised: usize) -> Result<usize, Error> {
 
 #[cfg(test)]
 mod tests {
-    use super::direct_unit;
+    use super::{FileSystem, direct_unit, true_alignment};
+
+    #[test]
+    fn file_systems_that_quietly_buffer_are_not_taken_at_their_word() {
+        let unit =
+            |stated, file_system, page| direct_unit(true_alignment(stated, file_system), page).ok();
+        let btrfs = FileSystem::BuffersPartialBlocks(4096);
+        for stated in [None, Some(512)] {
+            assert_eq!([512, 8192].map(|page| unit(stated, btrfs, page)), [None, Some(4096)]);
+        }
+        assert_eq!(unit(Some(0), btrfs, 8192), None);
+        assert_eq!(unit(None, FileSystem::Zfs, 8192), None);
+        assert_eq!(unit(Some(4096), FileSystem::Zfs, 8192), Some(4096));
+    }
 
     #[test]
     fn stated_alignment_is_weighed_against_the_promised_one() {

@@ -5,7 +5,7 @@
 //! changes themselves. A sync folds changes into the image; a power loss folds in a random part of
 //! them and writes the image back. Files are found again by name, so no descriptor is held.
 
-use crate::{File, FileIdentity, Operation, Request};
+use crate::{Caching, File, FileIdentity, Mode, OpenOptions, Operation, Request, file::Descriptor};
 use fastrand::Rng;
 use std::{
     collections::{BTreeMap, HashMap},
@@ -47,7 +47,7 @@ struct Location {
 
 struct Found {
     path: PathBuf,
-    real: fs::File,
+    real: Descriptor,
     len: u64,
 }
 
@@ -245,7 +245,10 @@ impl Location {
     }
 
     fn open_as(&self, path: PathBuf) -> io::Result<Option<Found>> {
-        let opened = fs::OpenOptions::new().read(true).write(true).open(&path);
+        let options =
+            OpenOptions { mode: Mode::Write, caching: Caching::Buffered, ..OpenOptions::default() };
+        let opened =
+            File::open(&path, options).map(|file| file.descriptor).map_err(io::Error::from);
         let Some(real) = unless_missing(opened)? else { return Ok(None) };
         let metadata = real.metadata()?;
         let same = self.identity == (&metadata).into() && self.born == metadata.created().ok();

@@ -2,7 +2,8 @@
 
 use rustix::fs::{Access, AtFlags, CWD, OFlags};
 use std::{
-    fs, io,
+    fs,
+    io::{self, IoSlice, IoSliceMut},
     os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
 };
@@ -60,6 +61,38 @@ pub(crate) fn name(file: &fs::File) -> Option<PathBuf> {
     }
 }
 
+pub(crate) fn read_at(
+    file: &fs::File,
+    parts: &mut [IoSliceMut<'_>],
+    offset: u64,
+) -> io::Result<usize> {
+    Ok(match parts {
+        [part] => rustix::io::pread(file, &mut **part, offset),
+        parts => rustix::io::preadv(file, parts, offset),
+    }?)
+}
+
+pub(crate) fn write_at(file: &fs::File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
+    Ok(rustix::io::pwritev(file, parts, offset)?)
+}
+
+/// Makes the file's data and length durable.
+pub(crate) fn sync(file: &fs::File) -> io::Result<()> {
+    let result = file.sync_data();
+    // On macOS that was F_FULLFSYNC, which SMB and others lack. Any other failure may mean lost
+    // writes, which a second call would hide.
+    #[cfg(target_vendor = "apple")]
+    if let Err(cause) = &result
+        && matches!(
+            cause.raw_os_error(),
+            Some(libc::ENOTSUP | libc::EOPNOTSUPP | libc::ENOTTY | libc::EINVAL)
+        )
+    {
+        return Ok(rustix::fs::fsync(file)?);
+    }
+    result
+}
+
 /// Makes transfers blocking and buffered.
 pub(crate) fn clear_flags(file: &fs::File) -> io::Result<()> {
     #[cfg(target_vendor = "apple")]
@@ -94,6 +127,13 @@ pub(crate) fn stated_alignment(file: &fs::File) -> Option<usize> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) enum FileSystem {
+    /// Quietly buffers a direct transfer that is not aligned to its blocks, which are this large.
+    BuffersPartialBlocks(usize),
+    /// Before version 2.3, which states an alignment, it takes `O_DIRECT` and ignores it.
+    Zfs,
+    /// May carry out a whole transfer in the call that was only to start it.
+    Fuse,
+    /// Maps the file beneath it instead of its own.
     Overlay,
     Other,
 }
@@ -102,9 +142,16 @@ pub(crate) enum FileSystem {
 pub(crate) fn file_system(file: &fs::File) -> FileSystem {
     #[cfg(target_os = "linux")]
     if let Ok(stat) = rustix::fs::fstatfs(file) {
-        // The numbers are those of statfs(2).
+        const BTRFS: u32 = 0x9123_683e;
+        const F2FS: u32 = 0xf2f5_2010;
+        const ZFS: u32 = 0x2fc1_2fc1;
+        const FUSE: u32 = 0x6573_5546;
+        const OVERLAY: u32 = 0x794c_7630;
         return match stat.f_type as u32 {
-            0x794c_7630 => FileSystem::Overlay,
+            BTRFS | F2FS => FileSystem::BuffersPartialBlocks(stat.f_bsize as usize),
+            ZFS => FileSystem::Zfs,
+            FUSE => FileSystem::Fuse,
+            OVERLAY => FileSystem::Overlay,
             _ => FileSystem::Other,
         };
     }

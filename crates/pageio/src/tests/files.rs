@@ -101,3 +101,27 @@ fn engines_are_known_by_their_names() {
     assert_eq!("auto".parse::<EngineKind>().unwrap(), EngineKind::default());
     assert!("aio".parse::<EngineKind>().unwrap_err().to_string().contains("uring, threads"));
 }
+
+#[test]
+fn a_sync_that_is_not_supported_is_excused_only_for_a_directory() {
+    let sample = Sample::new(PAGE);
+    let succeeds = |file: Arc<File>, errno| {
+        let answer = Err(std::io::Error::from_raw_os_error(errno).into());
+        unpack(Request::sync(file, 0).complete(answer)).result.is_ok()
+    };
+    let directory = || Arc::new(File::open_directory(sample.directory.path()).unwrap());
+    for errno in [libc::EINVAL, libc::EBADF, libc::ENOTSUP] {
+        assert!(succeeds(directory(), errno));
+        assert!(!succeeds(sample.open(Mode::Write, Caching::Auto), errno));
+    }
+    assert!(!succeeds(directory(), libc::EIO));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn every_engine_syncs_a_directory_of_proc_which_answers_einval() {
+    for kind in EngineKind::built() {
+        let directory = Arc::new(File::open_directory("/proc".as_ref()).unwrap());
+        run(&*kind.start().unwrap(), Request::sync(directory, 0)).result.unwrap();
+    }
+}

@@ -302,3 +302,59 @@ fn refusals_at_set_up_name_their_cause() {
         assert!(error.to_string().contains(word) && error.raw_os_error() == Some(errno));
     }
 }
+
+#[test]
+fn a_direct_transfer_that_is_not_supported_falls_back() {
+    let sample = Sample::new(PAGE);
+    let file = sample.open(Mode::Read, Caching::Direct);
+    let read = sample.page_reads(&file, 1).remove(0);
+    assert_eq!(run(&*failing_once(libc::EOPNOTSUPP), read).errno(), Some(libc::EOPNOTSUPP));
+
+    let file = sample.open(Mode::Read, Caching::Auto);
+    let read = sample.page_reads(&file, 1).remove(0);
+    sample.check_page_reads(vec![run(&*failing_once(libc::EOPNOTSUPP), read)], 1);
+    assert!(!file.is_direct());
+}
+
+#[test]
+fn a_read_on_fuse_does_not_run_inside_the_submit() {
+    // The bytes that this thread has read from storage, which a worker's reads are not part of.
+    let read_here = || {
+        let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+        counts.lines().find(|line| line.starts_with("read_bytes")).unwrap().to_owned()
+    };
+    let (sample, engine) = (Sample::new(64 * PAGE), Tampering::default().start(8));
+    sample.evict();
+    let mut file = Arc::into_inner(sample.open(Mode::Read, Caching::Auto)).unwrap();
+    file.file_system = crate::sys::file::FileSystem::Fuse;
+    let (mut requests, before) = (sample.page_reads(&Arc::new(file), 8), read_here());
+    engine.submit(&mut requests);
+    assert_eq!(read_here(), before);
+    sample.check_page_reads(finish(&*engine, 8), 8);
+}
+
+#[test]
+fn the_doorbell_ends_the_current_wait_or_else_the_next() {
+    let engine = Tampering::default().start(8);
+    let (stuck, writer) = stuck_read(0);
+    engine.submit(&mut vec![stuck]);
+    let (bell, mut completions) = (engine.doorbell().unwrap(), Vec::new());
+    bell.ring();
+    engine.collect(&mut completions, Wait::No);
+    engine.collect(&mut completions, Wait::ForOne);
+
+    // Each ring races with the collector's falling asleep. A lost one hangs the test.
+    let (ask, asked) = std::sync::mpsc::channel();
+    thread::scope(|scope| {
+        scope.spawn(move || asked.iter().for_each(|()| bell.ring()));
+        for _ in 0..2000 {
+            ask.send(()).unwrap();
+            engine.collect(&mut completions, Wait::ForOne);
+        }
+        drop(ask);
+    });
+    assert!(completions.is_empty());
+    drop(writer);
+    engine.collect(&mut completions, Wait::ForOne);
+    assert_eq!(completions.len(), 1);
+}

@@ -16,8 +16,9 @@
 //!    completion that it waits for cannot be taken from it.
 //! 5. The ring has neither `DEFER_TASKRUN` nor `COOP_TASKRUN`: a completion must not wait for its
 //!    submitter to make a system call.
-//! 6. No read is marked `IOSQE_ASYNC`. It helps large buffered reads of cold data but slows those of
-//!    cached data, and a submitter cannot tell which it has.
+//! 6. Requests on FUSE are marked `IOSQE_ASYNC`, which hands them to the kernel's workers. Many FUSE
+//!    servers would otherwise run each inside the submit, one at a time. No others are: it helps
+//!    large buffered reads of cold data but slows those of cached data.
 //!
 //! Locks are taken in the order `collecting`, `submitting`, `table`, and `table` is never held
 //! across a call that blocks.
@@ -52,7 +53,7 @@ pub(crate) trait Kernel: Send + Sync + 'static {
         enter(count)
     }
 
-    /// Sleeps until there is a completion, by way of `enter`.
+    /// Sleeps until there is a completion or the doorbell rings, by way of `enter`.
     fn wait(&self, enter: impl Fn() -> io::Result<usize>) -> io::Result<usize> {
         enter()
     }

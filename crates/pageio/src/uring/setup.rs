@@ -8,6 +8,9 @@ use std::io;
 const DEPTHS: [u32; 4] = [4096, 1024, 256, 64];
 /// The most entries that one system call submits.
 const MAX_BATCH: u32 = 512;
+/// The kernel's workers for files, started on demand: as many as the `threads` engine has. The
+/// default of four for each processor is too few for a slow FUSE server.
+const MAX_WORKERS: u32 = 256;
 
 /// The deepest ring that `ring` has the memory for.
 pub(crate) fn largest(ring: impl Fn(u32) -> io::Result<IoUring>) -> Result<IoUring, Error> {
@@ -21,7 +24,10 @@ pub(crate) fn largest(ring: impl Fn(u32) -> io::Result<IoUring>) -> Result<IoUri
 }
 
 pub(crate) fn ring(depth: u32) -> io::Result<IoUring> {
-    IoUring::builder().dontfork().setup_cqsize(depth).build(depth.min(MAX_BATCH))
+    let ring = IoUring::builder().dontfork().setup_cqsize(depth).build(depth.min(MAX_BATCH))?;
+    // Linux before 5.15 refuses, and keeps its default.
+    let _ = ring.submitter().register_iowq_max_workers(&mut [MAX_WORKERS, 0]);
+    Ok(ring)
 }
 
 /// Checks that the ring has our operations, and that this thread may enter it.

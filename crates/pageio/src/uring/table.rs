@@ -1,7 +1,11 @@
 //! The requests that a ring holds: those in flight, each in a slot, and those waiting for one.
 
-use crate::{Completion, Operation, Request, request::Step};
-use io_uring::{opcode, squeue::Entry, types};
+use crate::{Completion, Operation, Request, request::Step, sys::file::FileSystem};
+use io_uring::{
+    opcode,
+    squeue::{Entry, Flags},
+    types,
+};
 use std::{
     collections::VecDeque,
     io,
@@ -50,7 +54,10 @@ impl Table {
             self.slots.push(Slot::default());
             self.slots.len() as u32 - 1
         });
-        Some((index, self.slots[index as usize].fill(request).user_data(index.into())))
+        // Rule 6 of the engine.
+        let needs_worker = request.file().file_system == FileSystem::Fuse;
+        let flags = if needs_worker { Flags::ASYNC } else { Flags::empty() };
+        Some((index, self.slots[index as usize].fill(request).flags(flags).user_data(index.into())))
     }
 
     pub(super) fn defer(&mut self, requests: impl Iterator<Item = Request>) {
