@@ -1,0 +1,98 @@
+//! Hosts that refuse io_uring, lockable memory or threads.
+
+use crate::{child::*, files::*, support::*};
+use bufmgr::EngineKind;
+use rustix::process::Resource;
+
+/// Checks that `auto` works on worker threads and gives `reason`, and that the rings are errors.
+fn falls_back(reason: &str) {
+    let pool = pool_of(64).build().unwrap();
+    assert_eq!(pool.engine().name, "threads");
+    assert!(pool.engine().to_string().contains(reason), "{}", pool.engine());
+    exercise(&pool, &Table::new(300));
+    let error = pool_of(64).io(EngineKind::Uring).build().unwrap_err();
+    assert!(error.to_string().contains(reason), "{error}");
+}
+
+#[test]
+fn an_ordinary_user_with_no_lockable_memory() {
+    in_child(|| {
+        limit(Resource::Memlock, 0);
+        become_ordinary();
+        // Only some kernels charge rings to the limit.
+        match EngineKind::Uring.start() {
+            Ok(_) => exercise(&pool_of(64).build().unwrap(), &Table::new(300)),
+            Err(_) => falls_back("memlock"),
+        }
+    });
+}
+
+#[test]
+fn an_ordinary_user_with_64_kib_of_lockable_memory() {
+    in_child(|| {
+        limit(Resource::Memlock, 64 << 10);
+        let alone = become_ordinary();
+        let pools = [0; 8].map(|_| pool_of(64).build().unwrap());
+        assert!(!alone || pools[0].engine().name == "uring", "{}", pools[0].engine());
+        for pool in &pools {
+            println!("{} at depth {}", pool.engine(), pool.engine().max_depth);
+            exercise(pool, &Table::new(100));
+        }
+    });
+}
+
+#[test]
+fn io_uring_is_forbidden_as_under_docker() {
+    in_child(|| {
+        refuse(libc::SYS_io_uring_setup, libc::EPERM);
+        falls_back("policy");
+        assert!(pool_of(64).io(EngineKind::TokioUring).build().is_err());
+    });
+}
+
+#[test]
+fn io_uring_is_missing_as_under_gvisor() {
+    in_child(|| {
+        refuse(libc::SYS_io_uring_setup, libc::ENOSYS);
+        falls_back("sandbox");
+    });
+}
+
+#[test]
+fn no_ring_fits_in_lockable_memory() {
+    in_child(|| {
+        refuse(libc::SYS_io_uring_setup, libc::ENOMEM);
+        falls_back("memlock");
+    });
+}
+
+#[test]
+fn a_ring_may_be_made_but_not_entered() {
+    in_child(|| {
+        refuse(libc::SYS_io_uring_enter, libc::EPERM);
+        falls_back("policy");
+        assert!(pool_of(64).io(EngineKind::TokioUring).build().is_err());
+    });
+}
+
+#[test]
+fn io_uring_is_forbidden_after_the_pool_has_started() {
+    in_child(|| {
+        let pool = pool_of(64).io(EngineKind::Uring).build().unwrap();
+        refuse(libc::SYS_io_uring_enter, libc::EPERM);
+        exercise(&pool, &Table::new(300));
+        assert!(pool.engine().to_string().contains("blocking calls"), "{}", pool.engine());
+    });
+}
+
+#[test]
+fn no_more_threads_may_start() {
+    in_child(|| {
+        become_ordinary();
+        limit(Resource::Nproc, 0);
+        assert!(std::thread::Builder::new().spawn(|| ()).is_err());
+        for kind in [EngineKind::Auto, EngineKind::Threads] {
+            exercise(&pool_of(64).io(kind).build().unwrap(), &Table::new(100));
+        }
+    });
+}

@@ -1,0 +1,29 @@
+//! The pool leaves the rest of the program undisturbed.
+
+use crate::support::*;
+use read_stream::ReadStream;
+use std::{
+    io::{ErrorKind, Read},
+    os::unix::net::UnixStream,
+    time::Duration,
+};
+
+/// Waits a moment for a socket that stays silent. The kernel never restarts a read with a timeout.
+#[track_caller]
+fn wait_undisturbed() {
+    let (mut socket, _silent) = UnixStream::pair().unwrap();
+    socket.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
+    assert_eq!(socket.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_thread_with_reads_in_flight_is_not_interrupted_in_its_own_calls() {
+    let (table, pool) = (Table::new(256), pool_of(32).build().unwrap());
+    let file = table.open(&pool);
+    let mut stream = ReadStream::new(&pool, wanted(&file, table.scattered()));
+    for nth in 0..48 {
+        table.take(&mut stream);
+        pool.client().prefetch(file.page(255 - nth), 1);
+        wait_undisturbed();
+    }
+}
