@@ -8,7 +8,7 @@ use crate::{
     Completion, Engine, EngineInfo, Error, File, Operation, Request, Wait,
     mailbox::Mailbox,
     request::Step,
-    uring::setup::{explain, probe, ring},
+    uring::setup::{explain, on_passing_thread, probe, ring},
 };
 use std::{
     collections::HashMap,
@@ -42,7 +42,7 @@ pub(crate) struct TokioUring {
 impl TokioUring {
     pub(crate) fn start() -> Result<Self, Error> {
         // tokio-uring would wait for ever on a ring that it may make but not enter.
-        drop(ring(1).and_then(probe).map_err(explain)?);
+        drop(on_passing_thread(|| ring(1).and_then(probe)).map_err(explain)?);
         let mailbox = Arc::<Mailbox>::default();
         let (sender, requests) = mpsc::unbounded_channel();
         let (report, started) = sync_channel(1);

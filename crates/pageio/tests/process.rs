@@ -6,12 +6,13 @@ use pageio::*;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use std::{
     fs,
-    io::ErrorKind,
-    os::fd::AsRawFd,
+    io::{ErrorKind, Read},
+    os::{fd::AsRawFd, unix::net::UnixStream},
     path::{Path, PathBuf},
     process::Command,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
+    time::Duration,
 };
 
 /// A file of one page. Tests take turns, since a fork copies other tests' descriptors.
@@ -179,11 +180,24 @@ fn a_leased_file_is_waited_for() {
             while control(libc::F_GETLEASE, 0) == libc::F_RDLCK {
                 thread::yield_now();
             }
-            thread::sleep(std::time::Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(20));
             control(libc::F_SETLEASE, libc::F_UNLCK);
         });
         assert_eq!(sample.open().size().unwrap(), 4096);
     });
+}
+
+#[test]
+fn a_thread_that_only_starts_an_engine_and_rings_is_never_interrupted() {
+    let _sample = Sample::new();
+    let (mut socket, _silent) = UnixStream::pair().unwrap();
+    socket.set_read_timeout(Some(Duration::from_millis(150))).unwrap();
+    for kind in EngineKind::built() {
+        let engine = kind.start().unwrap();
+        engine.doorbell().inspect(|bell| bell.ring());
+        drop(engine);
+        assert_eq!(socket.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock, "{kind}");
+    }
 }
 
 /// Has the kernel kill this process if it makes an io_uring.

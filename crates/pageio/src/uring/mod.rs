@@ -86,7 +86,7 @@ pub(crate) struct Uring<K: Kernel = Linux> {
 
 impl Uring {
     pub(crate) fn start() -> Result<Self, Error> {
-        Self::new(setup::largest(setup::ring)?, Linux)
+        Self::new(setup::on_passing_thread(|| setup::largest(setup::ring))?, Linux)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use io_uring::{IoUring, Probe, opcode};
-use std::io;
+use std::{io, panic, thread};
 
 /// Depths to try in turn. Rings count against the memlock limit; these take from 100 to 8 KiB.
 const DEPTHS: [u32; 4] = [4096, 1024, 256, 64];
@@ -11,6 +11,15 @@ const MAX_BATCH: u32 = 512;
 /// The kernel's workers for files, started on demand: as many as the `threads` engine has. The
 /// default of four for each processor is too few for a slow FUSE server.
 const MAX_WORKERS: u32 = 256;
+
+/// Runs `make` on a thread that then exits. When a ring is closed, the kernel interrupts the thread
+/// that made it, and whatever system call that thread is in may fail with EINTR.
+pub(crate) fn on_passing_thread<T: Send>(make: impl Fn() -> T + Sync) -> T {
+    thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, &make) {
+        Ok(maker) => maker.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+        Err(_no_thread_to_be_had) => make(),
+    })
+}
 
 /// The deepest ring that `ring` has the memory for.
 pub(crate) fn largest(ring: impl Fn(u32) -> io::Result<IoUring>) -> Result<IoUring, Error> {
