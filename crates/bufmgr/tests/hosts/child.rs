@@ -111,6 +111,11 @@ pub fn refuse(number: libc::c_long, errno: i32) {
     filter(number, libc::SECCOMP_RET_ERRNO | errno as u32);
 }
 
+/// As [`refuse`], but the call kills the process, as under systemd's `SystemCallFilter`.
+pub fn kill_on(number: libc::c_long) {
+    filter(number, libc::SECCOMP_RET_KILL_PROCESS);
+}
+
 fn filter(number: libc::c_long, action: u32) {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
 

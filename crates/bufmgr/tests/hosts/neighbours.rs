@@ -1,6 +1,6 @@
 //! The pool leaves the rest of the program undisturbed.
 
-use crate::support::*;
+use crate::{child::*, support::*};
 use read_stream::ReadStream;
 use std::{
     io::{ErrorKind, Read},
@@ -26,4 +26,14 @@ fn a_thread_with_reads_in_flight_is_not_interrupted_in_its_own_calls() {
         pool.client().prefetch(file.page(255 - nth), 1);
         wait_undisturbed();
     }
+}
+
+#[test]
+fn a_variable_keeps_the_pool_from_a_filter_that_kills_on_io_uring() {
+    in_child_with(&[("FOREREAD_IO", "threads")], || {
+        kill_on(libc::SYS_io_uring_setup);
+        let (pool, table) = (pool_of(16).build().unwrap(), Table::new(40));
+        assert_eq!(pool.engine().name, "threads");
+        table.scan(&table.open(&pool), table.scattered());
+    });
 }
