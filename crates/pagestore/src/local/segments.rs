@@ -19,7 +19,6 @@ use std::{
 };
 
 use pageio::{File, FileIdentity, Mode, Request};
-use rustix::io::Errno;
 
 use super::{
     LocalOptions, Locking,
@@ -71,12 +70,6 @@ fn holds_data(path: &Path) -> bool {
 
 fn leads_to(path: &Path, file: FileIdentity) -> bool {
     fs::metadata(path).is_ok_and(|it| FileIdentity::from(&it) == file)
-}
-
-/// Whether a directory's sync failed because its file system has no such operation.
-fn means_not_syncable(cause: &pageio::Error) -> bool {
-    let errno = cause.raw_os_error().map(Errno::from_raw_os_error);
-    matches!(errno, Some(Errno::INVAL | Errno::BADF | Errno::NOTSUP))
 }
 
 impl SegmentSet {
@@ -354,10 +347,10 @@ impl SegmentSet {
         let purpose = Purpose::Writing(Arc::new(AtomicBool::new(true)));
         let open = || descriptors::try_open(&self.io, &purpose, || File::open_directory(&path));
         match descriptors::patiently(&self.io, open) {
-            Ok(directory) => match self.io.run(|tag| Request::sync(Arc::new(directory), tag)) {
-                Err(cause) if !means_not_syncable(&cause) => Err(Error::Sync { path, cause }),
-                _ => Ok(()),
-            },
+            Ok(directory) => self
+                .io
+                .run(|tag| Request::sync(Arc::new(directory), tag))
+                .map_err(|cause| Error::Sync { path, cause }),
             // There is no way to sync a directory that may not be read. The usual file systems
             // store a new file's name when the file itself is synced.
             Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Ok(()),
