@@ -28,6 +28,16 @@ fn a_thread_with_reads_in_flight_is_not_interrupted_in_its_own_calls() {
     }
 }
 
+/// The kernel closes a ring some milliseconds later, and then interrupts each thread that knew it.
+#[test]
+fn a_thread_that_built_a_pool_is_not_interrupted_when_the_pool_ends() {
+    let table = Table::new(8);
+    for_every_engine(32, |builder| {
+        table.scan(&table.open(&builder().build().unwrap()), 0..8);
+        (0..50).for_each(|_| wait_undisturbed());
+    });
+}
+
 #[test]
 fn a_variable_keeps_the_pool_from_a_filter_that_kills_on_io_uring() {
     in_child_with(&[("FOREREAD_IO", "threads")], || {
