@@ -17,6 +17,7 @@ use crate::{
     frame::Veto,
     id::{Access, PageId, PageKey, ReadOnly, Writable},
     layers::Layers,
+    orphan::Orphan,
     pool::Pool,
     sync::{Arc, lock},
     write_back::{Flush, Latched},
@@ -26,10 +27,10 @@ use crate::{
 /// closes it.
 ///
 /// That drop writes a steal file's dirty pages, through its hooks, and never a no-steal file's;
-/// then it syncs. A page that is latched just then is written when its latch is released. A drop
-/// cannot return an error, so if changes are lost, the pool's next
-/// [`checkpoint`](Pool::checkpoint) fails; [`close`](File::close) tells at once, and loses
-/// nothing. Pages that are still pinned stay readable.
+/// then it syncs. A page that is latched just then is written when its latch is released, and a
+/// drop in a waker may leave the work to a thread of the pool's. A drop cannot return an error, so
+/// if changes are lost, the pool's next [`checkpoint`](Pool::checkpoint) fails;
+/// [`close`](File::close) tells at once, and loses nothing. Pages that are still pinned stay readable.
 #[derive(Clone)]
 pub struct File<A = ReadOnly> {
     id: u64,
@@ -48,7 +49,7 @@ impl Drop for Handle {
         if self.pool.io().is_forked() {
             std::mem::forget(self.file.clone());
         } else {
-            self.pool.layers.lifecycle.abandon(&self.file);
+            Orphan::close(self.pool.layers.clone(), self.file.clone());
         }
     }
 }

@@ -54,6 +54,8 @@ mod lifecycle;
 
 mod layers;
 
+mod orphan;
+
 mod pins;
 
 mod pool;

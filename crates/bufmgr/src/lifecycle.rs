@@ -10,8 +10,7 @@
 use std::{
     ops::Range,
     panic::{self, AssertUnwindSafe},
-    sync::Weak,
-    task::{Wake, Waker},
+    task::Waker,
 };
 
 use crate::{
@@ -233,26 +232,22 @@ impl Lifecycle {
             .map_err(|it| Error::from_store(it, |cause| Error::Remove { path: file.path(), cause }))
     }
 
-    /// Closes a file whose last handle was dropped, now or as soon as it can be saved.
-    pub(crate) fn abandon(self: &Arc<Self>, file: &Arc<OpenFile>) {
-        let orphan = Arc::new(Orphan {
-            lifecycle: Arc::downgrade(self),
-            file: file.clone(),
-            place: Mutex::default(),
-        });
-        let retry = Waker::from(orphan.clone());
-        if file.is_closed() || file.put_off_until_after_hooks(&retry) {
-            return;
+    /// Closes a file whose last handle was dropped. If it cannot be saved yet, `retry` is woken when
+    /// it can, provided that the place which this gives is kept.
+    pub(crate) fn abandon(&self, file: &OpenFile, retry: &Waker) -> Option<Place> {
+        if file.is_closed() || file.put_off_until_after_hooks(retry) {
+            return None;
         }
         loop {
             // A hook's panic must not leave the file open, nor abort a thread that is unwinding.
             let saved = panic::catch_unwind(AssertUnwindSafe(|| self.save_unlatched(file)))
                 .unwrap_or_else(|_| Err(Error::HookPanicked { path: file.path() }));
             if saved.is_err() || !file.is_stealable() {
-                return self.discard_and_close(file, saved.err());
+                self.discard_and_close(file, saved.err());
+                return None;
             }
             if self.close_if_clean(file) {
-                return;
+                return None;
             }
             let first_dirty = lock(&file.dirty).first().copied();
             let frame = first_dirty.and_then(|it| self.cache.directory.lock().find(file.key(it)));
@@ -263,11 +258,10 @@ impl Lifecycle {
                     &self.cache.directory,
                     &mut place,
                     obstacle,
-                    &retry,
+                    retry,
                     false,
                 ) {
-                    *lock(&orphan.place) = place;
-                    return;
+                    return Some(place);
                 }
             }
         }
@@ -333,20 +327,4 @@ impl Lifecycle {
 enum Closed {
     Yes,
     NotDurable,
-}
-
-/// A dropped file that could not be closed yet. Waking it tries again.
-struct Orphan {
-    lifecycle: Weak<Lifecycle>,
-    file: Arc<OpenFile>,
-    /// Keeps it in its wait queue, which in turn keeps it alive.
-    place: Mutex<Place>,
-}
-
-impl Wake for Orphan {
-    fn wake(self: Arc<Self>) {
-        if let Some(lifecycle) = self.lifecycle.upgrade() {
-            lifecycle.abandon(&self.file);
-        }
-    }
 }

@@ -43,7 +43,7 @@ pub use pageio::{self, Buffer};
 
 pub use self::{
     error::{Error, LayoutProblem, Result},
-    io::{Alarm, Driven, Io, deferring_wakes, wake},
+    io::{Alarm, Driven, Io, deferring_wakes, may_be_completing, wake},
     local::{LocalFile, LocalOptions, Locking},
     memory::MemoryStore,
     store::{Identity, PageStore, Segments, StoreInfo},

@@ -1,6 +1,10 @@
 //! Hooks that own, drop or wait for parts of the pool.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex, mpsc},
+    task::Waker,
+};
 
 use bufmgr::{
     Error, File, Pool, Writable,
@@ -89,5 +93,29 @@ fn tasks_get_their_reads_while_a_log_hook_waits() {
         });
         hook_runs.recv().unwrap();
         drop(go_on);
+    });
+}
+
+/// A task's pins have pages cleaned on the pool's own thread, which holds no handle of the pool.
+#[test]
+fn a_hook_may_drop_the_last_handles_of_its_file_and_of_the_pool() {
+    without_hanging(|| {
+        let (pool, rig) = (Rig::real(4).pool, Rig::new(1));
+        let (entered, hook_runs) = mpsc::channel();
+        let (hand_over, handles) = mpsc::channel::<(File<Writable>, Pool)>();
+        let handles = Mutex::new(handles);
+        let options = writable(Steal).before_write(move |_, _| {
+            let _ = (entered.send(()), handles.lock().unwrap().recv());
+            Ok(())
+        });
+        let file = pool.open(rig.write("a", &pages(0..5)), options).unwrap();
+        (0..4).for_each(|block| stamp(&file, block, block + 10));
+        assert!(poll_once(pin!(pool.pin_async(file.page(4))), Waker::noop()).is_pending());
+        hook_runs.recv().unwrap();
+        hand_over.send((file, pool)).unwrap();
+        drop(hand_over);
+        // This ends when the hook is dropped, with its file.
+        hook_runs.iter().for_each(drop);
+        assert!(rig.on_disk("a") == [pages(10..14), page_of(4)].concat());
     });
 }

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod closing;
+mod completions;
 mod eviction;
 mod files;
 mod layers;

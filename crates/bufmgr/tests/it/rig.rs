@@ -2,7 +2,9 @@
 
 use std::{
     path::PathBuf,
+    pin::Pin,
     sync::{Arc, mpsc},
+    task::{Context, Poll, Wake, Waker},
     thread,
     time::Duration,
 };
@@ -104,6 +106,21 @@ pub fn without_hanging(test: impl FnOnce() + Send + 'static) {
     let outcome = ended.recv_timeout(Duration::from_secs(15));
     assert_eq!(outcome, Err(mpsc::RecvTimeoutError::Disconnected), "the test hangs");
     thread.join().unwrap();
+}
+
+pub fn poll_once<F: Future>(future: Pin<&mut F>, waker: &Waker) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(waker))
+}
+
+/// A waker that calls `work`.
+pub fn waker_of(work: impl Fn() + Send + Sync + 'static) -> Waker {
+    struct Calling<F>(F);
+    impl<F: Fn()> Wake for Calling<F> {
+        fn wake(self: Arc<Self>) {
+            self.0();
+        }
+    }
+    Arc::new(Calling(work)).into()
 }
 
 pub fn read_only() -> FileOptions {

@@ -24,7 +24,7 @@ pub(crate) use self::driver::Callback;
 pub use self::{
     alarms::Alarm,
     driver::Driven,
-    wake::{deferring_wakes, wake},
+    wake::{deferring_wakes, may_be_completing, wake},
 };
 use self::{
     driver::Driver,

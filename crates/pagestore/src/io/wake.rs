@@ -6,7 +6,7 @@
 //! woken once for a batch, rather than for its first completion.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     panic::{self, AssertUnwindSafe},
     task::Waker,
 };
@@ -14,6 +14,8 @@ use std::{
 thread_local! {
     /// `Some` inside `deferring_wakes`.
     static DEFERRED: RefCell<Option<Vec<Waker>>> = const { RefCell::new(None) };
+    /// The wakers that were put aside are being called.
+    static IS_WAKING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Wakes `waker`: at once, or at the end of the [`deferring_wakes`] that this thread is in.
@@ -37,7 +39,9 @@ pub fn deferring_wakes<T>(work: impl FnOnce() -> T) -> T {
     struct Outermost;
     impl Drop for Outermost {
         fn drop(&mut self) {
+            let was_waking = IS_WAKING.replace(true);
             DEFERRED.take().into_iter().flatten().for_each(wake);
+            IS_WAKING.set(was_waking);
         }
     }
     // Loom's threads share one real thread, and so would share the list.
@@ -52,6 +56,13 @@ pub fn deferring_wakes<T>(work: impl FnOnce() -> T) -> T {
         })
     });
     work()
+}
+
+/// Whether this thread is inside [`deferring_wakes`], or in a waker that was put aside there. It may
+/// then be the only one that completes some store's transfers, so it should leave to
+/// [`Io::in_background`](super::Io::in_background) whatever waits for them.
+pub fn may_be_completing() -> bool {
+    IS_WAKING.get() || is_deferring()
 }
 
 /// Whether this thread is inside [`deferring_wakes`], and so must not wait.

@@ -1,0 +1,83 @@
+//! What may, and what must not, happen on a thread that completes transfers.
+
+use std::{
+    pin::pin,
+    sync::{Mutex, mpsc},
+    thread::{self, ThreadId},
+};
+
+use bufmgr::{
+    FileOptions,
+    WritePolicy::Steal,
+    pagestore::{self, MemoryStore, PageStore, StoreInfo, Transfer},
+};
+
+use crate::rig::*;
+
+/// A store in memory that is served by a thread of its own, and says which thread drops it.
+struct Served {
+    memory: MemoryStore,
+    transfers: mpsc::Sender<Transfer>,
+    dropped: mpsc::Sender<ThreadId>,
+}
+
+/// A test's hold on the thread of a [`Served`] store.
+struct Server {
+    /// The thread starts when this is dropped.
+    brake: mpsc::Sender<()>,
+    store_dropped_by: mpsc::Receiver<ThreadId>,
+}
+
+fn serve(memory: &MemoryStore) -> (Served, Server) {
+    let ((transfers, queue), (brake, start)) = (mpsc::channel(), mpsc::channel());
+    let (served, (dropped, store_dropped_by)) = (memory.clone(), mpsc::channel());
+    thread::spawn(move || {
+        let _ = start.recv();
+        queue.into_iter().for_each(|transfer| served.run(transfer));
+    });
+    let server = Server { brake, store_dropped_by };
+    (Served { memory: memory.clone(), transfers, dropped }, server)
+}
+
+impl PageStore for Served {
+    fn info(&self) -> StoreInfo {
+        self.memory.info()
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        self.memory.length()
+    }
+
+    fn submit(&self, transfers: Vec<Transfer>) {
+        transfers.into_iter().for_each(|transfer| self.transfers.send(transfer).unwrap());
+    }
+
+    fn sync(&self) -> pagestore::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.dropped.send(thread::current().id());
+    }
+}
+
+/// As when a waker is all that is left of a task, which owned the file.
+#[test]
+fn a_waker_on_a_store_s_thread_may_drop_the_last_handle_of_a_file_with_changes() {
+    without_hanging(|| {
+        let (rig, memory) = (Rig::real(4), MemoryStore::new("served", pages(0..2)));
+        let (store, server) = serve(&memory);
+        let file = rig.pool.attach(store, FileOptions::writable(Steal)).unwrap();
+        let fill = |page: &mut [u8]| page.copy_from_slice(&page_of(7));
+        drop(rig.pool.client().overwrite(file.page(0), fill).unwrap());
+        let mut read = pin!(rig.pool.pin_async(file.page(1)));
+        let last = Mutex::new(Some(file));
+        let waker = waker_of(move || drop(last.lock().unwrap().take()));
+        assert!(poll_once(read.as_mut(), &waker).is_pending());
+        drop(server.brake);
+        server.store_dropped_by.recv().unwrap();
+        assert!(memory.to_vec() == [page_of(7), page_of(1)].concat());
+    });
+}
