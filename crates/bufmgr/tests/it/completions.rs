@@ -23,6 +23,7 @@ struct Served {
 
 /// A test's hold on the thread of a [`Served`] store.
 struct Server {
+    thread: ThreadId,
     /// The thread starts when this is dropped.
     brake: mpsc::Sender<()>,
     store_dropped_by: mpsc::Receiver<ThreadId>,
@@ -31,11 +32,11 @@ struct Server {
 fn serve(memory: &MemoryStore) -> (Served, Server) {
     let ((transfers, queue), (brake, start)) = (mpsc::channel(), mpsc::channel());
     let (served, (dropped, store_dropped_by)) = (memory.clone(), mpsc::channel());
-    thread::spawn(move || {
+    let thread = thread::spawn(move || {
         let _ = start.recv();
         queue.into_iter().for_each(|transfer| served.run(transfer));
     });
-    let server = Server { brake, store_dropped_by };
+    let server = Server { thread: thread.thread().id(), brake, store_dropped_by };
     (Served { memory: memory.clone(), transfers, dropped }, server)
 }
 
@@ -79,5 +80,29 @@ fn a_waker_on_a_store_s_thread_may_drop_the_last_handle_of_a_file_with_changes()
         drop(server.brake);
         server.store_dropped_by.recv().unwrap();
         assert!(memory.to_vec() == [page_of(7), page_of(1)].concat());
+    });
+}
+
+/// Its drop may well join that thread, or shut down the runtime that it belongs to.
+#[test]
+fn a_store_is_not_dropped_by_the_thread_that_completes_its_last_write() {
+    without_hanging(|| {
+        let (rig, memory) = (Rig::real(1), MemoryStore::new("served", pages(0..2)));
+        let (store, server) = serve(&memory);
+        let file = rig.pool.attach(store, FileOptions::writable(Steal)).unwrap();
+        drop(rig.pool.client().overwrite(file.page(0), |_| ()).unwrap());
+        // The write that frees the frame has not quite ended while it is in this waker.
+        let ((entered, is_in_waker), (go_on, gate)) = (mpsc::channel(), mpsc::channel::<()>());
+        let gate = Mutex::new(gate);
+        let waker = waker_of(move || _ = (entered.send(()), gate.lock().unwrap().recv()));
+        let mut starved = pin!(rig.pool.pin_async(file.page(1)));
+        assert!(poll_once(starved.as_mut(), &waker).is_pending());
+        drop(server.brake);
+        is_in_waker.recv().unwrap();
+        // Once this has run, the job that began the write has let go of the file.
+        rig.pool.io().await_callback(|done| rig.pool.io().in_background(|| done(())));
+        drop(file);
+        drop(go_on);
+        assert_ne!(server.store_dropped_by.recv().unwrap(), server.thread);
     });
 }
