@@ -209,8 +209,8 @@ impl Fetch {
     /// Says whether anything may come of it.
     fn start_cleaning(&self, waiter: Waiter<'_>) -> bool {
         match waiter {
-            Waiter::Thread => self.layers.cleaner.clean(),
-            Waiter::Task(_) => {
+            Waiter::Thread if !pagestore::may_be_completing() => self.layers.cleaner.clean(),
+            Waiter::Thread | Waiter::Task(_) => {
                 self.layers.cleaner.clean_in_background();
                 true
             }

@@ -106,3 +106,28 @@ fn a_store_is_not_dropped_by_the_thread_that_completes_its_last_write() {
         assert_ne!(server.store_dropped_by.recv().unwrap(), server.thread);
     });
 }
+
+/// The hook may wait for a log whose write that same thread has to complete.
+#[test]
+fn a_waker_that_pins_runs_no_write_hook_on_a_store_s_thread() {
+    without_hanging(|| {
+        let rig = Rig::real(2);
+        let (store, server) = serve(&MemoryStore::new("served", pages(0..1)));
+        let served = rig.pool.attach(store, FileOptions::read_only()).unwrap();
+        let (hook_runs, hook_threads) = mpsc::channel();
+        let options = writable(Steal).before_write(move |_, _| {
+            let _ = hook_runs.send(thread::current().id());
+            Ok(())
+        });
+        let file = rig.pool.open(rig.write("a", &pages(0..2)), options).unwrap();
+        let (pinned, was_pinned) = mpsc::channel();
+        let own = file.clone();
+        let waker = waker_of(move || pinned.send(touch(&own, [1])).unwrap());
+        let mut read = pin!(rig.pool.pin_async(served.page(0)));
+        assert!(poll_once(read.as_mut(), &waker).is_pending());
+        stamp(&file, 0, 7);
+        drop(server.brake);
+        was_pinned.recv().unwrap();
+        assert_ne!(hook_threads.recv().unwrap(), server.thread);
+    });
+}
