@@ -7,9 +7,9 @@ use std::{
 };
 
 use bufmgr::{
-    FileOptions,
+    Caching, FileOptions,
     WritePolicy::Steal,
-    pagestore::{self, MemoryStore, PageStore, StoreInfo, Transfer},
+    pagestore::{self, LocalFile, LocalOptions, MemoryStore, PageStore, StoreInfo, Transfer},
 };
 
 use crate::rig::*;
@@ -129,5 +129,41 @@ fn a_waker_that_pins_runs_no_write_hook_on_a_store_s_thread() {
         drop(server.brake);
         was_pinned.recv().unwrap();
         assert_ne!(hook_threads.recv().unwrap(), server.thread);
+    });
+}
+
+#[test]
+fn a_store_that_panics_in_a_completion_fails_that_read_alone() {
+    /// It panics when block 2 has been read.
+    struct Layered(LocalFile);
+    impl PageStore for Layered {
+        fn info(&self) -> StoreInfo {
+            self.0.info()
+        }
+        fn length(&self) -> pagestore::Result<u64> {
+            self.0.length()
+        }
+        fn submit(&self, transfers: Vec<Transfer>) {
+            let check = |read: Transfer, result| match read.offset() as usize / PAGE {
+                2 => std::panic::resume_unwind(Box::new("on purpose")),
+                _ => read.complete(result),
+            };
+            self.0.submit(transfers.into_iter().map(|read| read.then(check)).collect());
+        }
+    }
+    without_hanging(|| {
+        for rig in [Rig::real(16), Rig::new(16)] {
+            let mut options = LocalOptions::new(PAGE);
+            options.caching = Caching::Buffered;
+            let local = LocalFile::open(rig.pool.io(), rig.write("a", &pages(0..20)), options);
+            let file = rig.pool.attach(Layered(local.unwrap()), FileOptions::read_only()).unwrap();
+            // With these cached, the prefetch is one batch of four reads.
+            touch(&file, [1, 3, 5]);
+            rig.pool.client().prefetch(file.page(0), 7);
+            let failure = rig.pool.pin(file.page(2)).unwrap_err().to_string();
+            assert!(failure.ends_with("the store dropped the transfer"), "{failure}");
+            let _in_every_frame: Vec<_> =
+                (4..20).map(|block| rig.pool.pin(file.page(block)).unwrap()).collect();
+        }
     });
 }

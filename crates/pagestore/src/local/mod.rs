@@ -7,6 +7,7 @@ mod segments;
 use std::{
     collections::VecDeque,
     io::ErrorKind,
+    panic::{self, AssertUnwindSafe},
     path::Path,
     sync::{
         Arc, Mutex,
@@ -193,7 +194,9 @@ fn finish(mut transfer: Transfer, segment: &Segment, completion: Completion) {
     }
     let (result, buffer) = completion.into_parts();
     transfer.buffer = buffer;
-    transfer.complete(result.map_err(Error::Io));
+    // A store that is built on this one may panic here. That drops its transfer, which fails, and
+    // must not take along the other requests of the batch.
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| transfer.complete(result.map_err(Error::Io))));
 }
 
 impl PageStore for LocalFile {
