@@ -31,6 +31,8 @@ pub(crate) struct StoredFile {
     /// Pages that the store has room for. It changes under `resizing`, and shrinks under the
     /// directory lock too.
     stored_pages: AtomicU64,
+    /// The store has only a part of its last page. It changes under `resizing`, which orders it.
+    has_partial_page: advice::AtomicBool,
     /// Set under the directory lock.
     closed: AtomicBool,
     /// Set when what the store holds is no longer known.
@@ -74,7 +76,9 @@ impl StoredFile {
         {
             return Err(wrong(LayoutProblem::OutOfRange));
         }
-        let pages = match store.length().map_err(|it| Error::from_store(it, cannot_open))? {
+        let length = store.length().map_err(|it| Error::from_store(it, cannot_open))?;
+        let has_partial_page = !length.saturating_sub(header_bytes).is_multiple_of(page_size);
+        let pages = match length {
             // A new file gets its header's room when something is first written.
             0 if policy.is_some() => 0,
             length if length < header_bytes => return Err(wrong(LayoutProblem::ShortHeader)),
@@ -92,6 +96,7 @@ impl StoredFile {
             header_bytes,
             pages: AtomicU64::new(pages),
             stored_pages: AtomicU64::new(pages),
+            has_partial_page: advice::AtomicBool::new(has_partial_page),
             closed: AtomicBool::new(false),
             failure: OnceLock::new(),
             failure_is_known: advice::AtomicBool::new(false),
@@ -232,6 +237,23 @@ impl StoredFile {
         Ok(())
     }
 
+    /// Whether the store has only a part of `block`.
+    pub(crate) fn is_partial(&self, block: u64) -> bool {
+        self.has_partial_page.load(Relaxed) && block + 1 == self.stored_pages()
+    }
+
+    /// Gives the store room for the whole of `block`, if it has only a part. That is left until the
+    /// page is written, or it would pass for a page that ends in zeroes.
+    pub(crate) fn complete_page(&self, block: u64) -> Result<()> {
+        if self.is_partial(block) {
+            let resizing = lock(&self.resizing);
+            if self.is_partial(block) {
+                self.resize_store(block + 1, &resizing)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Forgets the pages from `pages` on. The caller holds `resizing` and the directory lock.
     pub(crate) fn shorten(&self, pages: u64) {
         self.pages.fetch_min(pages, AcqRel);
@@ -246,6 +268,7 @@ impl StoredFile {
 
     fn resize_store(&self, pages: u64, _resizing: &MutexGuard<'_, ()>) -> Result<()> {
         let resized = self.store.resize(self.offset_of(pages));
+        self.has_partial_page.fetch_and(resized.is_err(), Relaxed);
         self.note_changed();
         resized.map_err(|it| self.blame(it, |cause| Error::Resize { path: self.path(), cause }))
     }

@@ -179,6 +179,7 @@ impl<'a> Round<'a> {
         if !all_the_way || file.grow(u64::MAX).is_err() {
             file.grow(end)?;
         }
+        file.complete_page(end - 1)?;
         file.check_usable()?;
         let mut outgoing = Outgoing::default();
         for (image, write) in self.writes.drain(..) {

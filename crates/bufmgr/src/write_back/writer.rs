@@ -53,6 +53,10 @@ impl Writer {
         let mut dirty = lock(&file.dirty);
         // Under the lock, so that a close sees either this page dirty or it sees the close.
         file.check_usable()?;
+        if file.is_partial(block) {
+            // A store whose length is fixed could never take the page.
+            file.max_length()?;
+        }
         if let Some(WritePolicy::NoSteal { dirty_limit: limit }) = file.policy
             && dirty.len() >= limit
             && !dirty.contains(&block)

@@ -149,6 +149,9 @@ fn what_a_store_cannot_do_is_refused_by_name() {
     assert!(matches!(file.remove(), Err(Error::Remove { .. })));
     file.close().unwrap();
     assert!(memory.to_vec() == [pages(0..3), page_of(9)].concat());
+    memory.resize(PAGE as u64 + 100).unwrap();
+    let (torn, client) = (attach(true).unwrap(), rig.pool.client());
+    assert!(matches!(client.overwrite(torn.page(1), |_| ()), Err(Error::Resize { .. })));
 
     let segmented = rig.pool.attach(memory.clone(), FileOptions::read_only().segment_pages(2));
     assert!(segmented.unwrap_err().to_string().contains("`segment_pages` is only for files"));
@@ -167,4 +170,19 @@ fn a_store_may_have_a_header() {
     stamp(&file, 0, 5);
     file.close().unwrap();
     assert!(memory.to_vec() == [b"abc".to_vec(), page_of(5)].concat());
+}
+
+/// As recovery does, after a crash that came while the file was growing.
+#[test]
+fn a_partial_last_page_can_be_overwritten_and_is_otherwise_left_alone() {
+    let (rig, torn) = (Rig::new(8), [page_of(0), vec![1; 100]].concat());
+    let memory = MemoryStore::new("torn", torn.clone());
+    let file = rig.pool.attach(memory.clone(), FileOptions::writable(Steal)).unwrap();
+    stamp(&file, 0, 0);
+    file.checkpoint().unwrap();
+    assert!(memory.to_vec() == torn);
+    let fill = |page: &mut [u8]| page.copy_from_slice(&page_of(1));
+    drop(rig.pool.client().overwrite(file.page(1), fill).unwrap());
+    file.close().unwrap();
+    assert!(memory.to_vec() == pages(0..2));
 }
