@@ -121,9 +121,11 @@ impl Lifecycle {
         loop {
             // A write on its way may need this lock to grow the file, so it is not held while waiting.
             let resizing = lock(&file.resizing);
-            let stored_pages = file.stored_pages();
+            // Another thread may have closed the file, and its store, or cut it shorter still.
+            file.check_usable()?;
+            let is_longer = pages < file.page_count() && file.is_store_longer_than(pages);
             match self.try_drop_pages(file, pages..u64::MAX, Veto::Pins, |_| file.shorten(pages))? {
-                Dropped::All(()) if pages < stored_pages => return file.shrink(pages, &resizing),
+                Dropped::All(()) if is_longer => return file.shrink(pages, &resizing),
                 Dropped::All(()) => return Ok(()),
                 Dropped::NotYet(frame) => {
                     drop(resizing);

@@ -254,6 +254,13 @@ impl StoredFile {
         Ok(())
     }
 
+    /// Whether the store reaches past `pages`, as it also may after a growth that failed half way.
+    /// The caller holds `resizing`.
+    pub(crate) fn is_store_longer_than(&self, pages: u64) -> bool {
+        pages < self.stored_pages()
+            || !self.store.length().is_ok_and(|length| length <= self.offset_of(pages))
+    }
+
     /// Forgets the pages from `pages` on. The caller holds `resizing` and the directory lock.
     pub(crate) fn shorten(&self, pages: u64) {
         self.pages.fetch_min(pages, AcqRel);

@@ -179,3 +179,15 @@ fn a_file_that_leaves_direct_io_at_a_later_read_says_so() {
     assert!(!file.is_direct());
     assert!(file.why_buffered().unwrap().contains("refused a direct transfer"));
 }
+
+#[test]
+fn a_truncation_takes_back_a_growth_that_failed_half_way() {
+    let rig = Rig::new(4);
+    let options = writable(WritePolicy::Steal).segment_pages(4);
+    let file = rig.pool.open(rig.write("a", &pages(0..2)), options).unwrap();
+    std::fs::create_dir(rig.path("a.1")).unwrap();
+    file.extend(10).unwrap();
+    assert!(matches!(file.sync(), Err(Error::Open { .. })));
+    file.truncate(2).and(file.close()).unwrap();
+    assert_eq!(rig.on_disk("a").len(), 2 * PAGE);
+}
