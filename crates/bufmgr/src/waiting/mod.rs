@@ -17,7 +17,7 @@ use pagestore::{Alarm, Driven, Io};
 use self::queues::{Queues, Sleeper, Ticket, Topic};
 use crate::{
     directory::Directory,
-    frame::{Awaited, FrameId, Header, Latch},
+    frame::{Awaited, FrameId, Header},
     id::PageKey,
     sync::{AcqRel, Acquire, Arc, AtomicU64},
 };
@@ -165,16 +165,9 @@ impl Waiting {
         let (changes, latch) = (Topic::Frame(frame), Topic::Latch(frame));
         let mut queues = self.queues.lock(changes);
         queues.wake_all(changes);
-        // One writer, or all the readers that are ahead of the next writer.
         let state = header.state();
-        match queues.next_latch(latch).filter(|&it| !state.blocks(Awaited::Latch(it))) {
-            Some(Latch::Exclusive) => queues.wake_first(latch),
-            Some(Latch::Shared) => {
-                while queues.next_latch(latch) == Some(Latch::Shared) {
-                    queues.wake_first(latch);
-                }
-            }
-            None => {}
+        if queues.next_latch(latch).is_some_and(|it| !state.blocks(Awaited::Latch(it))) {
+            queues.wake_next_holders(latch);
         }
         if queues.is_empty(latch) {
             header.clear_waiting();

@@ -144,6 +144,21 @@ impl LockedQueues<'_> {
         }
     }
 
+    /// Wakes one writer, or all the readers that are ahead of the next writer.
+    pub(super) fn wake_next_holders(&mut self, topic: Topic) {
+        if self.next_latch(topic) == Some(Latch::Exclusive) {
+            self.wake_first(topic);
+        } else {
+            self.wake_readers(topic);
+        }
+    }
+
+    fn wake_readers(&mut self, topic: Topic) {
+        while self.next_latch(topic) == Some(Latch::Shared) {
+            self.wake_first(topic);
+        }
+    }
+
     /// Takes a ticket out of its queue. False if it was not there, since it had been woken.
     fn remove(&mut self, topic: Topic, ticket: u64) -> bool {
         let Some(queue) = self.shard.get_mut(&topic) else { return false };
@@ -219,8 +234,13 @@ impl Ticket {
             return;
         }
         let mut locked = queues.lock(topic);
-        if !locked.remove(topic, ticket) && matches!(topic, Topic::AnyFrame | Topic::Latch(_)) {
-            locked.wake_first(topic);
+        let was_woken = !locked.remove(topic, ticket);
+        match topic {
+            Topic::AnyFrame if was_woken => locked.wake_first(topic),
+            Topic::Latch(_) if was_woken => locked.wake_next_holders(topic),
+            // Readers may have been waiting only because this was ahead of them.
+            Topic::Latch(_) => locked.wake_readers(topic),
+            _ => {}
         }
     }
 }

@@ -128,3 +128,31 @@ fn a_task_that_waits_for_a_frame_is_woken_when_another_reads_its_page() {
     assert_eq!(runtime.block_on(patiently).unwrap().unwrap()[..], page_of(10));
     drop((keeper, second));
 }
+
+#[test]
+fn a_writer_that_gives_up_lets_in_all_the_readers_behind_it() {
+    for has_had_its_turn in [true, false] {
+        let rig = Rig::new(1);
+        let file = rig.writable("a", 1, WritePolicy::Steal);
+        let page = rig.pool.pin(file.page(0)).unwrap();
+        let latch = page.write().unwrap();
+        // This reader takes the turn that would have been the writer's.
+        let mut first = pin!(page.read_async());
+        if !has_had_its_turn {
+            assert!(poll_once(first.as_mut(), Waker::noop()).is_pending());
+        }
+        let mut writer = Box::pin(page.write_async());
+        assert!(poll_once(writer.as_mut(), Waker::noop()).is_pending());
+        let (sender, wakings) = mpsc::channel();
+        let waker = waker_of(move || _ = sender.send(thread::current().id()));
+        let mut readers = [(); 3].map(|()| Box::pin(page.read_async()));
+        assert!(readers.iter_mut().all(|reader| poll_once(reader.as_mut(), &waker).is_pending()));
+        drop(latch);
+        let held = poll_once(first.as_mut(), Waker::noop());
+        assert!(held.is_ready());
+        drop(writer);
+        // The timer wakes them all, on its own thread, only if a woken task stays away.
+        let woken_by: Vec<_> = wakings.try_iter().collect();
+        assert!(woken_by.len() == 3 || woken_by.iter().any(|&it| it != thread::current().id()));
+    }
+}
