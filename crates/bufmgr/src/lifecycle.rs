@@ -41,6 +41,28 @@ enum Dropped<T> {
     NotYet(FrameId),
 }
 
+/// Frames that have lost their pages, with their states before. Dropping this wakes their waiters.
+/// A waker may pin, and so come to need a file's locks: make this first, so that it outlasts them.
+struct Unmapped<'a> {
+    cache: &'a Cache,
+    frames: Option<Vec<(FrameId, State)>>,
+}
+
+impl<'a> Unmapped<'a> {
+    fn new(cache: &'a Cache) -> Self {
+        Self { cache, frames: None }
+    }
+}
+
+impl Drop for Unmapped<'_> {
+    fn drop(&mut self) {
+        if let Some(frames) = self.frames.take() {
+            frames.into_iter().for_each(|(frame, before)| self.cache.notify(frame, before));
+            self.cache.waiting.note_release();
+        }
+    }
+}
+
 impl Lifecycle {
     pub(crate) fn new(cache: Arc<Cache>, files: Arc<Files>, writer: Arc<Writer>) -> Self {
         Self { cache, files, writer, lost: Mutex::default() }
@@ -63,6 +85,7 @@ impl Lifecycle {
         file: &OpenFile,
         blocks: Range<u64>,
         veto: Veto,
+        unmapped: &mut Unmapped<'_>,
         then: impl FnOnce(u64) -> T,
     ) -> Result<Dropped<T>> {
         let directory = self.cache.directory.lock();
@@ -80,7 +103,7 @@ impl Lifecycle {
                 _ => Err(Error::Dirty { path, block }),
             };
         }
-        Ok(Dropped::All(self.unmap_all(directory, file, &frames, then)))
+        Ok(Dropped::All(self.unmap_all(directory, file, &frames, unmapped, then)))
     }
 
     /// Takes their pages from `frames`, none of which is being written. Pinned ones stay readable.
@@ -89,6 +112,7 @@ impl Lifecycle {
         mut directory: LockedDirectory<'_>,
         file: &OpenFile,
         frames: &[FrameId],
+        unmapped: &mut Unmapped<'_>,
         then: impl FnOnce(u64) -> T,
     ) -> T {
         let mut dirty = lock(&file.dirty);
@@ -100,15 +124,15 @@ impl Lifecycle {
         drop(dirty);
         let value = then(states.iter().filter(|state| state.is_dirty()).count() as u64);
         drop(directory);
-        frames.iter().zip(states).for_each(|(&frame, state)| self.cache.notify(frame, state));
-        self.cache.waiting.note_release();
+        unmapped.frames.get_or_insert_default().extend(frames.iter().copied().zip(states));
         value
     }
 
     /// Drops all cached pages in `blocks` or none, once writes of them have finished.
     pub(crate) fn drop_pages(&self, file: &OpenFile, blocks: Range<u64>, veto: Veto) -> Result<()> {
         file.check_not_in_hook()?;
-        self.after_writes(|| self.try_drop_pages(file, blocks.clone(), veto, drop))
+        let unmapped = &mut Unmapped::new(&self.cache);
+        self.after_writes(|| self.try_drop_pages(file, blocks.clone(), veto, unmapped, drop))
     }
 
     pub(crate) fn truncate(&self, file: &OpenFile, pages: u64) -> Result<()> {
@@ -118,13 +142,15 @@ impl Lifecycle {
             return Ok(());
         }
         file.max_length()?;
+        let unmapped = &mut Unmapped::new(&self.cache);
         loop {
             // A write on its way may need this lock to grow the file, so it is not held while waiting.
             let resizing = lock(&file.resizing);
             // Another thread may have closed the file, and its store, or cut it shorter still.
             file.check_usable()?;
             let is_longer = pages < file.page_count() && file.is_store_longer_than(pages);
-            match self.try_drop_pages(file, pages..u64::MAX, Veto::Pins, |_| file.shorten(pages))? {
+            let shorten = |_| file.shorten(pages);
+            match self.try_drop_pages(file, pages..u64::MAX, Veto::Pins, unmapped, shorten)? {
                 Dropped::All(()) if is_longer => return file.shrink(pages, &resizing),
                 Dropped::All(()) => return Ok(()),
                 Dropped::NotYet(frame) => {
@@ -193,15 +219,17 @@ impl Lifecycle {
     /// Closes the file if its store has all of it for good. Since it was synced, other threads may
     /// have changed, written or resized it, or begun a sync that has yet to succeed.
     fn try_close(&self, file: &OpenFile) -> Result<Dropped<Closed>> {
+        let unmapped = &mut Unmapped::new(&self.cache);
         let resizing = lock(&file.resizing);
         let syncing = lock(&file.syncing);
-        let dropped = self.try_drop_pages(file, EVERY_BLOCK, Veto::PinsAndChanges, |_| {
-            if !file.is_durable() {
-                return Closed::NotDurable;
-            }
-            file.mark_closed();
-            Closed::Yes
-        })?;
+        let dropped =
+            self.try_drop_pages(file, EVERY_BLOCK, Veto::PinsAndChanges, unmapped, |_| {
+                if !file.is_durable() {
+                    return Closed::NotDurable;
+                }
+                file.mark_closed();
+                Closed::Yes
+            })?;
         drop(syncing);
         if matches!(dropped, Dropped::All(Closed::Yes)) {
             self.forget(file, resizing);
@@ -221,8 +249,9 @@ impl Lifecycle {
     pub(crate) fn remove(&self, file: &OpenFile) -> Result<()> {
         file.check_not_in_hook()?;
         file.check_removable()?;
+        let unmapped = &mut Unmapped::new(&self.cache);
         self.after_writes(|| {
-            self.try_drop_pages(file, EVERY_BLOCK, Veto::Pins, |_| file.mark_closed())
+            self.try_drop_pages(file, EVERY_BLOCK, Veto::Pins, unmapped, |_| file.mark_closed())
         })?;
         // A truncation or a sync that began before the file was closed may still be at work.
         let resizing = lock(&file.resizing);
@@ -280,6 +309,7 @@ impl Lifecycle {
     /// Closes a dropped steal file, unless pins that are still held have changed it since it was
     /// saved. Says whether it is closed.
     fn close_if_clean(&self, file: &OpenFile) -> bool {
+        let unmapped = &mut Unmapped::new(&self.cache);
         let resizing = lock(&file.resizing);
         let syncing = lock(&file.syncing);
         let directory = self.cache.directory.lock();
@@ -292,7 +322,7 @@ impl Lifecycle {
         file.mark_closed();
         drop(dirty);
         let frames = directory.frames_of(file.id, 0..file.page_count());
-        self.unmap_all(directory, file, &frames, drop);
+        self.unmap_all(directory, file, &frames, unmapped, drop);
         drop(syncing);
         self.forget(file, resizing);
         true
@@ -309,7 +339,8 @@ impl Lifecycle {
             file.mark_closed();
             pages
         };
-        let closing = || self.try_drop_pages(file, EVERY_BLOCK, Veto::Nothing, close);
+        let unmapped = &mut Unmapped::new(&self.cache);
+        let closing = || self.try_drop_pages(file, EVERY_BLOCK, Veto::Nothing, unmapped, close);
         let Ok(discarded) = self.after_writes(closing) else { return };
         self.forget(file, lock(&file.resizing));
         self.cache.counters.note_discarded(discarded);

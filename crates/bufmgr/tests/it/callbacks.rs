@@ -2,7 +2,11 @@
 
 use std::{
     pin::pin,
-    sync::{Arc, Mutex, mpsc},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc,
+    },
     task::Waker,
 };
 
@@ -117,5 +121,34 @@ fn a_hook_may_drop_the_last_handles_of_its_file_and_of_the_pool() {
         // This ends when the hook is dropped, with its file.
         hook_runs.iter().for_each(drop);
         assert!(rig.on_disk("a") == [pages(10..14), page_of(4)].concat());
+    });
+}
+
+/// Its pin cleans a page of the same file, which needs the lock on that file's length.
+#[test]
+fn a_waker_that_a_truncation_calls_may_pin() {
+    without_hanging(|| {
+        let rig = Rig::real(2);
+        let (file, other) = (rig.writable("a", 2, Steal), rig.file("b", 3));
+        let held = [0, 1].map(|block| rig.pool.pin(file.page(block)).unwrap());
+        held.iter().for_each(|page| page.write().unwrap().fill(7));
+        let (is_armed, (pinned, was_pinned)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+        let (armed, own) = (is_armed.clone(), other.clone());
+        let waker = waker_of(move || {
+            if armed.swap(false, SeqCst) {
+                let both = [1, 2].map(|block| own.pool().pin(own.page(block)));
+                pinned.send(both.map(|page| page.is_ok())).unwrap();
+            }
+        });
+        // The pool's thread is kept from cleaning, so that the task finds no frame.
+        let (go_on, gate) = mpsc::channel::<()>();
+        rig.pool.io().in_background(move || _ = gate.recv());
+        drop(held);
+        let mut starved = pin!(rig.pool.pin_async(other.page(0)));
+        assert!(poll_once(starved.as_mut(), &waker).is_pending());
+        is_armed.store(true, SeqCst);
+        file.truncate(1).unwrap();
+        assert_eq!(was_pinned.recv().unwrap(), [true; 2]);
+        drop(go_on);
     });
 }
