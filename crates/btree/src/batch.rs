@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use heapam::raw::PageError;
 use heapam::{Damage, Tid, TidBatch};
 
-use crate::IndexTuple;
 use crate::leaves::Place;
 use crate::raw::Node;
+use crate::{EntryFilter, IndexTuple};
 
 /// What a scan's batches hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,15 +59,28 @@ impl LeafBatch {
 
     /// Reads the entries in `self.slots` of `node`.
     #[inline]
-    pub(crate) fn fill(&mut self, node: Node<'_>, contents: Contents) -> Result<(), Damage> {
+    pub(crate) fn fill(
+        &mut self,
+        node: Node<'_>,
+        contents: Contents,
+        filter: Option<&EntryFilter>,
+    ) -> Result<(), PageError> {
         self.tids.clear();
         self.tuples.clear();
         self.starts.clear();
-        if contents == Contents::Tids {
-            return node.append_all_tids(self.slots.clone(), &mut self.tids);
+        if contents == Contents::Tids && filter.is_none() {
+            return Ok(node.append_all_tids(self.slots.clone(), &mut self.tids)?);
         }
         for slot in self.slots.clone() {
+            let kept = self.tids.len();
             let Some(tuple) = node.append_tids(slot, &mut self.tids)? else { continue };
+            if !filter.map_or(Ok(true), |wants| wants(tuple)).map_err(PageError::Hook)? {
+                self.tids.truncate(kept);
+                continue;
+            }
+            if contents == Contents::Tids {
+                continue;
+            }
             let start = u16::try_from(self.tuples.len());
             let start = start.map_err(|_| Damage::at(tuple.place(), "the tuples overlap"))?;
             self.starts.resize(self.tids.len(), (start, slot));

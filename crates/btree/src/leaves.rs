@@ -53,7 +53,7 @@ pub(crate) struct Downlinks {
 impl Downlinks {
     /// Moves `reached` to the next leaf to list, and gives its block if it may be in the range.
     fn locate(&mut self) -> Result<Option<u32>, Error> {
-        let Tree { file, keys, schema, .. } = &*self.tree;
+        let Tree { file, keys, schema, pivots, .. } = &*self.tree;
         let client = self.client.get_or_insert_with(|| file.pool().client());
         // The slot counted from the first of its page, or from the last after a step to the left.
         let mut wanted = i64::from(self.reached.slot) + self.next.hops - self.reached.hops;
@@ -61,8 +61,8 @@ impl Downlinks {
         for _ in 0..file.page_count() {
             let block = self.reached.parent;
             let page = client.pin(file.page(block.into()))?;
-            let node =
-                Node::parse(&page, block, 1).map_err(|damage| damage.in_file(file.path()))?;
+            let node = Node::parse_with(&page, block, 1, *pivots)
+                .map_err(|damage| damage.in_file(file.path()))?;
             let (first, end) = (i64::from(node.slots().start), i64::from(node.slots().end));
             wanted += match entered_from {
                 None => 0,

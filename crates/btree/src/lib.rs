@@ -23,12 +23,12 @@ pub use format::tuple::{IndexTuple, MAX_COLUMNS, MAX_ENTRY_SIZE};
 pub use heapam::Error;
 pub use key::{Compare, CompareFn, Key, KeyColumn, Nulls, Order};
 pub use range::KeyRange;
-pub use scan::RangeScan;
+pub use scan::{EntryFilter, RangeScan};
 pub use tree::BTree;
 
 /// B-tree pages as plain bytes, for work without a pool.
 pub mod raw {
-    pub use crate::format::meta::Root;
+    pub use crate::format::meta::{Pivots, Root};
     pub use crate::format::node::Node;
 }
 

@@ -5,30 +5,42 @@ use std::sync::Arc;
 
 use bufmgr::ReadStats;
 use heapam::raw::PageError;
-use heapam::{BatchRequest, Damage, Direction, Error, ScanOptions, Supply, Tid, TidSource};
+use heapam::{
+    BatchRequest, Damage, Direction, Error, HookError, ScanOptions, Supply, Tid, TidSource,
+};
 
 use crate::batch::{Contents, Leaf};
 use crate::leaves::{Pages, Place};
 use crate::range::{Edge, End, Span};
 use crate::raw::Node;
 use crate::tree::Tree;
-use crate::{KeyRange, LeafBatch};
+use crate::{IndexTuple, KeyRange, LeafBatch};
+
+/// Says whether an entry is wanted.
+pub type EntryFilter = dyn Fn(IndexTuple<'_>) -> Result<bool, HookError> + Send + Sync;
 
 /// A range of a B-tree's entries, as a [`TidSource`]. It holds no pin between calls.
 pub struct RangeScan {
     pages: Pages,
     contents: Contents,
+    filter: Option<Arc<EntryFilter>>,
 }
 
 impl RangeScan {
     pub(crate) fn new(tree: Arc<Tree>, options: &ScanOptions) -> RangeScan {
-        RangeScan { pages: Pages::new(tree, options), contents: Contents::Tids }
+        RangeScan { pages: Pages::new(tree, options), contents: Contents::Tids, filter: None }
     }
 
     /// Makes batches carry their keys, for [`LeafBatch::entry`].
     #[must_use]
     pub fn with_keys(self) -> RangeScan {
         RangeScan { contents: Contents::TidsAndKeys, ..self }
+    }
+
+    /// Leaves out the entries that `filter` does not want, so that their rows are never fetched.
+    #[must_use]
+    pub fn with_filter(self, filter: Arc<EntryFilter>) -> RangeScan {
+        RangeScan { filter: Some(filter), ..self }
     }
 
     /// Changes the range, from within a scan's `rescan`.
@@ -45,7 +57,9 @@ impl RangeScan {
         level: u32,
         work: impl FnOnce(Node<'_>) -> Result<T, PageError>,
     ) -> Result<T, Error> {
-        let node = Node::parse(self.pages.page(), block, level).map_err(PageError::from);
+        let pivots = self.pages.tree().pivots;
+        let node =
+            Node::parse_with(self.pages.page(), block, level, pivots).map_err(PageError::from);
         node.and_then(work).map_err(|error| error.in_file(self.pages.tree().file.path(), block))
     }
 
@@ -179,7 +193,8 @@ impl RangeScan {
             Direction::Backward => end - count..end,
         };
         batch.leaf = leaf;
-        self.on_node(batch.leaf.block, 0, |node| Ok(batch.fill(node, self.contents)?))?;
+        let filter = self.filter.as_deref();
+        self.on_node(batch.leaf.block, 0, |node| batch.fill(node, self.contents, filter))?;
         if let Some(dead) = self.pages.tree().dead.on(batch.leaf.block) {
             batch.leave_out(&dead);
         }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use bufmgr::{File, FileOptions, Pool};
 use heapam::relation::open_relation;
-use heapam::{Column, Damage, Error, OpenOptions, ScanOptions, Schema};
+use heapam::{Column, Damage, Error, Lsn, OpenOptions, ScanOptions, Schema};
 
 use crate::dead::DeadEntries;
 use crate::key::key_schema;
-use crate::raw::Root;
+use crate::raw::{Pivots, Root};
 use crate::{KeyColumn, KeyRange, RangeScan};
 
 /// A B-tree in PostgreSQL's format. It is only read, even if its table changes. Cheap to clone.
@@ -21,6 +21,7 @@ pub struct BTree(pub(crate) Arc<Tree>);
 pub(crate) struct Tree {
     pub file: File,
     pub root: Option<Root>,
+    pub pivots: Pivots,
     pub keys: Vec<KeyColumn>,
     pub schema: Schema,
     pub dead: Arc<DeadEntries>,
@@ -41,11 +42,23 @@ impl BTree {
         keys: Vec<KeyColumn>,
         options: OpenOptions,
     ) -> Result<BTree, Error> {
+        BTree::open_up_to(pool, path, keys, options, None)
+    }
+
+    /// As [`open`](Self::open), with the check of [`Heap::open_up_to`](heapam::Heap::open_up_to).
+    pub fn open_up_to(
+        pool: &Pool,
+        path: impl AsRef<Path>,
+        keys: Vec<KeyColumn>,
+        options: OpenOptions,
+        log_end: Option<Lsn>,
+    ) -> Result<BTree, Error> {
         let schema = key_schema(&keys)?;
-        let file = open_relation(pool, path.as_ref(), FileOptions::read_only(), options)?;
+        let file = open_relation(pool, path.as_ref(), FileOptions::read_only(), options, log_end)?;
         let meta_page = pool.pin(file.page(0))?;
         let root = Root::parse(&meta_page).map_err(|damage| damage.in_file(file.path()))?;
-        Ok(BTree(Arc::new(Tree { file, root, keys, schema, dead: Arc::default() })))
+        let pivots = Pivots::of(&meta_page);
+        Ok(BTree(Arc::new(Tree { file, root, pivots, keys, schema, dead: Arc::default() })))
     }
 
     /// This index, with `columns` stored after its keys, as by `INCLUDE`.

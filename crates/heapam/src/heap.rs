@@ -6,8 +6,9 @@ use bufmgr::{Access, Caching, File, FileOptions, Pool, ReadOnly};
 
 use crate::format::checksum::verify_page;
 use crate::format::map::MAP_SUFFIX;
+use crate::format::slotted::Header;
 use crate::format::with_suffix;
-use crate::{Damage, Error, PAGE_SIZE, SEGMENT_PAGES};
+use crate::{Damage, Error, HookError, Lsn, PAGE_SIZE, SEGMENT_PAGES};
 
 /// Whether pages are checked against their checksums as they are read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,12 +29,14 @@ pub struct OpenOptions {
     pub caching: Caching,
 }
 
-/// Opens the segments of a relation in PostgreSQL's format as one file of `pool`.
+/// Opens the segments of a relation in PostgreSQL's format as one file of `pool`. With a
+/// `log_end`, a page that was changed after that place in the log fails verification.
 pub fn open_relation<A: Access>(
     pool: &Pool,
     path: &Path,
     file_options: FileOptions<A>,
     options: OpenOptions,
+    log_end: Option<Lsn>,
 ) -> Result<File<A>, Error> {
     if pool.page_size() != PAGE_SIZE {
         return Err(Error::invalid(format!(
@@ -43,15 +46,45 @@ pub fn open_relation<A: Access>(
         )));
     }
     let mut file_options = file_options.segment_pages(SEGMENT_PAGES).caching(options.caching);
-    if options.checksums == Checksums::Verify {
-        file_options =
-            file_options.verify(|block, bytes| verify_page(bytes.try_into()?, block as u32));
+    let has_checksums = options.checksums == Checksums::Verify;
+    if has_checksums || log_end.is_some() {
+        file_options = file_options.verify(move |block, bytes| {
+            let page = bytes.try_into()?;
+            if has_checksums {
+                verify_page(page, block as u32)?;
+            }
+            log_end.map_or(Ok(()), |log_end| check_lsn(Header::of(page).lsn(), log_end))
+        });
     }
     let file = pool.open(path, file_options)?;
     if u32::try_from(file.page_count()).is_err() {
         return Err(Damage::page(u32::MAX, "the relation has too many pages").in_file(path));
     }
     Ok(file)
+}
+
+fn check_lsn(lsn: Lsn, log_end: Lsn) -> Result<(), HookError> {
+    if lsn.0 <= log_end.0 {
+        return Ok(());
+    }
+    let [changed, end] = [lsn, log_end].map(|Lsn(at)| format!("{:X}/{:X}", at >> 32, at as u32));
+    Err(format!(
+        "it was changed at {changed} in the log, which ends at {end}: the files do not belong \
+         together"
+    )
+    .into())
+}
+
+/// The pages of `file` without a partial last one, which a failed extension leaves behind.
+fn whole_pages(file: &File) -> u32 {
+    let Some(last) = file.page_count().checked_sub(1) else { return 0 };
+    let segment = match last / SEGMENT_PAGES {
+        0 => file.path().to_owned(),
+        number => with_suffix(file.path(), &format!(".{number}")),
+    };
+    // If the size cannot be had, the page counts, and reading it reports whatever is wrong.
+    let is_partial = segment.metadata().is_ok_and(|file| file.len() % PAGE_SIZE as u64 != 0);
+    last as u32 + u32::from(!is_partial)
 }
 
 /// A table's rows, and its visibility map if it has one. Cheap to clone.
@@ -61,23 +94,40 @@ pub fn open_relation<A: Access>(
 pub struct Heap<A: Access = ReadOnly> {
     pub(crate) file: File<A>,
     pub(crate) map: Option<File<A>>,
+    /// The length of a heap that cannot grow.
+    pub(crate) fixed_pages: Option<u32>,
 }
 
 impl Heap<ReadOnly> {
     /// Opens the heap whose first segment is `path`, which nothing may change meanwhile.
+    ///
+    /// As in PostgreSQL, a partial last page is no part of it.
     pub fn open(pool: &Pool, path: impl AsRef<Path>, options: OpenOptions) -> Result<Heap, Error> {
-        let open = |path: &Path| open_relation(pool, path, FileOptions::read_only(), options);
+        Heap::open_up_to(pool, path, options, None)
+    }
+
+    /// As [`open`](Self::open). With a `log_end`, reading a page that was changed after that place
+    /// in the log is an error: the page is of a later time than the files around it.
+    pub fn open_up_to(
+        pool: &Pool,
+        path: impl AsRef<Path>,
+        options: OpenOptions,
+        log_end: Option<Lsn>,
+    ) -> Result<Heap, Error> {
+        let open =
+            |path: &Path| open_relation(pool, path, FileOptions::read_only(), options, log_end);
         let file = open(path.as_ref())?;
         let map = with_suffix(path.as_ref(), MAP_SUFFIX);
         let has_map = map.try_exists().map_err(|cause| Error::io(&map, cause))?;
-        Ok(Heap { file, map: has_map.then(|| open(&map)).transpose()? })
+        let fixed_pages = Some(whole_pages(&file));
+        Ok(Heap { file, map: has_map.then(|| open(&map)).transpose()?, fixed_pages })
     }
 }
 
 impl<A: Access> Heap<A> {
     /// The number of pages.
     pub fn page_count(&self) -> u32 {
-        self.file.page_count() as u32
+        self.fixed_pages.unwrap_or_else(|| self.file.page_count() as u32)
     }
 
     /// The first segment's path.

@@ -38,7 +38,7 @@ pub use scan::index::{IndexOnlyScan, IndexScan};
 pub use scan::list::{ListBatch, TidList};
 pub use scan::options::{CpuPrefetch, ReadAhead, ScanOptions};
 pub use scan::rows::Rows;
-pub use scan::sequential::SeqScan;
+pub use scan::sequential::{SeqScan, Striping};
 pub use scan::source::{BatchRequest, Supply, TidBatch, TidSource};
 #[cfg(feature = "general-loops")]
 pub use visibility::judge::Loops;

@@ -7,7 +7,9 @@ use super::node::{Links, META, SPECIAL_SIZE};
 use super::word_at;
 
 const MAGIC: u32 = 0x05_3162;
+/// What we write, and PostgreSQL since 12. `pg_upgrade` keeps older indexes as they are.
 const VERSION: u32 = 4;
+const OLDEST_VERSION: u32 = 2;
 /// More than a tree of 2³² pages with two children to a page has.
 const MAX_LEVEL: u32 = 64;
 
@@ -30,14 +32,35 @@ impl Root {
         if magic != MAGIC || Links::of(page.bytes()).flags & META == 0 {
             return Err(not_a_btree);
         }
-        if version != VERSION {
-            return Err(Damage::page(0, "the B-tree is not of version 4; rebuild it with REINDEX"));
+        if !(OLDEST_VERSION..=VERSION).contains(&version) {
+            return Err(Damage::page(0, "the B-tree is not of version 2, 3 or 4"));
         }
         // The second pair skips upper levels that have shrunk to one page.
         if level > MAX_LEVEL || (block == 0) != (true_root == 0) {
             return Err(Damage::page(0, "the root's address is invalid"));
         }
         Ok((block != 0).then_some(Root { block, level }))
+    }
+}
+
+/// Whether a tree's pivots can be told from its entries by their headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pivots {
+    /// Each has a flag, as in version 4.
+    Flagged,
+    /// In versions 2 and 3, one that keeps all its columns looks like an entry. Entries that equal
+    /// a pivot may then lie on both sides of it. That changes no search, since a range starts
+    /// before, and ends after, all entries with equal keys.
+    MayBePlain,
+}
+
+impl Pivots {
+    /// Reads a meta page that [`Root::parse`] accepts.
+    pub fn of(meta_page: &[u8]) -> Pivots {
+        match meta_page.first_chunk::<PAGE_SIZE>() {
+            Some(page) if word_at(page, HEADER_SIZE + 4) < VERSION => Pivots::MayBePlain,
+            _ => Pivots::Flagged,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use heapam::relation::{LinePointer, SlottedPage, State};
 use heapam::{Damage, Direction, PAGE_SIZE, Tid};
 
+use super::meta::Pivots;
 use super::tuple::{IndexTuple, TUPLE_HEADER_SIZE, plain_entry};
 use super::word_at;
 
@@ -55,15 +56,27 @@ enum Kind {
 pub struct Node<'a> {
     page: SlottedPage<'a>,
     links: Links,
+    pivots: Pivots,
 }
 
 impl<'a> Node<'a> {
     /// Reads `bytes` as page `block`, which a link has said is at `level`.
     #[inline]
     pub fn parse(bytes: &'a [u8], block: u32, level: u32) -> Result<Node<'a>, Damage> {
+        Node::parse_with(bytes, block, level, Pivots::Flagged)
+    }
+
+    /// As [`parse`](Self::parse), for a tree of any version.
+    #[inline]
+    pub fn parse_with(
+        bytes: &'a [u8],
+        block: u32,
+        level: u32,
+        pivots: Pivots,
+    ) -> Result<Node<'a>, Damage> {
         let page = SlottedPage::parse(bytes, block, SPECIAL_SIZE)?;
         let links = Links::of(page.bytes());
-        let node = Node { page, links };
+        let node = Node { page, links, pivots };
         let needed = usize::from(links.right != 0) + usize::from(level > 0);
         let problem = if page.is_new() {
             "a link leads to a page of zeros"
@@ -200,7 +213,9 @@ impl<'a> Node<'a> {
             return Err(Damage::at(place, "the line pointer is invalid"));
         };
         let tuple = IndexTuple::parse(bytes, place)?;
-        if tuple.is_pivot() != (kind == Kind::Pivot) {
+        if tuple.is_pivot() != (kind == Kind::Pivot)
+            && (kind == Kind::Entry || self.pivots == Pivots::Flagged)
+        {
             return Err(Damage::at(place, "an entry and a pivot are mixed up"));
         }
         Ok((tuple, pointer))

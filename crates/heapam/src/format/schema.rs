@@ -27,8 +27,9 @@ pub enum Align {
 }
 
 impl Align {
+    /// The first offset from `offset` on that is so aligned.
     #[inline(always)]
-    pub(crate) const fn round_up(self, offset: usize) -> usize {
+    pub const fn round_up(self, offset: usize) -> usize {
         let mask = self as usize - 1;
         (offset + mask) & !mask
     }

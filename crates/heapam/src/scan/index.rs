@@ -46,6 +46,14 @@ impl<A: Access, S: TidSource> IndexScan<A, S> {
     pub fn next_row(&mut self, direction: Direction) -> Result<Option<Tuple<'_>>, Error> {
         Ok(self.0.advance(direction)?.then(|| self.0.tuple()))
     }
+
+    /// The row that [`next_row`](Self::next_row) has just given, for a caller that merges scans.
+    ///
+    /// # Panics
+    /// It may, if the last call gave no row.
+    pub fn row(&self) -> Tuple<'_> {
+        self.0.tuple()
+    }
 }
 
 impl<A: Access, S: TidSource> IndexOnlyScan<A, S> {
@@ -63,6 +71,12 @@ impl<A: Access, S: TidSource> IndexOnlyScan<A, S> {
 macro_rules! positioning {
     ($scan:ident) => {
         impl<A: Access, S: TidSource> $scan<A, S> {
+            /// The entry that led to the row just given, as its batch and its index there. It
+            /// means nothing if the last call gave no row.
+            pub fn entry(&self) -> (&S::Batch, usize) {
+                self.0.entry()
+            }
+
             /// Remembers where the scan stands, in place of any earlier mark.
             pub fn mark(&mut self) {
                 self.0.mark();

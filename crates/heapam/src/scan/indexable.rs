@@ -22,7 +22,7 @@ impl<A: Access> Heap<A> {
             PageWalk::new(&self.file, 0..self.page_count(), Direction::Forward, options);
         let (mut judge, mut copy) = (Judge::new(snapshot, options), [0; PAGE_SIZE]);
         while let Some(block) = pages.advance()? {
-            copy.copy_from_slice(&pages.page().read());
+            copy.copy_from_slice(&pages.page().read_checked()?);
             let page = HeapPage::parse(&copy, block).map_err(|damage| self.damaged(damage))?;
             for root in 1..=page.slot_count() {
                 let chain =

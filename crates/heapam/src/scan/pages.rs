@@ -8,24 +8,53 @@ use read_stream::{Next, ReadStream, Source, Urgency};
 
 use crate::{CpuPrefetch, Direction, Error, ReadAhead, ScanOptions};
 
-/// A range of a file's pages, from one end.
+/// The pages that a walk takes: a range of a file, from one end, and then any further stripes.
 #[derive(Clone)]
 struct Blocks<A: Access> {
     file_start: PageId<A>,
     range: Range<u32>,
     direction: Direction,
+    later: Stripes,
 }
 
-impl<A: Access> Iterator for Blocks<A> {
-    type Item = PageId<A>;
+/// Stripes of `pages` pages within `rest`, with `gap` pages of other scans after each.
+#[derive(Clone, Default)]
+pub(super) struct Stripes {
+    pub rest: Range<u32>,
+    pub pages: u32,
+    pub gap: u32,
+}
 
+impl Stripes {
+    /// Takes up to `pages` pages from the end of `rest` at which a walk in `direction` starts.
+    pub fn take(&mut self, pages: u32, direction: Direction) -> Range<u32> {
+        let Range { start, end } = self.rest;
+        let pages = pages.min(end - start);
+        let (taken, rest) = match direction {
+            Direction::Forward => (start..start + pages, start + pages..end),
+            Direction::Backward => (end - pages..end, start..end - pages),
+        };
+        self.rest = rest;
+        taken
+    }
+}
+
+impl<A: Access> Blocks<A> {
+    /// The next page of the current range.
     #[inline]
-    fn next(&mut self) -> Option<PageId<A>> {
+    fn next_page(&mut self) -> Option<PageId<A>> {
         let block = match self.direction {
             Direction::Forward => self.range.next(),
             Direction::Backward => self.range.next_back(),
         };
         block.map(|block| self.file_start.with_block(block.into()))
+    }
+
+    /// Makes the next stripe the current range, if there is one.
+    fn next_stripe(&mut self) -> bool {
+        self.range = self.later.take(self.later.pages, self.direction);
+        self.later.take(self.later.gap, self.direction);
+        !self.range.is_empty()
     }
 }
 
@@ -36,7 +65,10 @@ impl<A: Access> Source for Blocks<A> {
 
     #[inline]
     fn next(&mut self, _: Urgency) -> Result<Next<(), A>, bufmgr::Error> {
-        Ok(Iterator::next(self).map_or(Next::Finished, |page| Next::Page(page, ())))
+        if self.range.is_empty() {
+            self.next_stripe();
+        }
+        Ok(self.next_page().map_or(Next::Finished, |page| Next::Page(page, ())))
     }
 }
 
@@ -57,8 +89,20 @@ impl<A: Access> PageWalk<A> {
         direction: Direction,
         options: &ScanOptions,
     ) -> Self {
+        Self::with_stripes(file, range, Stripes::default(), direction, options)
+    }
+
+    /// A walk along `range`, and after each call of [`next_stripe`](Self::next_stripe) along one
+    /// of `later`. It reads ahead across them all.
+    pub(super) fn with_stripes(
+        file: &File<A>,
+        range: Range<u32>,
+        later: Stripes,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> Self {
         let read_ahead = options.read_ahead;
-        let left = Blocks { file_start: file.page(0), range, direction };
+        let left = Blocks { file_start: file.page(0), range, direction, later };
         let stream = options.stream(file.pool(), left.clone());
         let prefetch = options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES);
         PageWalk { stream, left, read_ahead, prefetch, file: file.clone() }
@@ -67,7 +111,7 @@ impl<A: Access> PageWalk<A> {
     /// Pins the next page, and gives its block.
     #[inline]
     pub fn advance(&mut self) -> Result<Option<u32>, Error> {
-        let Some(page) = Iterator::next(&mut self.left) else {
+        let Some(page) = self.left.next_page() else {
             self.stream.release();
             return Ok(None);
         };
@@ -76,6 +120,11 @@ impl<A: Access> PageWalk<A> {
             ReadAhead::Off => self.stream.hold(page)?,
         }
         Ok(Some(page.block() as u32))
+    }
+
+    /// Says whether there are pages left to walk, after moving on if this stripe has none.
+    pub fn next_stripe(&mut self) -> bool {
+        !self.left.range.is_empty() || self.left.next_stripe()
     }
 
     #[inline(always)]
@@ -101,6 +150,6 @@ impl<A: Access> PageWalk<A> {
         if !self.prefetch.across_pages {
             return None;
         }
-        self.file.pool().preview(Iterator::next(&mut self.left.clone())?)
+        self.file.pool().preview(self.left.clone().next_page()?)
     }
 }

@@ -1,11 +1,11 @@
 //! Sequential scans, a page at a time.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 
 use bufmgr::{Access, ReadOnly, ReadStats};
 
-use super::pages::PageWalk;
+use super::pages::{PageWalk, Stripes};
 use super::rows::Rows;
 use super::unlatched;
 use crate::raw::{HeapPage, Judge, PageRows};
@@ -30,6 +30,17 @@ pub struct SeqScan<A: Access = ReadOnly> {
     failure: Option<Error>,
 }
 
+/// One scan's share of a heap that is cut into stripes, counted from where the scans start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Striping {
+    /// The pages in a stripe.
+    pub pages: NonZeroU32,
+    /// How many scans take turns.
+    pub scans: NonZeroU32,
+    /// Which one this is, from 0. It takes stripes `scan`, `scan + scans` and so on.
+    pub scan: u32,
+}
+
 impl<A: Access> Heap<A> {
     /// A scan of the whole heap.
     pub fn scan(
@@ -50,16 +61,25 @@ impl<A: Access> Heap<A> {
         options: &ScanOptions,
     ) -> SeqScan<A> {
         let blocks = blocks.start..blocks.end.min(self.page_count());
-        SeqScan {
-            pages: PageWalk::new(&self.file, blocks, direction, options),
-            judge: Judge::new(snapshot, options),
-            block: 0,
-            rows: Box::default(),
-            taken: 0,
-            pace: Pace::default(),
-            copy: vec![0; if A::WRITABLE { PAGE_SIZE } else { 0 }],
-            failure: None,
-        }
+        SeqScan::new(PageWalk::new(&self.file, blocks, direction, options), snapshot, options)
+    }
+
+    /// One of several scans that take turns along the heap, so that their threads can hand on rows
+    /// in the heap's order without holding many. It is at no stripe until the first call of
+    /// [`SeqScan::next_stripe`], and its rows end with each stripe.
+    pub fn scan_stripes(
+        &self,
+        Striping { pages, scans, scan }: Striping,
+        snapshot: &Snapshot,
+        direction: Direction,
+        options: &ScanOptions,
+    ) -> SeqScan<A> {
+        let (pages, others) = (pages.get(), scans.get() - 1);
+        let gap = pages.saturating_mul(others);
+        let mut stripes = Stripes { rest: 0..self.page_count(), pages, gap };
+        stripes.take(pages.saturating_mul(scan), direction);
+        let walk = PageWalk::with_stripes(&self.file, 0..0, stripes, direction, options);
+        SeqScan::new(walk, snapshot, options)
     }
 
     /// One scan for each of `parts` threads. Their rows, taken one scan after another, are those
@@ -83,6 +103,25 @@ impl<A: Access> Heap<A> {
 }
 
 impl<A: Access> SeqScan<A> {
+    fn new(pages: PageWalk<A>, snapshot: &Snapshot, options: &ScanOptions) -> Self {
+        SeqScan {
+            pages,
+            judge: Judge::new(snapshot, options),
+            block: 0,
+            rows: Box::default(),
+            taken: 0,
+            pace: Pace::default(),
+            copy: vec![0; if A::WRITABLE { PAGE_SIZE } else { 0 }],
+            failure: None,
+        }
+    }
+
+    /// Moves a [striped scan](Heap::scan_stripes) to its next stripe, and says whether it has one.
+    /// A stripe whose rows have not ended is not left.
+    pub fn next_stripe(&mut self) -> bool {
+        self.taken < self.rows.count || self.pages.next_stripe()
+    }
+
     /// The next row.
     #[inline]
     pub fn next_row(&mut self) -> Result<Option<Tuple<'_>>, Error> {
@@ -146,7 +185,7 @@ impl<A: Access> SeqScan<A> {
         self.block = block;
         let pinned = self.pages.page();
         if A::WRITABLE {
-            self.copy.copy_from_slice(&pinned.read());
+            self.copy.copy_from_slice(&pinned.read_checked()?);
         }
         let bytes = unlatched(pinned).unwrap_or(&self.copy);
         let path = || self.pages.path();

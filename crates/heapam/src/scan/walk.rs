@@ -215,7 +215,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     #[inline(never)]
     fn visit(&mut self, entry: isize) -> Result<bool, Error> {
         let tid = self.stream.source().current.batch.tids()[entry as usize];
-        let bytes = self.stream.page().expect("an entered run's page is pinned").read();
+        let bytes = self.stream.page().expect("an entered run's page is pinned").read_checked()?;
         let failed = |error: PageError| error.in_file(self.file.path(), tid.block);
         let page = HeapPage::parse(&bytes, tid.block).map_err(|damage| failed(damage.into()))?;
         let chain = self.judge.search(page, tid.slot).map_err(failed)?;
@@ -293,8 +293,11 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             Direction::Backward => -1,
         };
         loop {
-            let window = self.stream.source_mut();
-            if !window.step(direction)? {
+            // The stream's plan ended at the error, so a retry that succeeds needs a new one.
+            let stepped = self.stream.source_mut().step(direction);
+            let has_batch = stepped.inspect_err(|_| self.stop_stream(Mode::Alert))?;
+            let window = self.stream.source();
+            if !has_batch {
                 self.position = outside(window, direction);
                 self.exhausted = true;
                 self.stream.release();

@@ -10,14 +10,15 @@
 //! 2. The plan gives the stream the runs that the consumer will enter, in the same order.
 //! 3. Look-ahead asks for another batch only in proportion to what has been consumed, and never
 //!    waits for one. An index-only scan that finds no page to read therefore stops hunting.
-//! 4. An error that look-ahead meets is kept until the consumer gets there.
+//! 4. An error that look-ahead meets is kept until the consumer gets there. It is reported once,
+//!    and the next call asks the source again.
 
 use std::collections::VecDeque;
 
-use bufmgr::{Access, Client, File, PageId, ReadStats};
+use bufmgr::{Access, File, PageId, ReadStats};
 use read_stream::{Next, Source, Urgency};
 
-use super::runs::{MAX_BATCH_ENTRIES, Runs};
+use super::runs::{MAX_BATCH_ENTRIES, MapReader, Runs};
 use super::source::unwilling_source;
 use crate::{BatchRequest, Direction, Error, ScanOptions, Supply, Tid, TidBatch, TidSource};
 
@@ -68,7 +69,7 @@ pub(super) struct Window<A: Access, S: TidSource> {
     pub source: S,
     pub file_start: PageId<A>,
     /// For an index-only scan of a heap that has a visibility map.
-    map: Option<(File<A>, Client)>,
+    map: Option<MapReader<A>>,
     /// A serializable scan tells its hook of each page that it skips.
     keeps_skipped_pages: bool,
     pub current: Box<Held<S::Batch>>,
@@ -94,7 +95,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
         let mut window = Window {
             source,
             file_start: file.page(0),
-            map: map.map(|map| (map.clone(), map.pool().client())),
+            map: map.map(MapReader::new),
             keeps_skipped_pages: options.serializable.is_some(),
             current: Box::default(),
             started: false,
@@ -131,8 +132,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
     }
 
     pub fn stats(&self) -> ReadStats {
-        self.source.stats()
-            + self.map.as_ref().map(|(_, client)| client.stats()).unwrap_or_default()
+        self.source.stats() + self.map.as_ref().map(|map| map.client.stats()).unwrap_or_default()
     }
 
     /// Makes the next batch in `direction` the current one, if there is one.
@@ -230,7 +230,13 @@ impl<A: Access, S: TidSource> Window<A, S> {
         match &side.beyond {
             Beyond::Unknown => {}
             Beyond::End => return Ok(Supply::End),
-            Beyond::Failed(error) => return Err(error.clone()),
+            Beyond::Failed(error) => {
+                let error = error.clone();
+                if urgency == Urgency::Now {
+                    side.beyond = Beyond::Unknown;
+                }
+                return Err(error);
+            }
         }
         let last = side.batches.back().unwrap_or(&self.current);
         let mut held = self.spare.pop().unwrap_or_default();
@@ -239,8 +245,8 @@ impl<A: Access, S: TidSource> Window<A, S> {
         let supply = self.source.read_batch(request, &mut held.batch).and_then(|supply| {
             if supply == Supply::Batch {
                 held.runs.fill(held.batch.tids());
-                if let Some((map, client)) = &self.map {
-                    held.runs.skip_all_visible(map, client)?;
+                if let Some(map) = &mut self.map {
+                    held.runs.skip_all_visible(map)?;
                     if !self.keeps_skipped_pages {
                         held.runs.join_skipped();
                     }
@@ -261,6 +267,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
             }
             Ok(Supply::NotYet) => {}
             Ok(Supply::End) => side.beyond = Beyond::End,
+            Err(_) if urgency == Urgency::Now => {}
             Err(error) => side.beyond = Beyond::Failed(error.clone()),
         }
         self.spare.push(held);

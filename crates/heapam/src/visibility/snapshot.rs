@@ -13,10 +13,22 @@ pub struct Snapshot(Arc<View>);
 #[derive(Clone)]
 struct View {
     transactions: Arc<dyn Transactions>,
-    /// `None` sees whatever has committed when it looks.
-    moment: Option<Moment>,
+    sight: Sight,
     own: Option<Own>,
     horizon: Option<Xid>,
+}
+
+/// Which committed transactions a snapshot sees.
+#[derive(Clone)]
+enum Sight {
+    /// Those that had ended at one moment.
+    At(Moment),
+    /// Whatever has committed when it looks.
+    Latest,
+    /// All of them, and none has this id or a later one.
+    Stopped { next: Xid },
+    /// It asks after none, and sees every version that is not marked as aborted.
+    Versions,
 }
 
 #[derive(Clone)]
@@ -76,13 +88,27 @@ impl Snapshot {
         running.sort_unstable();
         let older = |oldest, &xid| if Xid(xid).precedes(oldest) { Xid(xid) } else { oldest };
         let oldest_running = running.iter().fold(next, older);
-        Snapshot::at(transactions, Some(Moment { oldest_running, next, running: running.into() }))
+        let moment = Moment { oldest_running, next, running: running.into() };
+        Snapshot::at(transactions, Sight::At(moment))
     }
 
     /// Sees every transaction that has committed. For data that nobody is changing, such as a
     /// stopped cluster's: beside writers, a scan could see part of a transaction.
     pub fn latest(transactions: Arc<dyn Transactions>) -> Snapshot {
-        Snapshot::at(transactions, None)
+        Snapshot::at(transactions, Sight::Latest)
+    }
+
+    /// As [`latest`](Self::latest), for an engine that stopped when `next` was the first id not yet
+    /// given out. A row that is marked as committed by that id or a later one is an error: its
+    /// page is of a later time than the engine's other files.
+    pub fn stopped(transactions: Arc<dyn Transactions>, next: Xid) -> Snapshot {
+        Snapshot::at(transactions, Sight::Stopped { next })
+    }
+
+    /// Sees every version, deleted ones too, unless its insert is marked as aborted. For the chunks
+    /// of out-of-line values: the row that points at a value decides whether it is visible.
+    pub fn every_version() -> Snapshot {
+        Snapshot::at(Arc::new(NoTransactions), Sight::Versions)
     }
 
     /// For a table as the [bulk loader](crate::HeapLoader) left it. A row whose fate depends on a
@@ -91,9 +117,9 @@ impl Snapshot {
         Snapshot::latest(Arc::new(NoTransactions))
     }
 
-    fn at(transactions: Arc<dyn Transactions>, moment: Option<Moment>) -> Snapshot {
+    fn at(transactions: Arc<dyn Transactions>, sight: Sight) -> Snapshot {
         let horizon = transactions.horizon();
-        Snapshot(Arc::new(View { transactions, moment, own: None, horizon }))
+        Snapshot(Arc::new(View { transactions, sight, own: None, horizon }))
     }
 
     /// This snapshot, but also seeing what `transaction` did before its current command.
@@ -105,6 +131,13 @@ impl Snapshot {
 
     /// The verdict on a tuple, and whether it holds for every tuple with the same ids and hints.
     pub(crate) fn verdict(&self, header: &TupleHeader) -> Result<(Verdict, bool), HookError> {
+        if matches!(self.0.sight, Sight::Versions) {
+            let is_aborted = match header.info.get() & info::XMIN_FROZEN {
+                0 => header.xmin.get() == Xid::INVALID.0,
+                hints => hints == info::XMIN_ABORTED,
+            };
+            return Ok((if is_aborted { Verdict::Dead } else { Verdict::Visible }, true));
+        }
         let inserter = self.inserter(header)?;
         match inserter {
             Outcome::Aborted => return Ok((Verdict::Dead, true)),
@@ -198,7 +231,13 @@ impl Snapshot {
     }
 
     fn committed(&self, xid: Xid) -> Result<Outcome, HookError> {
-        let Some(moment) = &self.0.moment else { return Ok(Outcome::Seen) };
+        let moment = match &self.0.sight {
+            Sight::At(moment) => moment,
+            &Sight::Stopped { next } if xid.is_normal() && !xid.precedes(next) => {
+                return Err(from_a_later_time(xid, next));
+            }
+            Sight::Latest | Sight::Stopped { .. } | Sight::Versions => return Ok(Outcome::Seen),
+        };
         if xid.precedes(moment.oldest_running) {
             return Ok(Outcome::Seen);
         }
@@ -211,4 +250,13 @@ impl Snapshot {
             Outcome::Unseen
         })
     }
+}
+
+#[cold]
+fn from_a_later_time(xid: Xid, next: Xid) -> HookError {
+    format!(
+        "a row is marked as committed by transaction {xid}, but the next to begin is {next}: the \
+         files do not belong together"
+    )
+    .into()
 }

@@ -39,8 +39,8 @@ impl Pins {
     }
 
     /// What the map says of the page.
-    pub fn is_all_visible(&self) -> bool {
-        MapEntry::of(self.block).is_all_visible(&self.map.read())
+    pub fn is_all_visible(&self) -> Result<bool, Error> {
+        Ok(MapEntry::of(self.block).is_all_visible(&self.map.read_checked()?))
     }
 }
 

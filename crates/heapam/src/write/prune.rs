@@ -58,11 +58,11 @@ impl Table {
         let pins = self.pin(block)?;
         // The exclusive latch dirties the page, so the plan is made under the shared one. It stands
         // unless the page has changed by the time that the other is taken.
-        let bytes = pins.page().read();
+        let bytes = pins.page().read_checked()?;
         let page = HeapPage::parse(&bytes, block).map_err(|damage| self.heap.damaged(damage))?;
         pruner.plan(page, next).map_err(failed)?;
-        let is_marked = || page.is_all_visible() && pins.is_all_visible();
-        if page.0.is_new() || (pruner.fates.is_empty() && (!pruner.all_visible || is_marked())) {
+        let is_marked = || Ok::<_, Error>(page.is_all_visible() && pins.is_all_visible()?);
+        if page.0.is_new() || (pruner.fates.is_empty() && (!pruner.all_visible || is_marked()?)) {
             let room = vacancy(page).1;
             drop(bytes);
             self.space().note(block, room);
@@ -80,7 +80,8 @@ impl Table {
             block,
             change: Change::Prune { fates, all_visible, prunable_after },
         }])?;
-        let room = HeapPage::parse(&pins.page().read(), block).map_or(0, |page| vacancy(page).1);
+        let room =
+            HeapPage::parse(&pins.page().read_checked()?, block).map_or(0, |page| vacancy(page).1);
         self.space().note(block, room);
         Ok(pruner.stats)
     }

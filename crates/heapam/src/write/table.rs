@@ -109,9 +109,10 @@ impl Table {
             .seal(|block, bytes| seal_page(super::journal::whole_page(bytes), block as u32));
         let map_options = file_options.clone().create();
         let file_options = if create { file_options.create() } else { file_options };
-        let file = open_relation(pool, path.as_ref(), file_options, open)?;
-        let map = open_relation(pool, &with_suffix(path.as_ref(), MAP_SUFFIX), map_options, open)?;
-        let heap = Heap { file, map: Some(map.clone()) };
+        let file = open_relation(pool, path.as_ref(), file_options, open, None)?;
+        let map =
+            open_relation(pool, &with_suffix(path.as_ref(), MAP_SUFFIX), map_options, open, None)?;
+        let heap = Heap { file, map: Some(map.clone()), fixed_pages: None };
         let space = Mutex::default();
         let table = Table { heap, map, schema, transactions, log, indexes, indexed, space };
         if let Some(last) = table.heap.page_count().checked_sub(1) {

@@ -25,6 +25,8 @@ struct Fickle {
 struct SourceLog {
     dead: BTreeSet<Tid>,
     furthest: usize,
+    /// The poison has worn off.
+    is_cured: bool,
 }
 
 #[derive(Default)]
@@ -72,7 +74,9 @@ impl TidSource for Fickle {
                 end => end.saturating_sub(size)..end,
             },
         };
-        if self.poison.is_some_and(|entry| span.contains(&entry)) {
+        if self.poison.is_some_and(|entry| span.contains(&entry))
+            && !self.log.lock().unwrap().is_cured
+        {
             return Err(Error::Invalid("poisoned".to_owned()));
         }
         let log = &mut *self.log.lock().unwrap();
@@ -215,11 +219,13 @@ fn an_error_arrives_in_its_turn_and_loses_no_row() {
     let bad_page = 60 * PAGE_SIZE as u64;
     rig.disk.inject(Fault::io_error().bytes(bad_page..bad_page + 1));
     let source = Fickle { poison: Some(150), ..Fickle::new(&order, 5) };
+    let log = source.log.clone();
     let (mut scan, mut seen) =
         (heap.index_scan(source, &snapshot, &ScanOptions::default()), Vec::new());
     let mut run = |seen: &mut Vec<Tid>| loop {
         match scan.next_row(Forward) {
-            Ok(row) => seen.push(row.unwrap().tid()),
+            Ok(Some(row)) => seen.push(row.tid()),
+            Ok(None) => return "the end".into(),
             Err(error) => return error.to_string(),
         }
     };
@@ -229,6 +235,9 @@ fn an_error_arrives_in_its_turn_and_loses_no_row() {
     rig.disk.clear_faults();
     assert_eq!(run(&mut seen), "poisoned");
     assert!(seen.len() > 110 && seen == order[..seen.len()]);
+    log.lock().unwrap().is_cured = true;
+    assert_eq!(run(&mut seen), "the end");
+    assert_eq!(seen, order);
 }
 
 #[test]

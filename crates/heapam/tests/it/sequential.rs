@@ -42,6 +42,27 @@ fn every_way_of_scanning_gives_the_loaded_rows() {
             expected
         );
 
+        let [pages, count] = [9, 5].map(|most| rng.u32(1..most).try_into().unwrap());
+        let striped = |scan| {
+            heap.scan_stripes(
+                Striping { pages, scans: count, scan },
+                &snapshot,
+                direction,
+                &options,
+            )
+        };
+        let (mut scans, mut in_turn) = (Vec::from_iter((0..count.get()).map(striped)), Vec::new());
+        for turn in (0..scans.len()).cycle() {
+            if !scans[turn].next_stripe() {
+                break;
+            }
+            while let Some(tuple) = scans[turn].next_row().unwrap() {
+                in_turn.push((tuple.tid(), Row::of(tuple)));
+            }
+        }
+        assert_eq!(in_turn, expected);
+        drop(scans);
+
         let blocks = rng.u32(..70)..rng.u32(..70);
         expected.retain(|(tid, _)| blocks.contains(&tid.block));
         assert_eq!(
