@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod demo;
+mod list;
 mod options;
 mod output;
 mod progress;
@@ -31,6 +32,7 @@ enum Command {
     Demo(demo::Demo),
     Replay(replay::Replay),
     Sweep(sweep::Sweep),
+    List(list::List),
     Scan(scan::Scan),
     Report(report::Report),
 }
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Replay(replay) => replay.run(),
         Command::Sweep(sweep) => sweep.run(),
+        Command::List(list) => list.run(),
         Command::Scan(scan) => scan.run(),
         Command::Report(report) => report.run(),
     };

@@ -1,6 +1,7 @@
 //! `foreread scan`.
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -9,19 +10,24 @@ use heapam::{CpuPrefetch, Direction, PAGE_SIZE, ReadAhead, ScanOptions};
 use pgdata::{AccessPath, Cluster, Condition, Error, Outcome, Output, Query};
 
 use crate::options::RunOptions;
+use crate::output::note;
 use crate::runs::{Run, Runs};
 use crate::{Usage, progress};
 
-/// Read a table of a stopped PostgreSQL 18 cluster, and print its rows as CSV
+/// Each thread has buffers of its own, of up to some tens of MiB.
+const MAX_THREADS: usize = 256;
+
+/// Read a table of a stopped PostgreSQL cluster, and print its rows as CSV
 #[derive(Args)]
 #[command(
     group(ArgGroup::new("access")),
     group(ArgGroup::new("output")),
     after_help = "\
-Rows print as COPY ... (FORMAT csv) prints them in UTC. Names are given as stored, without quotes.
+Rows print as COPY ... (FORMAT csv) prints them in UTC. Names are given as `foreread list`
+shows them, without quotes.
 
 Examples:
-  foreread scan data orders --db shop > orders.csv
+  foreread scan data orders --db shop --header --threads 4 > orders.csv
   foreread scan data sales.orders --where 'placed >= 2024-01-01' --sum amount
   foreread scan data orders --index orders_pkey --backward --limit 10 --columns id,amount"
 )]
@@ -43,10 +49,14 @@ pub struct Scan {
     /// Find the rows through this B-tree, then read them in the table's order
     #[arg(long, value_name = "NAME", group = "access")]
     bitmap: Option<String>,
+    /// Ask for just the rows that the index has, which allows a partial index
+    #[arg(long, requires = "access")]
+    partial: bool,
     /// Read from the last row to the first
     #[arg(long)]
     backward: bool,
-    /// Keep only rows that meet this, where OP is =, <, <=, > or >=. Repeat it for AND
+    /// Keep only rows that meet this, where OP is =, <>, <, <=, > or >=; or 'COLUMN IS [NOT] NULL'.
+    /// Repeat it for AND
     #[arg(long = "where", value_name = "COLUMN OP VALUE")]
     conditions: Vec<Condition>,
     /// Print only these columns
@@ -58,6 +68,12 @@ pub struct Scan {
     /// Print the sum of a column; a sum of no values is an empty line
     #[arg(long, value_name = "COLUMN", group = "output")]
     sum: Option<String>,
+    /// Print the names of the columns first
+    #[arg(long)]
+    header: bool,
+    /// Share a sequential scan among N threads. The output is the same, in the same order
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse_threads)]
+    threads: NonZeroUsize,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -78,11 +94,21 @@ impl Scan {
         // A bar would be drawn among the rows.
         let quiet = io::stdout().is_terminal() && !self.count && self.sum.is_none();
 
+        let threads = plan.threads(self.threads);
+        if threads < self.threads {
+            note(format_args!(
+                "note: using {threads} of {} threads: an index, a limit or a sum of floats takes \
+                 one, and each needs 64KiB of the pool",
+                self.threads
+            ));
+        }
+
         let mut runs = Runs::start(options, &[])?;
         for _ in 0..options.repeat {
             let bar = (!quiet).then(|| progress::bar("Scanning", plan.steps()));
             let mut report = |steps| bar.iter().for_each(|bar| bar.set_position(steps));
-            let ran = plan.run_with_progress(&self.scan_options(), &mut io::stdout(), &mut report);
+            let ran =
+                plan.run_on_threads(threads, &self.scan_options(), &mut io::stdout(), &mut report);
             drop(bar);
             let Outcome { rows, stats, elapsed_ns, .. } = match ran {
                 Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => break,
@@ -106,6 +132,8 @@ impl Scan {
             .direction(if self.backward { Direction::Backward } else { Direction::Forward })
             .output(output.unwrap_or(Output::All));
         let query = self.conditions.iter().cloned().fold(query, Query::filter);
+        let query = if self.header { query.header() } else { query };
+        let query = if self.partial { query.partial() } else { query };
         self.options.limit.into_iter().fold(query, Query::limit)
     }
 
@@ -115,4 +143,9 @@ impl Scan {
         let options = ScanOptions::default().read_ahead(read_ahead);
         if prefetch.no_cpu_prefetch { options.cpu_prefetch(CpuPrefetch::OFF) } else { options }
     }
+}
+
+fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {
+    let threads = text.trim().parse().ok().filter(|n: &NonZeroUsize| n.get() <= MAX_THREADS);
+    threads.ok_or_else(|| format!("expected a number from 1 to {MAX_THREADS}"))
 }

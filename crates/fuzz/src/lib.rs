@@ -30,7 +30,7 @@ pub fn schema(bytes: &[u8]) -> Schema {
 
 /// Every type that prints.
 pub fn types() -> impl Iterator<Item = Type> {
-    (0..3000).filter_map(Type::from_oid)
+    (0..4000).filter_map(Type::from_oid)
 }
 
 /// The data directory of a scratch copy of the test cluster, which `.ci/fuzz` unpacks.

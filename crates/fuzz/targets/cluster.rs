@@ -38,6 +38,9 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let mixed = through("history", AccessPath::Index, "history_mixed", "bucket > 4");
     let labels = through("texts", AccessPath::IndexOnly, "texts_label", "label > a");
     let buckets = through("history", AccessPath::Bitmap, "history_bucket", "bucket = 2");
+    let merged = through("split", AccessPath::Index, "split_pkey", "id <> 3");
+    let printed = ["document", "list", "feeling", "span"].map(String::from);
+    let exotic = Query::new("exotic").output(Output::Columns(printed.into()));
     vec![
         case(mixed.clone(), "history", "history_mixed"),
         case(mixed.clone().direction(Direction::Backward), "history", "history_mixed"),
@@ -50,6 +53,10 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
         ),
         case(Query::new("numbers").output(Output::Sum("value".into())), "numbers", ""),
         case(Query::new("large"), "large", ""),
+        case(exotic.clone(), "exotic", ""),
+        case(exotic, "pg_enum", "pg_enum_typid_label_index"),
+        case(merged.clone(), "split_low", "split_low_pkey"),
+        case(merged, "pg_class", "pg_class_oid_index"),
         case(Query::new("large"), &toast, &format!("{toast}_index")),
         case(Query::new("altered"), "pg_attribute", "pg_attribute_relid_attnum_index"),
         case(Query::new("altered"), "pg_type", "pg_type_oid_index"),

@@ -2,7 +2,7 @@
 #![no_main]
 
 use foreread_fuzz::{page_and_rest, seal};
-use pgdata::format::{self, Control, FilenodeMap, LogPages, Malformed, TransactionLog};
+use pgdata::format::{self, Control, FilenodeMap, LogPages, Malformed, TransactionLog, VERSIONS};
 
 /// Logs of two pages each, all with the same bytes.
 struct Logs<'a>(&'a [u8]);
@@ -21,14 +21,17 @@ impl LogPages for Logs<'_> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = (Control::parse(input), FilenodeMap::parse(input));
+    let [.., newest] = &VERSIONS;
+    for version in &VERSIONS {
+        let _ = (Control::parse(input, version), FilenodeMap::parse(input, version));
+    }
     // No mutation would get past the checksums by itself.
     let (mut map, _) = page_and_rest(input);
     let mut control = map;
     seal(&mut map, 520);
     seal(&mut control, 292);
-    let _ = FilenodeMap::parse(&map).map(|map| map.get(1259));
-    let Ok(control) = Control::parse(&control) else { return };
+    let _ = FilenodeMap::parse(&map, newest).map(|map| map.get(1259));
+    let Ok(control) = Control::parse(&control, newest) else { return };
     for id in [0, 1, 2, control.next_transaction, control.next_multixact.wrapping_sub(1)] {
         let _ = format::committed(&Logs(input), id);
         let _ = format::updater(&Logs(input), &control, id);

@@ -7,26 +7,25 @@ use std::sync::Arc;
 
 use btree::{BTree, KeyColumn};
 use bufmgr::{Caching, Pool};
-use heapam::{Checksums, Heap, OpenOptions, PAGE_SIZE, SEGMENT_PAGES, Snapshot};
+use heapam::{Checksums, Heap, Lsn, OpenOptions, PAGE_SIZE, SEGMENT_PAGES, Snapshot, Xid};
 
-use crate::format::{Control, FilenodeMap, Malformed, State};
+use crate::format::{Control, FilenodeMap, Malformed, State, VERSIONS, Version};
 use crate::transactions::TransactionFiles;
 use crate::value::NAME_SIZE;
-use crate::{Database, Error, Refusal};
+use crate::{Database, Error, Refusal, catalog};
 
-const MAJOR_VERSION: &str = "18";
-const CATALOG_VERSION: u32 = 202_506_291;
 const DEFAULT_TABLESPACE: u32 = 1663;
 const CONTROL_FILE: &str = "global/pg_control";
 const LOCK_FILE: &str = "postmaster.pid";
 
-/// A cleanly stopped PostgreSQL 18 cluster, open for reading. Clones are handles to the same one.
+/// A cleanly stopped PostgreSQL cluster, open for reading. Clones are handles to the same one.
 #[derive(Clone)]
 pub struct Cluster(Arc<Shared>);
 
 struct Shared {
     pool: Pool,
     directory: PathBuf,
+    version: &'static Version,
     control: Control,
     caching: Caching,
     snapshot: Snapshot,
@@ -38,7 +37,8 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// Refuses a cluster that is running, crashed or a standby, or of another version or build.
+    /// Refuses a cluster that is running or crashed, a backup or a standby, or of another version or
+    /// build.
     pub fn open(pool: &Pool, directory: impl AsRef<Path>, caching: Caching) -> Result<Self, Error> {
         let directory = directory.as_ref();
         let refuse =
@@ -48,20 +48,33 @@ impl Cluster {
         if !directory.is_dir() || version_file.try_exists().is_ok_and(|exists| !exists) {
             return refuse("is not a PostgreSQL data directory: it has no PG_VERSION file".into());
         }
-        let version = read(&version_file, |bytes| Ok(String::from_utf8_lossy(bytes).into_owned()))?;
-        if version.trim() != MAJOR_VERSION {
-            let version = version.trim().escape_debug();
+        let named = version_in(directory)?;
+        let Some(version) = Version::named(&named) else {
+            let [Version { major: oldest, .. }, .., Version { major: newest, .. }] = &VERSIONS;
+            let named = named.escape_debug();
             return refuse(format!(
-                "is of PostgreSQL version {version}; only version {MAJOR_VERSION} can be read"
+                "is of PostgreSQL version {named}; only versions {oldest} to {newest} can be read"
             ));
-        }
-        let control = read(&directory.join(CONTROL_FILE), Control::parse)?;
-        if let Some(reason) = foreign_build(&control).or_else(|| unsettled(directory, &control)) {
+        };
+        let control = read_control(directory, version)?;
+        let reason = foreign_build(&control, version).or_else(|| unsettled(directory, &control));
+        if let Some(reason) = reason {
             return refuse(reason);
         }
-        let snapshot = Snapshot::latest(Arc::new(TransactionFiles::new(directory, &control)));
+        let transactions = Arc::new(TransactionFiles::new(directory, &control));
+        let snapshot = Snapshot::stopped(transactions, Xid(control.next_transaction));
         let (pool, directory) = (pool.clone(), directory.into());
-        Ok(Self(Arc::new(Shared { pool, directory, control, caching, snapshot })))
+        Ok(Self(Arc::new(Shared { pool, directory, version, control, caching, snapshot })))
+    }
+
+    /// The major version of the server that wrote it.
+    pub fn major_version(&self) -> u32 {
+        self.0.version.major
+    }
+
+    /// The names of its databases, in order.
+    pub fn databases(&self) -> Result<Vec<String>, Error> {
+        Ok(catalog::databases(self)?.iter().map(|row| row.name.to_string()).collect())
     }
 
     /// Opens the database with this name.
@@ -77,8 +90,8 @@ impl Cluster {
     /// Checks that no server has run since the cluster was opened. [`Plan::run`](crate::Plan::run)
     /// does so before it ends; call it after scans of your own.
     pub fn check_unchanged(&self) -> Result<(), Error> {
-        let Shared { directory, control, .. } = &*self.0;
-        let now = read(&directory.join(CONTROL_FILE), Control::parse)?;
+        let Shared { directory, version, control, .. } = &*self.0;
+        let now = read_control(directory, version)?;
         if now == *control && !directory.join(LOCK_FILE).exists() {
             Ok(())
         } else {
@@ -92,13 +105,36 @@ impl Cluster {
         let Ok(path) = path.as_ref().canonicalize() else { return false };
         let directory = &self.0.directory;
         let tablespaces = directory.join("pg_tblspc").read_dir().into_iter().flatten().flatten();
-        let tablespaces = tablespaces.map(|link| link.path().join(tablespace_folder()));
+        let tablespaces =
+            tablespaces.map(|link| link.path().join(self.0.version.tablespace_folder()));
         let folders = [directory.clone(), directory.join("pg_wal")].into_iter().chain(tablespaces);
         folders.flat_map(|folder| folder.canonicalize()).any(|folder| path.starts_with(folder))
     }
 
     pub(crate) fn pool(&self) -> &Pool {
         &self.0.pool
+    }
+
+    pub(crate) fn version(&self) -> &'static Version {
+        self.0.version
+    }
+
+    /// The map of catalog files in `folder`.
+    pub(crate) fn filenode_map(&self, folder: &Path) -> Result<FilenodeMap, Error> {
+        read(&folder.join("pg_filenode.map"), |bytes| FilenodeMap::parse(bytes, self.0.version))
+    }
+
+    /// Refuses a database's folder that a server of another version wrote.
+    pub(crate) fn check_version_of(&self, folder: &Path) -> Result<(), Error> {
+        let (theirs, ours) = (version_in(folder)?, self.0.version);
+        if Version::named(&theirs) == Some(ours) {
+            return Ok(());
+        }
+        let (theirs, ours) = (theirs.escape_debug(), ours.major);
+        let reason = format!(
+            "is of version {theirs}, in a cluster of version {ours}: the files do not belong together"
+        );
+        Err(Refusal::Cluster { path: folder.into(), reason }.into())
     }
 
     /// The folder of the catalogs that all databases share.
@@ -110,16 +146,23 @@ impl Cluster {
     pub(crate) fn folder(&self, tablespace: u32, database: u32) -> PathBuf {
         self.0.directory.join(match tablespace {
             DEFAULT_TABLESPACE => format!("base/{database}"),
-            _ => format!("pg_tblspc/{tablespace}/{}/{database}", tablespace_folder()),
+            _ => {
+                format!("pg_tblspc/{tablespace}/{}/{database}", self.0.version.tablespace_folder())
+            }
         })
     }
 
     pub(crate) fn open_heap(&self, path: &Path) -> Result<Heap, Error> {
-        Ok(Heap::open(&self.0.pool, path, self.open_options())?)
+        Ok(Heap::open_up_to(&self.0.pool, path, self.open_options(), self.log_end())?)
     }
 
     pub(crate) fn open_index(&self, path: &Path, keys: Vec<KeyColumn>) -> Result<BTree, Error> {
-        Ok(BTree::open(&self.0.pool, path, keys, self.open_options())?)
+        Ok(BTree::open_up_to(&self.0.pool, path, keys, self.open_options(), self.log_end())?)
+    }
+
+    /// A clean shutdown ends the log with a checkpoint, so no page was changed after that.
+    fn log_end(&self) -> Option<Lsn> {
+        Some(Lsn(self.0.control.checkpoint))
     }
 
     fn open_options(&self) -> OpenOptions {
@@ -129,14 +172,13 @@ impl Cluster {
     }
 }
 
-/// What a cluster of our version calls its folder in a tablespace.
-fn tablespace_folder() -> String {
-    format!("PG_{MAJOR_VERSION}_{CATALOG_VERSION}")
+/// What the `PG_VERSION` file in `folder` says.
+fn version_in(folder: &Path) -> Result<String, Error> {
+    read(&folder.join("PG_VERSION"), |bytes| Ok(String::from_utf8_lossy(bytes).trim().into()))
 }
 
-/// The map of catalog files in `folder`.
-pub(crate) fn filenode_map(folder: &Path) -> Result<FilenodeMap, Error> {
-    read(&folder.join("pg_filenode.map"), FilenodeMap::parse)
+fn read_control(directory: &Path, version: &Version) -> Result<Control, Error> {
+    read(&directory.join(CONTROL_FILE), |bytes| Control::parse(bytes, version))
 }
 
 /// Parses a file that is at most a page long.
@@ -157,9 +199,9 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 /// Why the server that wrote the cluster is not one whose files we know.
-fn foreign_build(control: &Control) -> Option<String> {
+fn foreign_build(control: &Control, version: &Version) -> Option<String> {
     let settings = [
-        ("catalog version", control.catalog_version, CATALOG_VERSION),
+        ("catalog version", control.catalog_version, version.catalog),
         ("block size", control.page_size, PAGE_SIZE as u32),
         ("number of blocks in a segment", control.segment_pages, SEGMENT_PAGES as u32),
         ("maximum alignment", control.max_alignment, 8),
@@ -171,16 +213,31 @@ fn foreign_build(control: &Control) -> Option<String> {
 
 /// Why the cluster's files may lag behind its log.
 fn unsettled(directory: &Path, control: &Control) -> Option<String> {
-    const CURE: &str = "stop the server cleanly first, after starting it if it crashed";
-    match control.state {
-        State::Running => Some(format!("is running, or was not shut down cleanly; {CURE}")),
-        State::Recovering => Some(format!("is running in recovery, or crashed in it; {CURE}")),
-        State::StoppedInRecovery => {
-            Some("was shut down in recovery, as a standby is; promote it first".into())
+    // Starting a server changes the files, so no advice is to start one on a directory that may be
+    // someone's only backup.
+    const RECOVER: &str = "recover a copy: copy the directory, start a server on the copy";
+    const FINISH: &str = "stop it cleanly, and read the copy";
+    let has = |file: &str| directory.join(file).symlink_metadata().is_ok();
+    let (what, then) = match control.state {
+        _ if has("standby.signal") => ("is a standby", "promote it"),
+        _ if has("backup_label") => ("is a backup that has not been recovered", "let it recover"),
+        _ if has("recovery.signal") || has("recovery.conf") => {
+            ("is set to recover from archived logs", "let it recover")
         }
-        State::Stopped if directory.join(LOCK_FILE).exists() => {
-            Some(format!("has a {LOCK_FILE} file, so a server may be running; {CURE}"))
+        State::StoppedInRecovery => ("was shut down in recovery, as a standby is", "promote it"),
+        State::Recovering => ("is running in recovery, or crashed in it", "let it recover"),
+        State::Running => {
+            return Some(format!(
+                "is running, or was not shut down cleanly; if a server runs on it, stop that \
+                 cleanly; otherwise {RECOVER}, {FINISH}"
+            ));
         }
-        State::Stopped => None,
-    }
+        State::Stopped if has(LOCK_FILE) => {
+            return Some(format!(
+                "has a {LOCK_FILE} file, so a server may be running; stop it cleanly first"
+            ));
+        }
+        State::Stopped => return None,
+    };
+    Some(format!("{what}, so its files may lag behind its log; {RECOVER}, {then}, {FINISH}"))
 }

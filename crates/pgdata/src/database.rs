@@ -8,10 +8,7 @@ use heapam::Heap;
 use crate::catalog::Catalog;
 use crate::format::catalog::Class;
 use crate::index::Index;
-use crate::{Cluster, Error, Object, Plan, Query, Table};
-
-/// Where a name without a schema is looked for.
-const SEARCH_PATH: [&str; 2] = ["pg_catalog", "public"];
+use crate::{Cluster, Column, Error, Object, Plan, Query, ResolvedType, Table};
 
 /// A database. Give each thread a clone: clones share the catalog cache.
 #[derive(Clone)]
@@ -30,15 +27,25 @@ impl Database {
         Plan::new(self, query)
     }
 
-    /// Finds a table or a materialized view. `name` is as stored, without SQL's quotes. It is
-    /// `schema.name`, or else a name in `pg_catalog` or `public`.
+    /// Finds a table or a materialized view. `name` is `schema.name`, or else a name in
+    /// `pg_catalog` or `public`, spelled as [`Column::name`] is.
     pub fn table(&mut self, name: &str) -> Result<Table, Error> {
-        let mut path = Vec::new();
-        for schema in SEARCH_PATH {
-            path.extend(self.catalog.namespace_named(schema)?);
-        }
-        let class = self.find(Object::Relation, name, &path)?;
+        let class = self.relation(name)?;
         Table::new(&mut self.catalog, class)
+    }
+
+    /// The type of a column's values, ready to print them.
+    ///
+    /// # Errors
+    ///
+    /// Refuses what [`Column::value_type`] refuses.
+    pub fn resolve(&mut self, column: &Column) -> Result<ResolvedType, Error> {
+        column.resolve(&mut self.catalog)
+    }
+
+    pub(crate) fn relation(&mut self, name: &str) -> Result<Arc<Class>, Error> {
+        let path = self.catalog.search_path()?;
+        self.find(Object::Relation, name, &path)
     }
 
     /// Opens the rows that `table` itself stores, without those of its children or partitions.
@@ -55,12 +62,14 @@ impl Database {
     /// type is an integer, a date or a timestamp by [`btree::Key::Int`], and text that sorts
     /// bytewise by [`btree::Key::Bytes`]. Bounding a key whose order we do not know is an error.
     pub fn open_index(&mut self, table: &Table, name: &str) -> Result<BTree, Error> {
-        Ok(self.index(table, name)?.tree)
+        let index = self.index(table, name)?;
+        index.check_whole()?;
+        index.open(&self.cluster)
     }
 
     pub(crate) fn index(&mut self, table: &Table, name: &str) -> Result<Index, Error> {
         let class = self.find(Object::Index, name, &[table.class.namespace])?;
-        Index::open(self, table, &class)
+        Index::new(&mut self.catalog, table, class)
     }
 
     fn find(&mut self, kind: Object, name: &str, path: &[u32]) -> Result<Arc<Class>, Error> {
@@ -79,8 +88,8 @@ impl Database {
         }
         let hint = match self.catalog.schema_with(name)? {
             Some(schema) => format!(" without its schema; try \"{schema}.{name}\""),
-            None if !name.is_ascii() && !self.catalog.database.takes_utf8 => {
-                ", or cannot be named in UTF-8, which is not the database's encoding".into()
+            None if self.catalog.dialect().encoding.readings(name).is_empty() => {
+                ", as the database's encoding cannot hold that name; a byte is written \\xNN".into()
             }
             None if name.contains(|c: char| c == '"' || c.is_ascii_uppercase()) => {
                 " (names are given as stored: without quotes, and mostly in lower case)".into()

@@ -46,6 +46,9 @@ pub enum Error {
     /// The result could not be written.
     #[error("cannot write the result: {0}")]
     Output(Arc<io::Error>),
+    /// One of the threads of a scan could not be started.
+    #[error("cannot run a thread of the scan: {0}")]
+    Thread(Arc<io::Error>),
 }
 
 impl Error {
@@ -162,6 +165,36 @@ pub enum Refusal {
         /// What would do.
         expected: &'static str,
     },
+    /// More than one column is at fault. Each of these is about one.
+    #[error("{}", .0.iter().map(Refusal::to_string).collect::<Vec<_>>().join("; "))]
+    Several(Vec<Refusal>),
+}
+
+/// Gathers refusals, so that one message can name every column that is at fault.
+#[derive(Default)]
+pub(crate) struct Refusals(Vec<Refusal>);
+
+impl Refusals {
+    /// Keeps a refusal for later. Any other error is passed on at once.
+    pub(crate) fn keep<T>(&mut self, result: Result<T, Error>) -> Result<Option<T>, Error> {
+        match result {
+            Err(Error::Refused(refusal)) => {
+                if !self.0.contains(&refusal) {
+                    self.0.push(refusal);
+                }
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Result<(), Error> {
+        match self.0.len() {
+            0 => Ok(()),
+            1 => Err(self.0.remove(0).into()),
+            _ => Err(Refusal::Several(self.0).into()),
+        }
+    }
 }
 
 /// The kinds of thing that have names.
@@ -193,7 +226,7 @@ impl Object {
         Refusal::NotFound { kind: self, name: name.into(), hint: hint.into() }.into()
     }
 
-    pub(crate) fn unsupported(self, name: &str, reason: impl Into<String>) -> Error {
-        Refusal::Unsupported { kind: self, name: name.into(), reason: reason.into() }.into()
+    pub(crate) fn unsupported(self, name: impl ToString, reason: impl Into<String>) -> Error {
+        Refusal::Unsupported { kind: self, name: name.to_string(), reason: reason.into() }.into()
     }
 }

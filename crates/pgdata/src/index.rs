@@ -1,138 +1,182 @@
-//! Opens an index, and turns conditions into a range of its keys.
+//! What the catalogs say about an index, and the order of its keys.
 
-use std::ops::Bound;
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use btree::{BTree, Compare, Key, KeyColumn, KeyRange, Nulls, Order};
+use btree::{BTree, Compare, KeyColumn, Nulls, Order};
+use heapam::Schema;
 
 use crate::catalog::Catalog;
-use crate::format::catalog::{Class, IndexKey};
-use crate::format::{bytes_at, inline_bytes};
-use crate::value::Interval;
-use crate::{Column, Database, Error, Object, Table, Type};
+use crate::family::Family;
+use crate::format::catalog::{self, Class};
+use crate::format::{Name, bytes_at, inline_bytes};
+use crate::{Cluster, Column, Error, Object, ResolvedType, Table, Type};
 
 const BTREE_ACCESS_METHOD: u32 = 403;
 
-/// A valid B-tree with an entry for every row of its table.
+/// A valid B-tree, or a partitioned index made of them.
 pub(crate) struct Index {
-    pub(crate) name: String,
-    pub(crate) tree: BTree,
+    pub(crate) class: Arc<Class>,
+    /// Whether it has entries only for the rows that meet its `WHERE` clause.
+    pub(crate) is_partial: bool,
+    /// A partitioned index has no file.
+    path: Option<PathBuf>,
+    pub(crate) keys: Vec<IndexKey>,
     /// The name of the table's column that each of its own holds, keys first.
-    columns: Vec<Option<String>>,
-    /// For each key, its type, if the index orders it as conditions on the column compare it.
-    searchable: Vec<Option<Type>>,
+    columns: Vec<Option<Name>>,
+    /// How an entry stores those.
+    pub(crate) schema: Schema,
+}
+
+pub(crate) struct IndexKey {
+    pub(crate) column: KeyColumn,
+    /// Its type, if the index orders it as conditions on the column compare it.
+    pub(crate) ordered_as: Option<ResolvedType>,
 }
 
 impl Index {
-    pub(crate) fn open(
-        database: &mut Database,
+    /// Refuses `class` unless it is an index of `table` that we can scan.
+    pub(crate) fn new(
+        catalog: &mut Catalog,
         table: &Table,
-        class: &Class,
+        class: Arc<Class>,
     ) -> Result<Self, Error> {
-        let catalog = &mut database.catalog;
         let refuse = |reason: &str| Err(Object::Index.unsupported(&class.name, reason));
-        let indexes = catalog.indexes(table.class.oid)?;
+        let indexes = catalog.indexes(table.oid())?;
         let Some(row) = indexes.iter().find(|index| index.oid == class.oid) else {
             return refuse(&format!("is not an index of \"{}\"", table.name()));
         };
-        if class.kind != b'i' {
-            return refuse("is a partitioned index; scan each partition through its own");
-        } else if class.access_method != BTREE_ACCESS_METHOD {
+        if class.access_method != BTREE_ACCESS_METHOD {
             let method = catalog.access_method(class.access_method)?;
             return refuse(&format!("is a {method} index; only a B-tree (btree) can be scanned"));
         } else if !row.valid {
             return refuse("is invalid, so it may lack rows");
-        } else if row.partial {
-            return refuse("is a partial index, so it lacks the rows outside its WHERE clause");
         }
-        let attributes = catalog.attributes(class)?;
+        let attributes = catalog.attributes(&class)?;
         if attributes.len() != row.columns.len() {
             return Err(Error::Catalog(format!("index \"{}\" has stray columns", class.name)));
         }
-        let held = row.columns.iter().zip(attributes.iter()).map(|(&number, attribute)| {
-            let numbered = |column: &&Column| column.position() as i64 + 1 == number.into();
-            let column = table.columns().iter().find(numbered)?;
-            let ty = column.value_type().ok()?;
-            // An index keeps a name as a C string.
-            (ty == Type::Name || ty.width() == attribute.storage.width).then_some((column, ty))
-        });
+        let held =
+            held_columns(row, table.columns()).zip(attributes.iter()).map(|(column, own)| {
+                // An index keeps a name as a C string.
+                let is_stored_alike =
+                    |ty: Type| ty == Type::Name || ty.width() == own.storage.width;
+                column.filter(|column| column.value_type().map_or(true, is_stored_alike))
+            });
         let held: Vec<_> = held.collect();
-        let (mut keys, mut searchable) = (Vec::new(), Vec::new());
-        for ((key, attribute), held) in row.keys.iter().zip(attributes.iter()).zip(&held) {
-            let ty = match *held {
-                Some((_, ty)) if orders_as_we_do(catalog, key, ty)? => Some(ty),
-                _ => None,
-            };
-            searchable.push(ty);
-            keys.push(KeyColumn {
+        let mut keys = Vec::new();
+        for ((key, attribute), column) in row.keys.iter().zip(attributes.iter()).zip(&held) {
+            let mut ordered_as = None;
+            if let Some(column) = column
+                && let Ok(ty) = column.value_type()
+                && orders_as_we_do(catalog, key.operator_class, key.collation, ty)?
+            {
+                ordered_as = Some(column.resolve(catalog)?);
+            }
+            let column = KeyColumn {
                 column: attribute.storage,
-                compare: ty.map_or_else(unknown_order, comparison),
+                compare: ordered_as.clone().map_or_else(unknown_order, comparison),
                 order: if key.descending { Order::Descending } else { Order::Ascending },
                 nulls: if key.nulls_first { Nulls::First } else { Nulls::Last },
-            });
+            };
+            keys.push(IndexKey { column, ordered_as });
         }
-        let included = attributes[keys.len()..].iter().map(|attribute| attribute.storage);
-        let tree = database.cluster.open_index(&catalog.path(class)?, keys)?.including(included);
-        let columns =
-            held.iter().map(|held| held.map(|(column, _)| column.name().into())).collect();
-        Ok(Self { name: class.name.clone(), tree, columns, searchable })
+        Ok(Self {
+            is_partial: row.partial,
+            path: (!table.is_partitioned()).then(|| catalog.path(&class)).transpose()?,
+            keys,
+            columns: held.iter().map(|column| column.map(|column| column.name.clone())).collect(),
+            schema: Schema::new(attributes.iter().map(|attribute| attribute.storage)),
+            class,
+        })
     }
 
-    /// The place in the index's entries of the table's column with this name.
-    pub(crate) fn position(&self, column: &str) -> Option<usize> {
-        self.columns.iter().position(|name| name.as_deref() == Some(column))
+    /// The B-tree for each of `family`'s tables that has rows: this one, or one attached below it.
+    pub(crate) fn parts(&self, catalog: &mut Catalog, family: &Family) -> Result<Vec<Self>, Error> {
+        let attached = catalog.with_descendants(self.class.oid)?;
+        let members = family.members.iter().filter(|member| !member.is_partitioned());
+        members.map(|member| self.part_for(catalog, &attached, member)).collect()
     }
 
-    /// Takes out of `conditions`, by column name, those that a range of keys enforces exactly:
-    /// equalities on leading keys, and bounds on the key after them.
-    pub(crate) fn take_range(&self, conditions: &mut Vec<(String, Interval)>) -> KeyRange {
-        let mut range = KeyRange::all();
-        for (name, ty) in self.columns.iter().zip(&self.searchable) {
-            let (Some(name), Some(ty)) = (name, ty) else { break };
-            let Some(found) = conditions.iter().position(|(column, _)| column == name) else {
-                break;
-            };
-            let key = |rank: i64| match ty {
-                Type::Float4 | Type::Float8 => Key::Bytes(rank.to_le_bytes().into()),
-                _ => Key::Int(rank),
-            };
-            match conditions.remove(found).1 {
-                Interval::Ranks { low, high } if low == high => range = range.equal(key(low)),
-                Interval::Ranks { low, high } => {
-                    return range.within(key(low)..=key(high));
-                }
-                Interval::Values { low: Bound::Included(low), high: Bound::Included(high) }
-                    if low == high =>
-                {
-                    range = range.equal(Key::Bytes(low));
-                }
-                Interval::Values { low, high } => {
-                    return range.within((low.map(Key::Bytes), high.map(Key::Bytes)));
-                }
-                Interval::Empty => {
-                    conditions.push((name.clone(), Interval::Empty));
-                    break;
-                }
-            }
+    fn part_for(
+        &self,
+        catalog: &mut Catalog,
+        attached: &HashSet<u32>,
+        member: &Table,
+    ) -> Result<Self, Error> {
+        let indexes = catalog.indexes(member.oid())?;
+        let Some(row) = indexes.iter().find(|index| attached.contains(&index.oid)) else {
+            let reason =
+                format!("lacks the rows of \"{}\", which inherits from its table", member.name());
+            return Err(Object::Index.unsupported(&self.class.name, reason));
+        };
+        let class = catalog.class(row.oid)?;
+        let part = Self::new(catalog, member, class)?;
+        let types = |index: &Self| -> Vec<_> {
+            index.keys.iter().map(|key| key.ordered_as.as_ref().map(ResolvedType::ty)).collect()
+        };
+        if part.columns != self.columns || types(&part) != types(self) {
+            let (part, whole) = (&part.class.name, &self.class.name);
+            return Err(Error::Catalog(format!("index \"{part}\" differs from \"{whole}\"")));
         }
-        range
+        Ok(part)
+    }
+
+    pub(crate) fn check_whole(&self) -> Result<(), Error> {
+        let reason = "is a partial index, so it lacks the rows outside its WHERE clause; \
+                      to read just the rows that it has, ask for that with --partial";
+        if self.is_partial {
+            Err(Object::Index.unsupported(&self.class.name, reason))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn open(&self, cluster: &Cluster) -> Result<BTree, Error> {
+        let Some(path) = &self.path else {
+            let reason = "is a partitioned index, and has no entries of its own";
+            return Err(Object::Index.unsupported(&self.class.name, reason));
+        };
+        let keys = self.keys.iter().map(|key| key.column.clone()).collect();
+        let included = self.schema.columns()[self.keys.len()..].iter().copied();
+        Ok(cluster.open_index(path, keys)?.including(included))
+    }
+
+    /// The name of the table's column that is at this place in an entry, unless an expression is.
+    pub(crate) fn column_at(&self, position: usize) -> Option<&Name> {
+        self.columns[position].as_ref()
+    }
+
+    /// The place in an entry of one of the table's columns.
+    pub(crate) fn position(&self, column: &Column) -> Option<usize> {
+        self.columns.iter().position(|name| name.as_ref() == Some(&column.name))
     }
 }
 
-/// An ascending key of a type in its own order.
-pub(crate) fn key_column(storage: heapam::Column, ty: Type) -> KeyColumn {
-    KeyColumn::new(storage, comparison(ty))
+/// The table's column for each of an index's own. `None` is an expression.
+pub(crate) fn held_columns<'a>(
+    index: &catalog::Index,
+    columns: &'a [Column],
+) -> impl Iterator<Item = Option<&'a Column>> {
+    index.columns.iter().map(move |&number| {
+        columns.iter().find(|column| column.position() as i64 + 1 == i64::from(number))
+    })
 }
 
-fn comparison(ty: Type) -> Compare {
-    match ty {
-        _ if ty.is_signed() => Compare::Signed,
+/// How an index compares a key of this type. If that is by a function and the type has ranks, the
+/// bound is the bytes of a rank.
+fn comparison(resolved: ResolvedType) -> Compare {
+    match resolved.ty() {
+        ty if ty.is_signed() => Compare::Signed,
         Type::Bool | Type::Char | Type::Oid => Compare::Unsigned,
-        // The bound of a float is its rank.
-        Type::Float4 | Type::Float8 => Compare::Custom(Arc::new(move |stored, bound| {
-            Ok(ty.rank(&inline_bytes(stored)?)?.cmp(&i64::from_le_bytes(bytes_at(bound, 0)?)))
-        })),
-        _ => Compare::Custom(Arc::new(move |stored, bound| {
+        Type::Float4 | Type::Float8 | Type::Enum => {
+            Compare::Custom(Arc::new(move |stored, bound| {
+                let bound = i64::from_le_bytes(bytes_at(bound, 0)?);
+                Ok(resolved.rank(&inline_bytes(stored)?)?.cmp(&bound))
+            }))
+        }
+        ty => Compare::Custom(Arc::new(move |stored, bound| {
             Ok(ty.compare(&inline_bytes(stored)?, bound)?)
         })),
     }
@@ -142,23 +186,15 @@ fn unknown_order() -> Compare {
     Compare::Custom(Arc::new(|_, _| Err("the order of this key is not one that we know".into())))
 }
 
-/// Whether a key's operator class and collation order values as [`Type`] does.
-fn orders_as_we_do(catalog: &mut Catalog, key: &IndexKey, ty: Type) -> Result<bool, Error> {
-    // The oids of the built-in operator families. The `_pattern_ops` ones ignore the collation.
-    let (family, pattern_family) = match ty {
-        Type::Bool => (424, None),
-        Type::PaddedText => (426, Some(2097)),
-        Type::Bytea => (428, None),
-        Type::Char => (429, None),
-        Type::Date | Type::Timestamp | Type::TimestampTz => (434, None),
-        Type::Float4 | Type::Float8 => (1970, None),
-        Type::Int2 | Type::Int4 | Type::Int8 => (1976, None),
-        Type::Numeric => (1988, None),
-        Type::Oid => (1989, None),
-        Type::Text | Type::Name => (1994, Some(2095)),
-        Type::Uuid => (2968, None),
-    };
-    let theirs = catalog.operator_class(key.operator_class)?.family;
+/// Whether an operator class and a collation order values as [`Type`] does.
+pub(crate) fn orders_as_we_do(
+    catalog: &mut Catalog,
+    operator_class: u32,
+    collation: u32,
+    ty: Type,
+) -> Result<bool, Error> {
+    let Some((family, pattern_family)) = ty.operator_families() else { return Ok(false) };
+    let theirs = catalog.operator_class(operator_class)?.family;
     Ok(Some(theirs) == pattern_family
-        || (theirs == family && (!ty.is_collated() || catalog.sorts_bytewise(key.collation)?)))
+        || (theirs == family && (!ty.is_collated() || catalog.sorts_bytewise(collation)?)))
 }

@@ -1,4 +1,4 @@
-//! Reads the tables of a cleanly stopped PostgreSQL 18 cluster, without a server.
+//! Reads the tables of a cleanly stopped cluster of PostgreSQL 14 to 18, without a server.
 //!
 //! Every answer is the one that PostgreSQL would give. Where that cannot be certain, the request
 //! is [refused](Refusal) before its first row.
@@ -29,11 +29,13 @@ mod catalog;
 mod cluster;
 mod database;
 mod error;
+mod family;
 #[cfg(feature = "parsers")]
 pub mod format;
 #[cfg(not(feature = "parsers"))]
 mod format;
 mod index;
+mod listing;
 mod query;
 mod table;
 mod toast;
@@ -44,6 +46,7 @@ pub use cluster::Cluster;
 pub use database::Database;
 pub use error::{Error, Object, Refusal};
 pub use format::Malformed;
+pub use listing::{ColumnInfo, IndexInfo, RelationInfo};
 pub use query::{AccessPath, Condition, ConditionError, Operator, Outcome, Output, Plan, Query};
 pub use table::{Column, Table};
-pub use value::Type;
+pub use value::{ResolvedType, Type};

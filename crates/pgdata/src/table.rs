@@ -1,14 +1,14 @@
 //! What the catalogs say about a table and its columns.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use heapam::Schema;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, TypeInfo};
 use crate::format::catalog::{Attribute, Class};
-use crate::{Error, Object, Type};
+use crate::format::{Encoding, Name};
+use crate::{Error, Object, ResolvedType, Type};
 
 const HEAP_ACCESS_METHOD: u32 = 2;
 
@@ -20,15 +20,15 @@ pub struct Table {
     pub(crate) path: Option<PathBuf>,
     schema: Schema,
     columns: Vec<Column>,
+    encoding: Encoding,
 }
 
 /// A column that has not been dropped.
 #[derive(Clone, Debug)]
 pub struct Column {
-    name: String,
+    pub(crate) name: Name,
     position: usize,
-    type_name: String,
-    ty: Option<Type>,
+    type_info: TypeInfo,
     is_virtual: bool,
     pub(crate) collation: u32,
     missing: Option<Vec<u8>>,
@@ -56,22 +56,23 @@ impl Table {
             }
             _ => return refuse("is not a table"),
         };
-        let attributes = catalog.attributes(&class)?;
-        let live = attributes.iter().enumerate().filter(|(_, attribute)| !attribute.dropped);
-        let columns = live.map(|(position, attribute)| Column::new(catalog, position, attribute));
-        let columns = columns.collect::<Result<_, _>>()?;
-        let schema = Schema::new(attributes.iter().map(|attribute| attribute.storage));
-        Ok(Self { class, path, schema, columns })
+        let columns = Column::all_of(catalog, &class)?;
+        let schema = Schema::new(catalog.attributes(&class)?.iter().map(|row| row.storage));
+        Ok(Self { class, path, schema, columns, encoding: catalog.dialect().encoding })
     }
 
-    /// The name, without its schema.
+    /// The name, without its schema, spelled as [`Column::name`] is.
     pub fn name(&self) -> &str {
-        &self.class.name
+        self.class.name.as_str()
     }
 
     /// Its oid in `pg_class`.
     pub fn oid(&self) -> u32 {
         self.class.oid
+    }
+
+    pub(crate) fn is_partitioned(&self) -> bool {
+        self.path.is_none()
     }
 
     /// How rows are laid out, dropped columns included.
@@ -84,64 +85,57 @@ impl Table {
         &self.columns
     }
 
-    /// The column with this name, as stored.
+    /// The column with this [name](Column::name).
     pub fn column(&self, name: &str) -> Result<&Column, Error> {
-        let found = self.columns.iter().find(|column| column.name == name);
-        found.ok_or_else(|| Object::Column.not_found(name, format!(" in \"{}\"", self.name())))
+        let found = self.encoding.readings(name).iter().find_map(|bytes| self.find(bytes));
+        found.ok_or_else(|| self.no_column(name))
     }
 
-    /// This table and all below it, each once, parents first: the tables that `SELECT` reads.
-    pub(crate) fn family(&self, catalog: &mut Catalog) -> Result<Vec<Self>, Error> {
-        let mut family = vec![self.clone()];
-        let mut seen = HashSet::from([self.class.oid]);
-        let mut next = 0;
-        while let Some(parent) = family.get(next) {
-            for oid in catalog.children(&parent.class)? {
-                let class = catalog.class(oid)?;
-                // A temporary child's rows are seen only by the session that made it.
-                if !class.temporary && seen.insert(oid) {
-                    family.push(Self::new(catalog, class)?);
-                }
-            }
-            next += 1;
-        }
-        Ok(family)
+    /// This table's own column of the same name as `column`, which may be its parent's.
+    pub(crate) fn own(&self, column: &Column) -> Result<&Column, Error> {
+        let same_place = self.columns.get(column.position).filter(|own| own.name == column.name);
+        let own = same_place.or_else(|| self.find(column.name.bytes()));
+        own.filter(|own| own.type_info.storage == column.type_info.storage)
+            .ok_or_else(|| self.no_column(column.name()))
+    }
+
+    fn find(&self, name: &[u8]) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name.bytes() == name)
+    }
+
+    fn no_column(&self, name: &str) -> Error {
+        Object::Column.not_found(name, format!(" in \"{}\"", self.name()))
     }
 }
 
 impl Column {
+    /// The columns of a relation that have not been dropped.
+    pub(crate) fn all_of(catalog: &mut Catalog, class: &Class) -> Result<Vec<Self>, Error> {
+        let attributes = catalog.attributes(class)?;
+        let live = attributes.iter().enumerate().filter(|(_, attribute)| !attribute.dropped);
+        live.map(|(position, attribute)| Self::new(catalog, position, attribute)).collect()
+    }
+
     fn new(catalog: &mut Catalog, position: usize, attribute: &Attribute) -> Result<Self, Error> {
-        let damaged = || Error::Catalog(format!("column \"{}\" has no sound type", attribute.name));
-        let mut oid = attribute.type_oid;
-        let mut seen = HashSet::new();
-        while let base @ 1.. = catalog.data_type(oid)?.base {
-            if !seen.insert(oid) {
-                return Err(damaged());
-            }
-            oid = base;
+        let type_info = catalog.type_info(attribute.type_oid)?;
+        if type_info.storage.width != attribute.storage.width {
+            let name = &attribute.name;
+            return Err(Error::Catalog(format!("column \"{name}\" is not stored as its type is")));
         }
-        let ty = Type::from_oid(oid);
-        if ty.is_some_and(|ty| ty.width() != attribute.storage.width) {
-            return Err(damaged());
-        }
-        let name = &catalog.data_type(oid)?.name;
         Ok(Self {
             name: attribute.name.clone(),
             position,
-            // An array type is named after its element, with an underscore in front.
-            type_name: name
-                .strip_prefix('_')
-                .map_or(name.clone(), |element| format!("{element}[]")),
-            ty,
+            type_info,
             is_virtual: attribute.is_virtual,
             collation: attribute.collation,
             missing: attribute.missing.clone(),
         })
     }
 
-    /// The name, as stored.
+    /// The name, without SQL's quotes, converted from the database's encoding. A byte that cannot
+    /// be converted is spelled `\xNN`. Wherever a name is wanted, any byte may be spelled so.
     pub fn name(&self) -> &str {
-        &self.name
+        self.name.as_str()
     }
 
     /// Its place in [`Table::schema`], from 0.
@@ -151,7 +145,7 @@ impl Column {
 
     /// The name of its type, or of the type that its domain is built on.
     pub fn type_name(&self) -> &str {
-        &self.type_name
+        &self.type_info.name
     }
 
     /// The type of its stored values.
@@ -160,14 +154,27 @@ impl Column {
     ///
     /// Refuses a column of a type that we cannot print, and one whose values are not stored.
     pub fn value_type(&self) -> Result<Type, Error> {
-        let reason = match self.ty {
-            _ if self.is_virtual => {
-                "is a virtual generated column, whose values are not stored".into()
-            }
-            Some(ty) => return Ok(ty),
-            None => format!("has type {}, which is not supported", self.type_name),
-        };
-        Err(Object::Column.unsupported(&self.name, reason))
+        self.check_stored()?;
+        self.type_info.ty.ok_or_else(|| self.refusal_for_type("which is not supported"))
+    }
+
+    pub(crate) fn resolve(&self, catalog: &mut Catalog) -> Result<ResolvedType, Error> {
+        self.value_type()?;
+        Ok(catalog.resolve(&self.type_info)?.expect("the type is supported"))
+    }
+
+    pub(crate) fn check_stored(&self) -> Result<(), Error> {
+        let reason = "is a virtual generated column, whose values are not stored";
+        if self.is_virtual { Err(Object::Column.unsupported(&self.name, reason)) } else { Ok(()) }
+    }
+
+    pub(crate) fn is_composite(&self) -> bool {
+        self.type_info.is_composite
+    }
+
+    /// A refusal that names the column's type, and goes on with `clause`.
+    pub(crate) fn refusal_for_type(&self, clause: &str) -> Error {
+        Object::Column.unsupported(&self.name, format!("has type {}, {clause}", self.type_name()))
     }
 
     /// What [`heapam::Value::Missing`] stands for: the default that the column was added with.

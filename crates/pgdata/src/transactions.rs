@@ -1,10 +1,11 @@
 //! Answers `heapam`'s questions about transactions from a stopped cluster's files.
 
+use std::cell::RefCell;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use heapam::{HookError, MultiXactId, PAGE_SIZE, Status, Transactions, Xid};
+use thread_local::ThreadLocal;
 
 use crate::Error;
 use crate::cache::{Cache, Client};
@@ -12,19 +13,21 @@ use crate::cluster::open_regular;
 use crate::format::{self, Control, LogPages, Malformed, TransactionLog};
 
 const SEGMENT_PAGES: u32 = 32;
-/// 32 MiB at most, which covers 134 million transactions.
+/// 32 MiB at most for each thread, which covers 134 million transactions.
 const CACHED_PAGES: usize = 4096;
 
 pub(crate) struct TransactionFiles {
     directory: PathBuf,
     control: Control,
-    pages: Mutex<Client<(TransactionLog, u32), Vec<u8>>>,
+    /// Each thread has a cache of its own, so no look-up waits for another thread.
+    pages: ThreadLocal<RefCell<Pages>>,
 }
+
+type Pages = Client<(TransactionLog, u32), Vec<u8>>;
 
 impl TransactionFiles {
     pub(crate) fn new(directory: &Path, control: &Control) -> Self {
-        let pages = Mutex::new(Cache::new(CACHED_PAGES).client());
-        Self { directory: directory.into(), control: control.clone(), pages }
+        Self { directory: directory.into(), control: control.clone(), pages: ThreadLocal::new() }
     }
 
     fn path(&self, log: TransactionLog, page: u32) -> PathBuf {
@@ -55,7 +58,7 @@ impl LogPages for TransactionFiles {
         page: u32,
         parse: impl FnOnce(&[u8]) -> Result<T, Malformed>,
     ) -> Result<T, HookError> {
-        let mut pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pages = self.pages.get_or(|| Cache::new(CACHED_PAGES).client().into()).borrow_mut();
         let bytes = pages.get(&(log, page), |_| self.load(log, page))?;
         parse(bytes.expect("a page is loaded or is an error"))
             .map_err(|problem| Error::malformed(&self.path(log, page), problem).into())
@@ -67,7 +70,7 @@ fn check_given_out(what: &str, id: u32, next: u32) -> Result<(), HookError> {
     if id.wrapping_sub(next).cast_signed() < 0 {
         return Ok(());
     }
-    Err(format!("a row names {what} {id}, which the cluster has not yet begun").into())
+    Err(format!("a row names {what} {id}, which the cluster has not yet begun: the files do not belong together").into())
 }
 
 impl Transactions for TransactionFiles {

@@ -2,6 +2,9 @@
 
 mod command;
 mod demo;
+#[path = "../../../pgdata/tests/fixture/mod.rs"]
+mod fixture;
+mod list;
 mod outputs;
 mod refusals;
 mod replay;

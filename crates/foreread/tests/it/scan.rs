@@ -1,8 +1,5 @@
 //! `foreread scan`, on a cluster that PostgreSQL wrote, against PostgreSQL's answers.
 
-#[path = "../../../pgdata/tests/fixture/mod.rs"]
-mod fixture;
-
 use std::fs;
 use std::io::Read;
 use std::process::{Command, Stdio};
@@ -11,6 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::command::{Ended, number};
+use crate::fixture;
 
 const CASES: &str = include_str!("../../../pgdata/tests/fixture/cases.txt");
 
@@ -77,7 +75,9 @@ fn wrong_arguments_exit_with_2_and_no_file_of_the_cluster_is_written() {
         ("--stats data/pg_tblspc/7/PG_18_202506291/file", "in DATADIR"),
         ("--trace space/PG_18_202506291/file", "in DATADIR"),
         ("--stats log/PG_18_202506291/file", "in DATADIR"),
-        ("--where 'id != 1'", "COLUMN OP VALUE"),
+        ("--where 'id == 1'", "COLUMN OP VALUE"),
+        ("--threads 0", "from 1 to 256"),
+        ("--partial", "--index"),
         ("--where 'id ='", "value is missing"),
         ("--count --sum id", "cannot be used with"),
         ("--index history_id --bitmap history_id", "cannot be used with"),
@@ -93,24 +93,29 @@ fn wrong_arguments_exit_with_2_and_no_file_of_the_cluster_is_written() {
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
     let copy = fixture::unpack();
-    let mut command = scan(&copy, "large");
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    for arguments in ["large", "sparse --threads 2"] {
+        let mut command = scan(&copy, arguments);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
 }
 
 #[test]
 fn a_trace_of_a_scan_can_be_reported() {
     let copy = fixture::unpack();
-    let arguments =
-        "history --index history_mixed --count --device cloud --trace trace --stats stats";
-    assert_eq!(Ended::of(&mut scan(&copy, arguments)).code, Some(0));
-    let mut report = Command::new(env!("CARGO_BIN_EXE_foreread"));
-    let report = Ended::of(report.args(["report", "trace", "--json"]).current_dir(&copy)).stdout;
-    let stats = fs::read_to_string(copy.path().join("stats")).unwrap();
-    let [report, stats] = [report, stats].map(|json| json.parse::<Value>().unwrap());
-    assert_eq!(report["reads"], stats["reads"]);
+    for arguments in ["history --index history_mixed --count --device cloud", "sparse --threads 2"]
+    {
+        let arguments = &format!("{arguments} --trace trace --stats stats");
+        assert_eq!(Ended::of(&mut scan(&copy, arguments)).code, Some(0));
+        let mut report = Command::new(env!("CARGO_BIN_EXE_foreread"));
+        let report =
+            Ended::of(report.args(["report", "trace", "--json"]).current_dir(&copy)).stdout;
+        let stats = fs::read_to_string(copy.path().join("stats")).unwrap();
+        let [report, stats] = [report, stats].map(|json| json.parse::<Value>().unwrap());
+        assert_eq!(report["reads"], stats["reads"]);
+    }
 }
 
 #[test]

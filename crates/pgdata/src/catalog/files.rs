@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use btree::{BTree, Key, KeyColumn, KeyRange};
+use btree::{BTree, Compare, Key, KeyColumn, KeyRange};
 use heapam::{Align, Column, Direction, Heap, ReadAhead, ScanOptions, Width};
 
-use crate::cluster::filenode_map;
 use crate::error::damaged;
-use crate::format::FilenodeMap;
-use crate::format::catalog::{Class, Database, Row};
-use crate::index::key_column;
+use crate::format::catalog::{Class, Database, Dialect, Row};
+use crate::format::{Encoding, FilenodeMap};
 use crate::{Cluster, Error, Type};
 
 /// How many catalogs stay open, each with one index. Descriptors may be scarce.
@@ -29,8 +27,8 @@ struct Folder {
 }
 
 impl Folder {
-    fn open(path: PathBuf) -> Result<Self, Error> {
-        Ok(Self { map: filenode_map(&path)?, path })
+    fn open(cluster: &Cluster, path: PathBuf) -> Result<Self, Error> {
+        Ok(Self { map: cluster.filenode_map(&path)?, path })
     }
 
     fn mapped(&self, oid: u32) -> Option<PathBuf> {
@@ -41,6 +39,7 @@ impl Folder {
 #[derive(Clone)]
 pub(super) struct Files {
     cluster: Cluster,
+    pub(super) dialect: Dialect,
     shared: Folder,
     /// The database's oid and its own folder. Shared catalogs need neither.
     database: Option<(u32, Folder)>,
@@ -50,12 +49,18 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn new(cluster: &Cluster, database: Option<&Database>) -> Result<Self, Error> {
+        let encoding = database.map_or(Encoding::SQL_ASCII, |row| row.encoding);
+        let dialect = Dialect { version: cluster.version(), encoding };
         let database = match database {
-            Some(row) => Some((row.oid, Folder::open(cluster.folder(row.tablespace, row.oid))?)),
+            Some(row) => {
+                let path = cluster.folder(row.tablespace, row.oid);
+                cluster.check_version_of(&path)?;
+                Some((row.oid, Folder::open(cluster, path)?))
+            }
             None => None,
         };
-        let shared = Folder::open(cluster.shared_folder())?;
-        Ok(Self { cluster: cluster.clone(), shared, database, open: Vec::new() })
+        let shared = Folder::open(cluster, cluster.shared_folder())?;
+        Ok(Self { cluster: cluster.clone(), dialect, shared, database, open: Vec::new() })
     }
 
     /// The first file of a relation that has storage.
@@ -98,7 +103,8 @@ impl Files {
         let mut scan = heap.index_scan(source, self.cluster.snapshot(), &options);
         let mut rows = Vec::new();
         while let Some(tuple) = scan.next_row(Direction::Forward)? {
-            rows.push(R::parse(tuple).map_err(|problem| damaged(&heap, tuple.tid(), problem))?);
+            let row = R::parse(tuple, self.dialect);
+            rows.push(row.map_err(|problem| damaged(&heap, tuple.tid(), problem))?);
         }
         Ok(rows)
     }
@@ -128,12 +134,13 @@ pub(super) fn oid_key(oid: u32) -> Key {
 }
 
 fn catalog_key(ty: Type) -> KeyColumn {
-    let storage = match ty {
-        Type::Name => Column { width: Width::CString, align: Align::Byte },
-        Type::Int2 => Column::INT2,
-        _ => Column::INT4,
-    };
-    key_column(storage, ty)
+    match ty {
+        Type::Name => {
+            KeyColumn::new(Column { width: Width::CString, align: Align::Byte }, Compare::Bytes)
+        }
+        Type::Int2 => KeyColumn::new(Column::INT2, Compare::Signed),
+        _ => KeyColumn::new(Column::INT4, Compare::Unsigned),
+    }
 }
 
 fn unmapped(oid: u32) -> Error {

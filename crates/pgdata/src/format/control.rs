@@ -1,9 +1,6 @@
 //! `global/pg_control`: how the cluster was built, and how it last stopped.
 
-use super::{Malformed, bytes_at, check_crc, u32_at};
-
-const CONTROL_VERSION: u32 = 1800;
-const CRC_OFFSET: usize = 292;
+use super::{Malformed, Version, bytes_at, check_crc, u32_at};
 
 /// The fields of the control file that a reader needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,13 +44,13 @@ pub enum State {
 
 impl Control {
     /// Parses the file's contents, checking its version and checksum.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
+    pub fn parse(bytes: &[u8], version: &Version) -> Result<Self, Malformed> {
         match u32_at(bytes, 8)? {
-            CONTROL_VERSION => check_crc(bytes, CRC_OFFSET)?,
-            other if other.swap_bytes() == CONTROL_VERSION => {
+            layout if layout == version.control => check_crc(bytes, version.control_crc_offset)?,
+            layout if layout.swap_bytes() == version.control => {
                 return Err(Malformed("it was written on a big-endian machine"));
             }
-            _ => return Err(Malformed("it is not a control file of PostgreSQL 18")),
+            _ => return Err(Malformed("it is not of the version that PG_VERSION names")),
         }
         Ok(Self {
             catalog_version: u32_at(bytes, 12)?,

@@ -1,9 +1,8 @@
 //! `pg_filenode.map`: the files of the catalogs that must be found before `pg_class` can be read.
 
-use super::{Malformed, check_crc, u32_at};
+use super::{Malformed, Version, check_crc, u32_at};
 
 const MAGIC: u32 = 0x0059_2717;
-const MAX_ENTRIES: usize = 64;
 
 /// Maps a catalog's oid to the number that names its file.
 #[derive(Clone, Debug)]
@@ -11,10 +10,10 @@ pub struct FilenodeMap(Vec<(u32, u32)>);
 
 impl FilenodeMap {
     /// Parses the file's contents, checking its checksum.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
-        check_crc(bytes, 8 + MAX_ENTRIES * 8)?;
+    pub fn parse(bytes: &[u8], version: &Version) -> Result<Self, Malformed> {
+        check_crc(bytes, 8 + version.map_entries * 8)?;
         let entries = u32_at(bytes, 4)? as usize;
-        if u32_at(bytes, 0)? != MAGIC || entries > MAX_ENTRIES {
+        if u32_at(bytes, 0)? != MAGIC || entries > version.map_entries {
             return Err(Malformed("it is not a map of catalog files"));
         }
         let entry = |index| Ok((u32_at(bytes, 8 + index * 8)?, u32_at(bytes, 12 + index * 8)?));

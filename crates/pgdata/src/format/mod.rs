@@ -1,4 +1,4 @@
-//! Parsers for PostgreSQL 18's formats, each from plain bytes.
+//! Parsers for PostgreSQL's formats, each from plain bytes.
 //!
 //! None of them trusts its input: any bytes give a result or a [`Malformed`], in time and memory
 //! proportional to their length. Heap and B-tree pages are parsed by `heapam` and `btree`.
@@ -7,14 +7,21 @@ pub mod catalog;
 mod compression;
 mod control;
 mod filenode_map;
+mod name;
+mod partition_bound;
 mod pglz;
 mod transactions;
+mod version;
 
 pub(crate) use compression::inline_bytes;
 pub use compression::{decompress, decompress_chunks};
 pub use control::{Control, State};
 pub use filenode_map::FilenodeMap;
+pub use name::Encoding;
+pub(crate) use name::Name;
+pub use partition_bound::{Datum, PartitionBound};
 pub use transactions::{LogPages, TransactionLog, committed, updater};
+pub use version::{VERSIONS, Version};
 
 /// Says what is wrong with some bytes. The caller knows where they came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

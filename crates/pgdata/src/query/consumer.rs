@@ -1,96 +1,62 @@
 //! What is done with each row: test it, then count it, add it up or print it.
 
-use std::io::Write;
-
 use heapam::Schema;
 
 use super::csv::Csv;
-use super::plan::Summary;
+use super::filter::Rule;
+use super::results::Results;
 use super::row::{Reader, Row};
-use super::sum::Sum;
-use crate::Error;
+use crate::Type;
 use crate::error::Fault;
 use crate::toast::Unpacker;
-use crate::value::{Interval, Text};
-
-/// Output is written in pieces of about this size, which stay in the CPU's cache.
-const FLUSH_BYTES: usize = 128 << 10;
+use crate::value::Bounds;
 
 /// The work to do on the rows of one table or index.
 pub(super) struct Program {
     pub(super) schema: Schema,
-    /// Only for a table's rows. Its type [is signed](crate::Type::is_signed).
-    pub(super) first_test: Option<(Reader, i64, i64)>,
-    pub(super) tests: Vec<(Reader, Interval)>,
+    pub(super) first_test: Option<FirstTest>,
+    pub(super) tests: Vec<(Reader, Rule)>,
     pub(super) action: Action,
+}
+
+/// A range, with both ends included, of a column whose type [is signed](Type::is_signed).
+pub(super) struct FirstTest {
+    pub(super) reader: Reader,
+    pub(super) ty: Type,
+    pub(super) low: i64,
+    pub(super) high: i64,
 }
 
 pub(super) enum Action {
     Count,
-    Sum(Reader),
+    Sum(Reader, Type),
     Print(Csv),
 }
 
-/// The result so far, over all the tables of one run.
-pub(super) struct Results<'a> {
-    pub(super) rows: u64,
-    limit: u64,
-    sum: Option<Sum>,
-    /// Whole rows that are still to be written.
-    text: Text,
-    out: &'a mut dyn Write,
-}
-
-impl<'a> Results<'a> {
-    pub(super) fn new(limit: u64, summary: Summary, out: &'a mut dyn Write) -> Self {
-        let sum = if let Summary::Sum(ty) = summary { Sum::new(ty) } else { None };
-        Self { rows: 0, limit, sum, text: Text::default(), out }
-    }
-
-    #[inline]
-    pub(super) fn is_full(&self) -> bool {
-        self.rows == self.limit
-    }
-
-    /// How many more rows are wanted.
-    #[inline]
-    pub(super) fn room(&self) -> u64 {
-        self.limit - self.rows
-    }
-
-    /// Takes `rows` rows at once, whose values in the summed column come to `total`.
-    #[inline]
-    pub(super) fn add_integers(&mut self, rows: u64, total: i128) {
-        self.rows += rows;
-        if let Some(sum) = &mut self.sum {
-            sum.add_integers(rows, total);
+impl Program {
+    /// Hands one test to the loops of [`Consumer::consume`], if they have code for any.
+    pub(super) fn choose_first_test(&mut self) {
+        for (at, (reader, rule)) in self.tests.iter().enumerate() {
+            if let &Rule::Within(ref ty, Bounds::Ranks { low, high }) = rule
+                && ty.ty().is_signed()
+            {
+                self.first_test =
+                    Some(FirstTest { reader: reader.clone(), ty: ty.ty(), low, high });
+                self.tests.remove(at);
+                return;
+            }
         }
     }
-
-    /// Writes the last rows, or the count or the sum.
-    pub(super) fn finish(&mut self, summary: Summary) -> Result<(), Error> {
-        let mut line = match (summary, &self.sum) {
-            (Summary::Count, _) => self.rows.to_string().into(),
-            (_, Some(sum)) => sum.text()?,
-            _ => return write(self.out, self.text.as_bytes()),
-        };
-        line.push(b'\n');
-        write(self.out, &line)
-    }
-}
-
-fn write(out: &mut dyn Write, text: &[u8]) -> Result<(), Error> {
-    out.write_all(text).and_then(|()| out.flush()).map_err(|cause| Error::Output(cause.into()))
 }
 
 /// Runs a [`Program`] on the rows of one scan.
-pub(super) struct Consumer<'a, 'out> {
+pub(super) struct Consumer<'a, 'run, 'out> {
     pub(super) program: &'a Program,
-    pub(super) unpacker: Unpacker<'a>,
+    pub(super) unpacker: &'a mut Unpacker<'run>,
     pub(super) results: &'a mut Results<'out>,
 }
 
-impl Consumer<'_, '_> {
+impl Consumer<'_, '_, '_> {
     /// Takes rows that passed the first test, and says whether more are wanted. The slice is used
     /// as scratch space.
     #[inline(never)]
@@ -106,42 +72,48 @@ impl Consumer<'_, '_> {
     }
 
     fn take_all<'r>(&mut self, mut rows: &mut [impl Row<'r>]) -> Result<(), Fault> {
-        for (reader, interval) in &self.program.tests {
-            let passed = self.keep(rows, reader, interval)?;
+        // The rows before one that cannot be tested are still taken.
+        let mut tested = Ok(());
+        for (reader, rule) in &self.program.tests {
+            let mut passed = 0;
+            tested = self.keep(rows, reader, rule, &mut passed).and(tested);
             rows = &mut rows[..passed];
         }
         match &self.program.action {
             Action::Count => {}
-            Action::Sum(reader) => self.add_up(rows, reader)?,
+            Action::Sum(reader, _) => self.add_up(rows, reader)?,
             Action::Print(csv) => self.print(rows, csv)?,
         }
-        self.results.rows += rows.len() as u64;
-        Ok(())
+        self.results.totals.rows += rows.len() as u64;
+        tested
     }
 
-    /// Moves the rows whose value is in `interval` to the front, and returns how many they are.
+    /// Moves the rows that meet `rule` to the front, and counts them in `passed`.
+    #[inline(always)]
     fn keep<'r>(
         &mut self,
         rows: &mut [impl Row<'r>],
         reader: &Reader,
-        interval: &Interval,
-    ) -> Result<usize, Fault> {
-        let mut passed = 0;
+        rule: &Rule,
+        passed: &mut usize,
+    ) -> Result<(), Fault> {
+        let schema = &self.program.schema;
         for at in 0..rows.len() {
-            let passes = match reader.read(&rows[at..], &self.program.schema, &mut self.unpacker) {
-                Ok(Some(bytes)) => interval.contains(reader.ty, bytes).map_err(Fault::from),
-                null_or_fault => null_or_fault.map(|_| false),
+            let value = match rule.reads_bytes() {
+                true => reader.read(&rows[at..], schema, self.unpacker),
+                false => reader.is_null(rows[at], schema).map(|null| (!null).then_some(&[][..])),
             };
-            rows[passed] = rows[at];
-            passed += usize::from(passes.map_err(|fault| fault.at(rows[at].place()))?);
+            let passes = value.and_then(|value| Ok(rule.accepts(value)?));
+            rows[*passed] = rows[at];
+            *passed += usize::from(passes.map_err(|fault| fault.at(rows[at].place()))?);
         }
-        Ok(passed)
+        Ok(())
     }
 
     fn add_up<'r>(&mut self, rows: &[impl Row<'r>], reader: &Reader) -> Result<(), Fault> {
-        let sum = self.results.sum.as_mut().expect("the column has a sum");
+        let sum = self.results.totals.sum.as_mut().expect("the column has a sum");
         for at in 0..rows.len() {
-            let read = reader.read(&rows[at..], &self.program.schema, &mut self.unpacker);
+            let read = reader.read(&rows[at..], &self.program.schema, self.unpacker);
             let added = read.and_then(|bytes| bytes.map_or(Ok(()), |bytes| sum.add(bytes)));
             added.map_err(|fault| fault.at(rows[at].place()))?;
         }
@@ -149,13 +121,10 @@ impl Consumer<'_, '_> {
     }
 
     fn print<'r>(&mut self, mut rows: &[impl Row<'r>], csv: &Csv) -> Result<(), Fault> {
-        let Results { text, out, .. } = &mut *self.results;
         while !rows.is_empty() {
-            rows = &rows[csv.push(rows, &self.program.schema, &mut self.unpacker, text)?..];
-            if text.len >= FLUSH_BYTES {
-                write(*out, text.as_bytes())?;
-                text.len = 0;
-            }
+            let Results { text, scratch, .. } = self.results;
+            rows = &rows[csv.push(rows, &self.program.schema, self.unpacker, text, scratch)?..];
+            self.results.flush_if_due()?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@
 
 use heapam::{Field, Fixed, Rows, Tuple, Width};
 
-use super::consumer::{Action, Consumer};
+use super::consumer::{Action, Consumer, FirstTest};
 use super::row::Reader;
 use crate::Type;
 use crate::error::Fault;
@@ -24,16 +24,16 @@ pub(super) trait Take {
     fn row(&mut self, row: Tuple<'_>) -> Result<bool, Fault>;
 }
 
-impl Consumer<'_, '_> {
+impl Consumer<'_, '_, '_> {
     /// Takes a table's rows until they end or the limit is reached.
     pub(super) fn consume(&mut self, scan: &mut impl Scan) -> Result<(), Fault> {
-        let Some((reader, low, high)) = &self.program.first_test else {
+        let Some(test) = &self.program.first_test else {
             return self.consume_where(scan, Always);
         };
-        match reader.ty.width() {
-            Width::Fixed(2) => self.consume_where(scan, Between::<2>::new(reader, *low, *high)?),
-            Width::Fixed(4) => self.consume_where(scan, Between::<4>::new(reader, *low, *high)?),
-            _ => self.consume_where(scan, Between::<8>::new(reader, *low, *high)?),
+        match test.ty.width() {
+            Width::Fixed(2) => self.consume_where(scan, Between::<2>::new(test)?),
+            Width::Fixed(4) => self.consume_where(scan, Between::<4>::new(test)?),
+            _ => self.consume_where(scan, Between::<8>::new(test)?),
         }
     }
 
@@ -42,13 +42,13 @@ impl Consumer<'_, '_> {
         match &program.action {
             _ if !program.tests.is_empty() => {}
             Action::Count => return scan.for_each(&mut Tally(self, test, Count)),
-            Action::Sum(Reader { ty: Type::Int4, field, .. }) => {
+            Action::Sum(Reader { field, .. }, Type::Int4) => {
                 return scan.for_each(&mut Tally(self, test, Integers::<4>::new(field)));
             }
-            Action::Sum(Reader { ty: Type::Int8, field, .. }) => {
+            Action::Sum(Reader { field, .. }, Type::Int8) => {
                 return scan.for_each(&mut Tally(self, test, Integers::<8>::new(field)));
             }
-            Action::Sum(_) | Action::Print(_) => {}
+            Action::Sum(..) | Action::Print(_) => {}
         }
         scan.for_each(&mut RowByRow(self, test))
     }
@@ -133,8 +133,8 @@ impl<const N: usize> Range<N> {
 }
 
 impl<const N: usize> Between<N> {
-    fn new(reader: &Reader, low: i64, high: i64) -> Result<Self, Fault> {
-        let missing = reader.missing.as_deref().map(|bytes| reader.ty.rank(bytes)).transpose()?;
+    fn new(&FirstTest { ref reader, ty, low, high }: &FirstTest) -> Result<Self, Fault> {
+        let missing = reader.missing.as_deref().map(|bytes| ty.rank(bytes)).transpose()?;
         let missing_passes = missing.is_some_and(|value| (low..=high).contains(&value));
         let range = Range::new(low, high);
         Ok(Self { column: Integers::new(&reader.field), range, missing_passes })
@@ -223,20 +223,25 @@ impl<const N: usize> Total for Integers<N> {
 fn consume_page(
     rows: Rows<'_>,
     test: &impl Test,
-    consumer: &mut Consumer<'_, '_>,
+    consumer: &mut Consumer<'_, '_, '_>,
 ) -> Result<bool, Fault> {
     let mut passed = Vec::with_capacity(rows.len());
     for row in rows {
-        if test.passes(row)? {
-            passed.push(row);
+        match test.passes(row) {
+            Ok(true) => passed.push(row),
+            Ok(false) => {}
+            // The rows before a damaged one are still taken, and may be all that are wanted.
+            Err(fault) => {
+                return if consumer.take_rows(&mut passed)? { Err(fault) } else { Ok(false) };
+            }
         }
     }
     consumer.take_rows(&mut passed)
 }
 
-struct RowByRow<'c, 'a, 'out, T>(&'c mut Consumer<'a, 'out>, T);
+struct RowByRow<'c, 'a, 'run, 'out, T>(&'c mut Consumer<'a, 'run, 'out>, T);
 
-impl<T: Test> Take for RowByRow<'_, '_, '_, T> {
+impl<T: Test> Take for RowByRow<'_, '_, '_, '_, T> {
     #[inline(always)]
     fn page(&mut self, rows: Rows<'_>) -> Result<bool, Fault> {
         consume_page(rows, &self.1, self.0)
@@ -248,9 +253,9 @@ impl<T: Test> Take for RowByRow<'_, '_, '_, T> {
     }
 }
 
-struct Tally<'c, 'a, 'out, T, S>(&'c mut Consumer<'a, 'out>, T, S);
+struct Tally<'c, 'a, 'run, 'out, T, S>(&'c mut Consumer<'a, 'run, 'out>, T, S);
 
-impl<T: Test, S: Total> Take for Tally<'_, '_, '_, T, S> {
+impl<T: Test, S: Total> Take for Tally<'_, '_, '_, '_, T, S> {
     #[inline(always)]
     fn page(&mut self, mut rows: Rows<'_>) -> Result<bool, Fault> {
         let Self(consumer, test, total) = self;

@@ -7,12 +7,17 @@
 mod condition;
 mod consumer;
 mod csv;
+mod filter;
 mod loops;
+mod merge;
 mod plan;
 mod quoting;
+mod range;
+mod results;
 mod row;
 mod run;
 mod sum;
+mod threads;
 
 pub use condition::{Condition, ConditionError, Operator};
 use heapam::Direction;
@@ -29,9 +34,12 @@ pub struct Query {
     conditions: Vec<Condition>,
     output: Output,
     limit: Option<u64>,
+    header: bool,
+    partial: bool,
 }
 
-/// The way to a table's rows. Each but the first names a B-tree of the table.
+/// The way to a table's rows. Each but the first names a B-tree of the table, which
+/// may be partitioned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AccessPath {
     /// Every page, in order. The rows of children and partitions follow the table's own.
@@ -69,6 +77,8 @@ impl Query {
             conditions: Vec::new(),
             output: Output::All,
             limit: None,
+            header: false,
+            partial: false,
         }
     }
 
@@ -91,6 +101,17 @@ impl Query {
     /// Writes this.
     pub fn output(self, output: Output) -> Self {
         Self { output, ..self }
+    }
+
+    /// Writes a line of column names first, as `COPY ... (FORMAT csv, HEADER)` does.
+    pub fn header(self) -> Self {
+        Self { header: true, ..self }
+    }
+
+    /// Asks for just the rows that the index has, which allows a partial one. The answer is that
+    /// of the query with the index's `WHERE` clause as one more condition.
+    pub fn partial(self) -> Self {
+        Self { partial: true, ..self }
     }
 
     /// Stops after this many rows have met the conditions. A count or a sum covers only those.

@@ -1,24 +1,33 @@
 //! Turns a query into the files to read and the work to do on their rows, or refuses it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use btree::{BTree, KeyRange};
-use heapam::{Direction, Heap, Width};
+use btree::BTree;
+use heapam::{Direction, Heap, Schema, Width};
 use rustix::process::{Resource, getrlimit};
 
 use super::consumer::{Action, Program};
-use super::csv::Csv;
+use super::csv::{self, Csv};
+use super::filter::{Filter, Rule, filters};
+use super::merge::MergeOrder;
+use super::range::Entries;
+use super::results::Summary;
 use super::row::Reader;
 use super::sum::Sum;
-use super::{AccessPath, Condition, Operator, Output, Query};
+use super::{AccessPath, Output, Query};
 use crate::catalog::Catalog;
+use crate::error::Refusals;
+use crate::family::Family;
 use crate::index::Index;
-use crate::toast::{ToastPaths, ToastTable};
-use crate::value::Interval;
-use crate::{Cluster, Column, Database, Error, Object, Refusal, Table, Type};
+use crate::toast::Toast;
+use crate::{Cluster, Column, Database, Error, Object, ResolvedType, Table};
 
 /// A table takes a few descriptors. One table is kept open for each this many that we may have.
 const DESCRIPTORS_PER_KEPT_TABLE: u64 = 16;
+/// Room for the pages that one scan pins, of its table, its index and its out-of-line values. It
+/// limits how many scans run side by side in a small pool.
+pub(super) const FRAMES_PER_SCAN: usize = 8;
 
 /// A query that is ready to [run](Self::run), any number of times. It keeps its files open, so
 /// their pages stay in the pool between runs.
@@ -26,8 +35,12 @@ pub struct Plan {
     pub(super) cluster: Cluster,
     /// The tables that have rows, in the order in which they are read.
     pub(super) parts: Vec<Part>,
-    pub(super) index: Option<(IndexUse, BTree, KeyRange)>,
+    pub(super) index: Option<(IndexUse, Entries)>,
+    /// If the parts' rows must be merged into the order of their indexes.
+    pub(super) merge: Option<MergeOrder>,
     pub(super) direction: Direction,
+    /// The line of column names, or nothing.
+    pub(super) header: Vec<u8>,
     pub(super) summary: Summary,
     pub(super) limit: Option<u64>,
 }
@@ -39,153 +52,194 @@ pub(super) enum IndexUse {
     Bitmap,
 }
 
-/// What is written after the last row.
-#[derive(Clone, Copy)]
-pub(super) enum Summary {
-    Nothing,
-    Count,
-    Sum(Type),
-}
-
 pub(super) struct Part {
     pub(super) program: Program,
     path: PathBuf,
-    toast: Option<ToastPaths>,
+    toast: Option<Toast>,
+    index: Option<Index>,
     /// There may be more partitions than descriptors, so later ones are opened for each run.
-    pub(super) kept: Option<(Heap, Option<ToastTable>)>,
+    pub(super) kept: Option<Files>,
+}
+
+/// A part's files, open.
+#[derive(Clone)]
+pub(super) struct Files {
+    pub(super) heap: Heap,
+    pub(super) toast: Option<Arc<Toast>>,
+    pub(super) tree: Option<BTree>,
 }
 
 impl Part {
-    pub(super) fn open(&self, cluster: &Cluster) -> Result<(Heap, Option<ToastTable>), Error> {
+    pub(super) fn open(&self, cluster: &Cluster) -> Result<Files, Error> {
         if let Some(kept) = &self.kept {
             return Ok(kept.clone());
         }
-        let toast = self.toast.as_ref().map(|paths| paths.open(cluster)).transpose()?;
-        Ok((cluster.open_heap(&self.path)?, toast))
+        Ok(Files {
+            heap: cluster.open_heap(&self.path)?,
+            toast: self.toast.as_ref().map(|toast| toast.unopened().into()),
+            tree: self.index.as_ref().map(|index| index.open(cluster)).transpose()?,
+        })
     }
 }
 
 impl Plan {
     pub(crate) fn new(database: &mut Database, query: &Query) -> Result<Self, Error> {
         let table = database.table(&query.table)?;
-        let (summary, outputs) = outputs(&table, &query.output)?;
-        let mut conditions = intervals(&mut database.catalog, &table, &query.conditions)?;
-        let family = table.family(&mut database.catalog)?;
         let index = match &query.access {
             AccessPath::Sequential => None,
             AccessPath::Index(name) => Some((IndexUse::Ordered, database.index(&table, name)?)),
             AccessPath::IndexOnly(name) => Some((IndexUse::Only, database.index(&table, name)?)),
             AccessPath::Bitmap(name) => Some((IndexUse::Bitmap, database.index(&table, name)?)),
         };
-        if let (Some((_, index)), [_, _, ..]) = (&index, &*family) {
-            let reason =
-                format!("lacks the rows of the tables that inherit from \"{}\"", table.name());
-            return Err(Object::Index.unsupported(&index.name, reason));
+        if let (Some((_, index)), false) = (&index, query.partial) {
+            index.check_whole()?;
         }
-        let range = index.as_ref().map(|(_, index)| index.take_range(&mut conditions));
-        let entries = index.as_ref().filter(|(used, _)| *used == IndexUse::Only).map(|(_, i)| i);
+        let Database { cluster, catalog } = database;
+        let mut work = Work::new(catalog, &table, query, index.as_ref())?;
+        let is_hopeless = work.filters.iter().any(|filter| matches!(filter.rule, Rule::Never));
+
+        let family = Family::of(&table, catalog)?;
+        let members =
+            family.members.iter().filter_map(|member| Some((member, member.path.clone()?)));
+        let members: Vec<_> = members.collect();
+        // A sum of floats rounds after each row, and a limit decides which rows are summed.
+        let sum_needs_order = match work.summary {
+            Summary::Sum(_) => !work.summary.is_exact() || query.limit.is_some(),
+            Summary::Nothing | Summary::Count => false,
+        };
+        let (mut merge, mut trees) = (None, Vec::new().into_iter());
+        if let Some((_, index)) = &index {
+            trees = index.parts(catalog, &family)?.into_iter();
+        }
+        match &index {
+            _ if members.len() < 2 => {}
+            Some((IndexUse::Ordered | IndexUse::Only, index))
+                if sum_needs_order || work.summary == Summary::Nothing =>
+            {
+                check_room_to_merge(cluster, index, members.len())?;
+                merge = Some(MergeOrder::new(index, &work.filters, query.direction)?);
+            }
+            _ if sum_needs_order && !family.order_is_known => {
+                let reason = "has partitions whose bounds we cannot order, and this sum depends \
+                              on the order of its rows";
+                return Err(Object::Relation.unsupported(table.name(), reason));
+            }
+            _ => {}
+        }
+        let index = index.map(|(used, index)| (used, Entries::take(&index, &mut work.filters)));
+        let reads_entries = matches!(index, Some((IndexUse::Only, _)));
 
         let mut parts = Vec::new();
-        for member in &family {
-            let Some(path) = member.path.clone() else { continue };
+        for (member, path) in members {
+            let index = trees.next();
+            let entries = index.as_ref().filter(|_| reads_entries);
             let mut readers = Readers { table: member, entries, may_be_out_of_line: false };
-            let program = readers.program(&conditions, &outputs, summary)?;
-            let toast = match readers.may_be_out_of_line {
-                true => ToastPaths::find(&mut database.catalog, member)?,
-                false => None,
-            };
-            parts.push(Part { program, path, toast, kept: None });
+            let mut program = readers.program(&work)?;
+            if merge.is_none() {
+                program.choose_first_test();
+            }
+            let toast = readers.may_be_out_of_line.then(|| Toast::of(member, cluster, catalog));
+            parts.push(Part { program, path, toast: toast.flatten(), index, kept: None });
         }
         if query.direction == Direction::Backward {
             parts.reverse();
         }
-        let cluster = database.cluster.clone();
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let kept = usize::try_from(descriptors / DESCRIPTORS_PER_KEPT_TABLE).unwrap_or(usize::MAX);
         for part in parts.iter_mut().take(kept.max(1)) {
-            part.kept = Some(part.open(&cluster)?);
+            part.kept = Some(part.open(cluster)?);
         }
-        let hopeless = conditions.iter().any(|(_, interval)| matches!(interval, Interval::Empty));
         Ok(Self {
-            cluster,
+            cluster: cluster.clone(),
             parts,
-            index: index.zip(range).map(|((used, index), range)| (used, index.tree, range)),
+            index,
+            merge,
             direction: query.direction,
-            summary,
-            limit: if hopeless { Some(0) } else { query.limit },
+            header: if query.header { work.header() } else { Vec::new() },
+            summary: work.summary,
+            limit: if is_hopeless { Some(0) } else { query.limit },
         })
     }
 }
 
-/// What ends the output, and the names of the columns that the output needs.
-fn outputs(table: &Table, output: &Output) -> Result<(Summary, Vec<String>), Error> {
-    let names = match output {
-        Output::All => table.columns().iter().map(|column| column.name().into()).collect(),
-        Output::Columns(names) => names.clone(),
-        Output::Count => return Ok((Summary::Count, Vec::new())),
-        Output::Sum(name) => {
-            let column = table.column(name)?;
-            let ty = column.value_type()?;
-            if Sum::new(ty).is_none() {
-                let reason = format!("has type {}, which has no sum", column.type_name());
-                return Err(Object::Column.unsupported(name, reason));
-            }
-            return Ok((Summary::Sum(ty), vec![name.clone()]));
-        }
-    };
-    for name in &names {
-        table.column(name)?.value_type()?;
-    }
-    Ok((Summary::Nothing, names))
-}
-
-/// Joins the conditions on each column into one interval.
-fn intervals(
-    catalog: &mut Catalog,
-    table: &Table,
-    conditions: &[Condition],
-) -> Result<Vec<(String, Interval)>, Error> {
-    let mut intervals: Vec<(String, Interval)> = Vec::new();
-    for condition @ Condition { column: name, operator, value } in conditions {
-        let column = table.column(name)?;
-        let ty = column.value_type()?;
-        if ty.is_collated() {
-            check_text_comparison(catalog, column, condition)?;
-        }
-        let interval = Interval::new(ty, *operator, value).map_err(|expected| Refusal::Value {
-            column: name.clone(),
-            value: value.clone(),
-            expected,
-        })?;
-        match intervals.iter_mut().find(|(column, _)| column == name) {
-            Some((_, earlier)) => *earlier = interval.intersect(earlier.clone(), ty),
-            None => intervals.push((name.clone(), interval)),
-        }
-    }
-    Ok(intervals)
-}
-
-/// Refuses a condition on text unless comparing bytes gives PostgreSQL's answer.
-fn check_text_comparison(
-    catalog: &mut Catalog,
-    column: &Column,
-    condition: &Condition,
-) -> Result<(), Error> {
-    let collation = catalog.collation(column.collation)?;
-    let name = &collation.name;
-    let reason = if !collation.deterministic {
-        format!("has the nondeterministic collation \"{name}\", under which we cannot compare")
-    } else if condition.operator != Operator::Equal && !catalog.sorts_bytewise(column.collation)? {
-        format!("has the collation \"{name}\", which does not sort as C does; only = can be used")
-    } else if !condition.value.is_ascii() && !catalog.database.takes_utf8 {
-        "is not in the UTF-8 encoding, so it can be compared only with ASCII text".into()
-    } else {
+fn check_room_to_merge(cluster: &Cluster, index: &Index, parts: usize) -> Result<(), Error> {
+    let frames = parts * FRAMES_PER_SCAN;
+    if frames <= cluster.pool().frames() {
         return Ok(());
-    };
-    Err(Object::Column.unsupported(column.name(), reason))
+    }
+    let kib = frames * heapam::PAGE_SIZE / 1024;
+    let reason = format!("has {parts} partitions; merging them takes a pool of {kib} KiB or more");
+    Err(Object::Index.unsupported(&index.class.name, reason))
 }
 
-/// Finds columns by name in one table. A child may hold its parent's columns in another order.
+/// What a query does with rows, in terms of the columns of the table that it names.
+struct Work<'t> {
+    filters: Vec<Filter<'t>>,
+    /// The columns that are printed, or the one that is summed.
+    outputs: Vec<(&'t Column, ResolvedType)>,
+    summary: Summary,
+}
+
+impl<'t> Work<'t> {
+    /// A refusal names every column that is at fault.
+    fn new(
+        catalog: &mut Catalog,
+        table: &'t Table,
+        query: &Query,
+        index: Option<&(IndexUse, Index)>,
+    ) -> Result<Self, Error> {
+        let mut refusals = Refusals::default();
+        let columns: Vec<_> = match &query.output {
+            Output::All => table.columns().iter().map(Ok).collect(),
+            Output::Columns(names) => names.iter().map(|name| table.column(name)).collect(),
+            Output::Sum(name) => vec![table.column(name).and_then(summable)],
+            Output::Count => Vec::new(),
+        };
+        let mut outputs = Vec::new();
+        for column in columns {
+            let resolved = column.and_then(|column| Ok((column, column.resolve(catalog)?)));
+            outputs.extend(refusals.keep(resolved)?);
+        }
+        let filters = filters(catalog, table, &query.conditions, &mut refusals)?;
+        if let Some((IndexUse::Only, index)) = index {
+            let printed = outputs.iter().map(|(column, _)| *column);
+            for column in printed.chain(filters.iter().map(|filter| filter.column)) {
+                refusals.keep(position_in(index, column))?;
+            }
+        }
+        refusals.finish()?;
+        let summary = match query.output {
+            Output::All | Output::Columns(_) => Summary::Nothing,
+            Output::Count => Summary::Count,
+            Output::Sum(_) => Summary::Sum(outputs[0].1.ty()),
+        };
+        Ok(Self { filters, outputs, summary })
+    }
+
+    fn header(&self) -> Vec<u8> {
+        match self.summary {
+            Summary::Count => b"count\n".into(),
+            Summary::Sum(_) => b"sum\n".into(),
+            Summary::Nothing => {
+                csv::header(self.outputs.iter().map(|(column, _)| column.name.bytes()))
+            }
+        }
+    }
+}
+
+fn summable(column: &Column) -> Result<&Column, Error> {
+    let sum = Sum::new(column.value_type()?);
+    sum.map(|_| column).ok_or_else(|| column.refusal_for_type("which has no sum"))
+}
+
+fn position_in(index: &Index, column: &Column) -> Result<usize, Error> {
+    index.position(column).ok_or_else(|| {
+        let reason = format!("does not hold column \"{}\"", column.name());
+        Object::Index.unsupported(&index.class.name, reason)
+    })
+}
+
+/// Finds columns in one table. A child may hold its parent's columns in another order.
 struct Readers<'a> {
     table: &'a Table,
     /// The index whose entries stand in for the table's rows, if one does.
@@ -194,52 +248,38 @@ struct Readers<'a> {
 }
 
 impl Readers<'_> {
-    fn program(
-        &mut self,
-        conditions: &[(String, Interval)],
-        outputs: &[String],
-        summary: Summary,
-    ) -> Result<Program, Error> {
-        let (mut first_test, mut tests) = (None, Vec::new());
-        for (name, interval) in conditions {
-            let reader = self.reader(name)?;
-            match *interval {
-                Interval::Ranks { low, high }
-                    if reader.ty.is_signed() && first_test.is_none() && self.entries.is_none() =>
-                {
-                    first_test = Some((reader, low, high));
-                }
-                _ => tests.push((reader, interval.clone())),
-            }
+    fn program(&mut self, work: &Work<'_>) -> Result<Program, Error> {
+        let mut tests = Vec::new();
+        for Filter { column, rule } in &work.filters {
+            tests.push((self.reader(column)?, rule.clone()));
         }
         // Values that may need unpacking are tested last.
-        tests.sort_by_key(|(reader, _)| reader.ty.width() == Width::Variable);
-        let action = match summary {
+        let is_variable =
+            |reader: &Reader| self.schema().columns()[reader.position].width == Width::Variable;
+        tests.sort_by_key(|(reader, rule)| rule.reads_bytes() && is_variable(reader));
+        let outputs =
+            work.outputs.iter().map(|(column, ty)| Ok((self.reader(column)?, ty.clone())));
+        let mut outputs = outputs.collect::<Result<Vec<_>, Error>>()?;
+        let action = match work.summary {
             Summary::Count => Action::Count,
-            Summary::Sum(_) => Action::Sum(self.reader(&outputs[0])?),
-            Summary::Nothing => {
-                let readers = outputs.iter().map(|name| self.reader(name));
-                Action::Print(Csv::new(readers.collect::<Result<_, _>>()?, self.schema()))
-            }
+            Summary::Sum(ty) => Action::Sum(outputs.remove(0).0, ty),
+            Summary::Nothing => Action::Print(Csv::new(outputs, self.schema())),
         };
-        Ok(Program { schema: self.schema().clone(), first_test, tests, action })
+        Ok(Program { schema: self.schema().clone(), first_test: None, tests, action })
     }
 
-    fn schema(&self) -> &heapam::Schema {
-        self.entries.map_or(self.table.schema(), |index| index.tree.schema())
+    fn schema(&self) -> &Schema {
+        self.entries.map_or(self.table.schema(), |index| &index.schema)
     }
 
-    fn reader(&mut self, name: &str) -> Result<Reader, Error> {
-        let column = self.table.column(name)?;
-        let ty = column.value_type()?;
-        let position = match self.entries {
-            None => column.position(),
-            Some(index) => index.position(name).ok_or_else(|| {
-                Object::Index.unsupported(&index.name, format!("does not hold column \"{name}\""))
-            })?,
-        };
-        self.may_be_out_of_line |= ty.width() == Width::Variable && self.entries.is_none();
+    fn reader(&mut self, column: &Column) -> Result<Reader, Error> {
+        let column = self.table.own(column)?;
+        column.check_stored()?;
+        let position =
+            self.entries.map_or(Ok(column.position()), |index| position_in(index, column))?;
+        let width = self.schema().columns()[position].width;
+        self.may_be_out_of_line |= width == Width::Variable && self.entries.is_none();
         let missing = column.missing_value().map(Vec::from);
-        Ok(Reader { ty, position, field: self.schema().field(position), missing })
+        Ok(Reader { position, field: self.schema().field(position), missing })
     }
 }

@@ -3,14 +3,12 @@
 use btree::IndexTuple;
 use heapam::{Damage, Field, Schema, Tid, Tuple, Value, Values};
 
-use crate::Type;
 use crate::error::Fault;
 use crate::toast::Unpacker;
 
 /// A column that a query uses.
 #[derive(Clone)]
 pub(super) struct Reader {
-    pub(super) ty: Type,
     /// Its place in the schema of the rows that are scanned.
     pub(super) position: usize,
     pub(super) field: Field,
@@ -36,6 +34,26 @@ impl Reader {
         };
         unpacker.unpack(rows[0].value(self, schema)?, self.missing.as_deref(), upcoming)
     }
+
+    /// Whether the column is null in `row`. Nothing is unpacked to tell.
+    #[inline]
+    pub(super) fn is_null<'r>(&self, row: impl Row<'r>, schema: &Schema) -> Result<bool, Fault> {
+        Ok(match row.value(self, schema)? {
+            Value::Null => true,
+            Value::Missing => self.missing.is_none(),
+            _ => false,
+        })
+    }
+}
+
+/// The value at `position` of an index's entry.
+#[inline]
+pub(super) fn value_at<'a>(
+    entry: IndexTuple<'a>,
+    schema: &Schema,
+    position: usize,
+) -> Result<Value<'a>, Damage> {
+    entry.values(schema).take(position + 1).try_fold(Value::Null, |_, value| value)
 }
 
 pub(super) trait Row<'a>: Copy {
@@ -74,6 +92,6 @@ impl<'a> Row<'a> for IndexTuple<'a> {
 
     #[inline]
     fn value(self, reader: &Reader, schema: &Schema) -> Result<Value<'a>, Damage> {
-        Row::values(self, schema).take(reader.position + 1).try_fold(Value::Null, |_, value| value)
+        value_at(self, schema, reader.position)
     }
 }

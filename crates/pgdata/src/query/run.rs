@@ -1,13 +1,17 @@
 //! Runs a plan: starts its scans, and feeds their rows to the consumer.
 
 use std::io::Write;
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
 
 use bufmgr::{ReadOnly, ReadStats};
 use heapam::{Direction, Heap, IndexScan, ScanOptions, SeqScan, TidBitmap, TidSource};
 
-use super::consumer::{Consumer, Results};
+use super::consumer::Consumer;
 use super::loops::{Scan, Take};
-use super::plan::{IndexUse, Plan, Summary};
+use super::plan::{Files, IndexUse, Plan};
+use super::results::{Results, Sink, Summary};
+use super::threads::Team;
 use crate::Error;
 use crate::error::Fault;
 use crate::toast::Unpacker;
@@ -32,8 +36,8 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// If a file is damaged or cannot be read. Whole rows may have been written by then, but never
-    /// a count or a sum.
+    /// If a file is damaged or cannot be read. Every row before the damage has been written by
+    /// then, but no count or sum.
     pub fn run(&self, options: &ScanOptions, out: &mut dyn Write) -> Result<Outcome, Error> {
         self.run_with_progress(options, out, &mut |_| ())
     }
@@ -45,17 +49,78 @@ impl Plan {
         out: &mut dyn Write,
         report: &mut dyn FnMut(u64),
     ) -> Result<Outcome, Error> {
+        self.run_into(options, &mut &mut *out, None, report)
+    }
+
+    /// As [`run_with_progress`](Self::run_with_progress), on up to [`threads`](Self::threads)
+    /// threads, of which the caller's is one. The output is the same, in the same order.
+    pub fn run_on_threads(
+        &self,
+        threads: NonZeroUsize,
+        options: &ScanOptions,
+        out: &mut (dyn Write + Send),
+        report: &mut dyn FnMut(u64),
+    ) -> Result<Outcome, Error> {
+        let team = Team { threads: self.threads(threads), out: Mutex::new(out) };
+        self.run_into(options, &mut &team, Some(&team), report)
+    }
+
+    fn run_into(
+        &self,
+        options: &ScanOptions,
+        sink: &mut dyn Sink,
+        team: Option<&Team<'_>>,
+        report: &mut dyn FnMut(u64),
+    ) -> Result<Outcome, Error> {
         let pool = self.cluster.pool();
         let started_ns = pool.now_ns();
-        let mut results = Results::new(self.limit.unwrap_or(u64::MAX), self.summary, out);
+        let mut results = Results::new(self.limit, self.summary, sink);
         let mut progress = Progress { steps: 0, report };
+        results.text.extend(&self.header);
+        let read = match &self.merge {
+            _ if results.is_full() => Ok(ReadStats::default()),
+            Some(order) => self.merge_parts(order, options, &mut results, &mut progress),
+            None => self.read_parts(options, team, &mut results, &mut progress),
+        };
+        let elapsed_ns = pool.now_ns() - started_ns;
+        // A server that ran meanwhile explains any damage that was seen.
+        self.cluster.check_unchanged()?;
+        let stats = match read {
+            Ok(stats) => stats,
+            Err(error) => {
+                if self.summary == Summary::Nothing && !matches!(error, Error::Output(_)) {
+                    // The damage is the news, even if the rows before it cannot be written.
+                    _ = results.flush();
+                }
+                return Err(error);
+            }
+        };
+        if self.summary != Summary::Nothing {
+            let line = results.summary_line()?;
+            results.text.extend(&line);
+        }
+        results.flush()?;
+        Ok(Outcome { rows: results.totals.rows, stats, elapsed_ns })
+    }
+
+    /// Reads one part after another.
+    fn read_parts(
+        &self,
+        options: &ScanOptions,
+        team: Option<&Team<'_>>,
+        results: &mut Results<'_>,
+        progress: &mut Progress<'_>,
+    ) -> Result<ReadStats, Error> {
         let mut stats = ReadStats::default();
         for part in &self.parts {
             if results.is_full() {
                 break;
             }
-            let (heap, toast) = part.open(&self.cluster)?;
-            let program = &part.program;
+            let (files, program) = (part.open(&self.cluster)?, &part.program);
+            if let Some(job) = team.and_then(|team| team.job(self, program, &files, options)) {
+                stats = stats + job.run(results, progress)?;
+                continue;
+            }
             // With conditions left to test, more rows are read than the limit says.
             let hinted = match self.limit {
                 Some(_) if program.first_test.is_none() && program.tests.is_empty() => {
@@ -63,45 +128,42 @@ impl Plan {
                 }
                 _ => options.clone(),
             };
-            let unpacker = Unpacker::new(toast.as_ref(), options);
-            let mut consumer = Consumer { program, unpacker, results: &mut results };
-            let scanned = self.scan(&heap, &hinted, &mut consumer, &mut progress);
-            stats = stats + scanned.map_err(|fault| fault.in_file(heap.path()))?;
-            stats = stats + consumer.unpacker.stats();
+            let unpacker = &mut Unpacker::new(files.toast.as_deref(), options);
+            let mut consumer = Consumer { program, unpacker, results };
+            let scanned = self.scan(&files, &hinted, &mut consumer, progress);
+            stats = stats + scanned.map_err(|fault| fault.in_file(files.heap.path()))?;
+            stats = stats + unpacker.stats();
         }
-        let elapsed_ns = pool.now_ns() - started_ns;
-        self.cluster.check_unchanged()?;
-        results.finish(self.summary)?;
-        Ok(Outcome { rows: results.rows, stats, elapsed_ns })
+        Ok(stats)
     }
 
     /// How many steps a run takes, if that is known. A step is a page of a sequential scan, and a
     /// row of any other.
     pub fn steps(&self) -> Option<u64> {
         let pages =
-            self.parts.iter().map(|part| Some(u64::from(part.kept.as_ref()?.0.page_count())));
+            self.parts.iter().map(|part| Some(u64::from(part.kept.as_ref()?.heap.page_count())));
         pages.sum::<Option<u64>>().filter(|_| self.index.is_none())
     }
 
     /// The first table that is read, which shows how the files were opened.
     pub fn first_heap(&self) -> Option<&Heap> {
-        Some(&self.parts.first()?.kept.as_ref()?.0)
+        Some(&self.parts.first()?.kept.as_ref()?.heap)
     }
 
     fn scan(
         &self,
-        heap: &Heap,
+        Files { heap, tree, .. }: &Files,
         options: &ScanOptions,
-        consumer: &mut Consumer<'_, '_>,
+        consumer: &mut Consumer<'_, '_, '_>,
         progress: &mut Progress<'_>,
     ) -> Result<ReadStats, Fault> {
         let (snapshot, direction) = (self.cluster.snapshot(), self.direction);
-        let Some((used, index, range)) = &self.index else {
+        let Some(((used, entries), index)) = self.index.as_ref().zip(tree.as_ref()) else {
             let mut scan = heap.scan(snapshot, direction, options);
             consumer.consume(&mut Pages(&mut scan, progress))?;
             return Ok(scan.stats());
         };
-        let mut source = index.range(range.clone(), options)?;
+        let mut source = entries.scan(index, options)?;
         match used {
             IndexUse::Ordered => {
                 let mut scan = heap.index_scan(source, snapshot, options);
@@ -115,8 +177,7 @@ impl Plan {
                 Ok(scan.stats() + source.stats())
             }
             IndexUse::Only => {
-                let counted = matches!(self.summary, Summary::Count);
-                let needs_keys = !counted || !consumer.program.tests.is_empty();
+                let needs_keys = self.summary != Summary::Count;
                 let source = if needs_keys { source.with_keys() } else { source };
                 let mut scan = heap.index_only_scan(source, snapshot, options);
                 while let Some((batch, entry)) = scan.next_entry(direction)? {
@@ -125,7 +186,7 @@ impl Plan {
                         let taken = consumer.take_rows(&mut [batch.entry(entry)]);
                         taken.map_err(|fault| fault.in_file(index.path()))?;
                     } else {
-                        consumer.results.rows += 1;
+                        consumer.results.totals.rows += 1;
                     }
                     if consumer.results.is_full() {
                         break;
@@ -137,14 +198,14 @@ impl Plan {
     }
 }
 
-struct Progress<'a> {
-    steps: u64,
-    report: &'a mut dyn FnMut(u64),
+pub(super) struct Progress<'a> {
+    pub(super) steps: u64,
+    pub(super) report: &'a mut dyn FnMut(u64),
 }
 
 impl Progress<'_> {
     #[inline(always)]
-    fn step(&mut self) {
+    pub(super) fn step(&mut self) {
         self.steps += 1;
         if self.steps.is_multiple_of(REPORT_EVERY) {
             (self.report)(self.steps);
@@ -152,7 +213,7 @@ impl Progress<'_> {
     }
 }
 
-struct Pages<'a, 'p>(&'a mut SeqScan<ReadOnly>, &'a mut Progress<'p>);
+pub(super) struct Pages<'a, 'p>(pub &'a mut SeqScan<ReadOnly>, pub &'a mut Progress<'p>);
 
 impl Scan for Pages<'_, '_> {
     fn for_each(&mut self, take: &mut impl Take) -> Result<(), Fault> {

@@ -53,6 +53,13 @@ impl Sum {
         self.any |= count > 0;
     }
 
+    /// Adds all that `other` has added, which are not floats: their sum depends on their order.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        debug_assert!(!matches!(self.ty, Type::Float4 | Type::Float8));
+        self.add_integers(other.any.into(), other.integer);
+        self.numeric.absorb(&other.numeric);
+    }
+
     /// The sum's text, which is empty for null.
     pub(super) fn text(&self) -> Result<Vec<u8>, Error> {
         let stored = match self.ty {

@@ -9,6 +9,10 @@
 //!
 //! Following is tried when a list has run out and the ids are close. Whatever it does not deliver,
 //! for any reason, is listed, so only listing reports errors.
+//!
+//! A value is visible if its row is, whatever became of the transactions named in its chunks: a
+//! row that `heap_force_freeze` brought back has chunks that are marked as deleted. So listing
+//! takes every version. Following passes over deleted chunks, as nearly all belong to dead rows.
 
 use std::collections::VecDeque;
 use std::iter;
@@ -16,8 +20,8 @@ use std::iter;
 use btree::{Key, KeyRange, LeafBatch, RangeScan};
 use bufmgr::{ReadOnly, ReadStats};
 use heapam::{
-    BatchRequest, Direction, IndexScan, ScanOptions, Supply, Tid, TidBatch, TidList, TidSource,
-    ToastPointer, Urgency,
+    BatchRequest, Direction, IndexScan, ScanOptions, Snapshot, Supply, Tid, TidBatch, TidList,
+    TidSource, ToastPointer, Urgency,
 };
 
 use super::ToastTable;
@@ -42,13 +46,13 @@ pub(super) struct Fetcher<'a> {
 
 impl<'a> Fetcher<'a> {
     pub(super) fn new(table: &'a ToastTable, options: &ScanOptions) -> Result<Self, Fault> {
-        let ToastTable { heap, index, snapshot, .. } = table;
+        let ToastTable { heap, index, live, .. } = table;
         Ok(Self {
             table,
             entries: index.range(KeyRange::all(), options)?,
-            listing: heap.index_scan(TidList::default(), snapshot, options),
+            listing: heap.index_scan(TidList::default(), &Snapshot::every_version(), options),
             listed: VecDeque::new(),
-            following: heap.index_scan(index.range(KeyRange::all(), options)?, snapshot, options),
+            following: heap.index_scan(index.range(KeyRange::all(), options)?, live, options),
             in_step: false,
             last_id: 0,
         })
@@ -97,7 +101,15 @@ impl<'a> Fetcher<'a> {
         self.listed.clear();
         let mut tids = Vec::new();
         for pointer in pointers {
-            self.look_up(pointer.value_id, &mut tids)?;
+            let before = tids.len();
+            let found = self.look_up(pointer.value_id, &mut tids);
+            // A later value's trouble is reported when its turn comes. One without chunks must be
+            // the first of its list, or it would be given the next value's.
+            if !self.listed.is_empty() && (found.is_err() || tids.len() == before) {
+                tids.truncate(before);
+                break;
+            }
+            found?;
             self.listed.push_back(pointer);
             if tids.len() >= MAX_CHUNKS_AHEAD {
                 break;

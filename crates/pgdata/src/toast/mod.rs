@@ -3,57 +3,80 @@
 mod fetcher;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use btree::BTree;
+use btree::{BTree, Compare, KeyColumn};
 use bufmgr::ReadStats;
 use fetcher::Fetcher;
-use heapam::{Column, Heap, ScanOptions, Schema, Snapshot, ToastPointer, Tuple, Value};
+use heapam::{Column, Heap, PAGE_SIZE, ScanOptions, Schema, Snapshot, ToastPointer, Tuple, Value};
 
 use crate::catalog::Catalog;
 use crate::error::Fault;
 use crate::format::{self, Malformed};
-use crate::index::key_column;
-use crate::{Cluster, Error, Table, Type};
+use crate::listing::file_bytes;
+use crate::{Cluster, Error, Table};
 
-/// Where a table's out-of-line values are.
-pub(crate) struct ToastPaths {
+/// A table's out-of-line values. Their files are opened when the first one is wanted, so that
+/// damage to them fails no query that does not need them.
+pub(crate) struct Toast {
     oid: u32,
-    heap: PathBuf,
-    index: PathBuf,
+    cluster: Cluster,
+    /// The TOAST table's file and its index's, or why they are not known.
+    paths: Result<[PathBuf; 2], Error>,
+    opened: OnceLock<Result<ToastTable, Error>>,
 }
 
-impl ToastPaths {
-    pub(crate) fn find(catalog: &mut Catalog, table: &Table) -> Result<Option<Self>, Error> {
-        let oid @ 1.. = table.class.toast_table else { return Ok(None) };
-        // An interrupted REINDEX CONCURRENTLY leaves a second, invalid index.
-        let Some(index) = catalog.indexes(oid)?.iter().find(|index| index.valid).map(|i| i.oid)
-        else {
-            return Err(Error::Catalog(format!("TOAST table {oid} has no valid index")));
-        };
-        let (heap, index) = (catalog.class(oid)?, catalog.class(index)?);
-        Ok(Some(Self { oid, heap: catalog.path(&heap)?, index: catalog.path(&index)? }))
+impl Toast {
+    pub(crate) fn of(table: &Table, cluster: &Cluster, catalog: &mut Catalog) -> Option<Self> {
+        let oid @ 1.. = table.class.toast_table else { return None };
+        let paths = find_paths(catalog, oid);
+        Some(Self { oid, cluster: cluster.clone(), paths, opened: OnceLock::new() })
     }
 
-    pub(crate) fn open(&self, cluster: &Cluster) -> Result<ToastTable, Error> {
-        let keys = [Type::Oid, Type::Int4].map(|ty| key_column(Column::INT4, ty));
+    /// The same values, with no file open.
+    pub(crate) fn unopened(&self) -> Self {
+        let Self { oid, cluster, paths, .. } = self;
+        Self { oid: *oid, cluster: cluster.clone(), paths: paths.clone(), opened: OnceLock::new() }
+    }
+
+    /// About how many pages the values take.
+    pub(crate) fn pages(&self) -> u64 {
+        let bytes = self.paths.iter().flat_map(|[heap, _]| file_bytes(heap));
+        bytes.sum::<u64>() / PAGE_SIZE as u64
+    }
+
+    fn table(&self) -> Result<&ToastTable, Error> {
+        self.opened.get_or_init(|| self.open()).as_ref().map_err(Error::clone)
+    }
+
+    fn open(&self) -> Result<ToastTable, Error> {
+        let [heap, index] = self.paths.clone()?;
+        let keys = [Compare::Unsigned, Compare::Signed].map(|by| KeyColumn::new(Column::INT4, by));
         Ok(ToastTable {
-            oid: self.oid,
-            heap: cluster.open_heap(&self.heap)?,
-            index: cluster.open_index(&self.index, keys.into())?,
+            heap: self.cluster.open_heap(&heap)?,
+            index: self.cluster.open_index(&index, keys.into())?,
             schema: Schema::new([Column::INT4, Column::INT4, Column::TEXT]),
-            snapshot: cluster.snapshot().clone(),
+            live: self.cluster.snapshot().clone(),
         })
     }
 }
 
+fn find_paths(catalog: &mut Catalog, oid: u32) -> Result<[PathBuf; 2], Error> {
+    // An interrupted REINDEX CONCURRENTLY leaves a second, invalid index.
+    let Some(index) = catalog.indexes(oid)?.iter().find(|index| index.valid).map(|i| i.oid) else {
+        return Err(Error::Catalog(format!("TOAST table {oid} has no valid index")));
+    };
+    let (heap, index) = (catalog.class(oid)?, catalog.class(index)?);
+    Ok([catalog.path(&heap)?, catalog.path(&index)?])
+}
+
 /// Rows of `(chunk_id, chunk_seq, chunk_data)`, indexed by the first two.
-#[derive(Clone)]
-pub(crate) struct ToastTable {
-    oid: u32,
+struct ToastTable {
     heap: Heap,
     index: BTree,
     schema: Schema,
-    snapshot: Snapshot,
+    /// Sees the chunks that have not been deleted.
+    live: Snapshot,
 }
 
 impl ToastTable {
@@ -73,7 +96,7 @@ impl ToastTable {
 
 /// Unpacks the values of one scan, into buffers that it reuses.
 pub(crate) struct Unpacker<'a> {
-    table: Option<&'a ToastTable>,
+    toast: Option<&'a Toast>,
     options: &'a ScanOptions,
     /// Made for the first value that is out of line.
     fetcher: Option<Box<Fetcher<'a>>>,
@@ -82,8 +105,8 @@ pub(crate) struct Unpacker<'a> {
 }
 
 impl<'a> Unpacker<'a> {
-    pub(crate) fn new(table: Option<&'a ToastTable>, options: &'a ScanOptions) -> Self {
-        Self { table, options, fetcher: None, chunks: Vec::new(), plain: Vec::new() }
+    pub(crate) fn new(toast: Option<&'a Toast>, options: &'a ScanOptions) -> Self {
+        Self { toast, options, fetcher: None, chunks: Vec::new(), plain: Vec::new() }
     }
 
     pub(crate) fn stats(&self) -> ReadStats {
@@ -117,12 +140,12 @@ impl<'a> Unpacker<'a> {
         pointer: ToastPointer,
         upcoming: &mut dyn Iterator<Item = ToastPointer>,
     ) -> Result<&[u8], Fault> {
-        let Some(table) = self.table.filter(|table| table.oid == pointer.toast_relation) else {
+        let Some(toast) = self.toast.filter(|toast| toast.oid == pointer.toast_relation) else {
             return Err(Malformed("a value points outside its table's TOAST table").into());
         };
         let fetcher = match &mut self.fetcher {
             Some(fetcher) => fetcher,
-            none => none.insert(Fetcher::new(table, self.options)?.into()),
+            none => none.insert(Fetcher::new(toast.table()?, self.options)?.into()),
         };
         let later = upcoming.skip_while(|other| *other != pointer).skip(1);
         fetcher.fetch(pointer, later, &mut self.chunks)?;

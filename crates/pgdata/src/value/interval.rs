@@ -1,172 +1,62 @@
-//! The values of one column that a query's conditions allow.
+//! The text of an `interval` in the default style, as `1 year 2 mons -3 days +04:05:06.7`.
+//!
+//! An interval is microseconds, days and months, each with a sign of its own.
 
-use std::cmp::Ordering;
-use std::num::IntErrorKind;
-use std::ops::Bound;
+use super::calendar::SECOND;
+use super::digits::write_integer;
+use super::pen::{Pen, Slot, Unwritten, reserve};
+use super::time::put_clock;
+use crate::format::{Malformed, bytes_at};
 
-use super::calendar::Zone;
-use super::time_literal::{parse_date, parse_timestamp};
-use super::{NAME_SIZE, Type, float, numeric};
-use crate::Operator;
-use crate::format::Malformed;
+/// The longest text has 69 bytes, and a piece may run past it.
+const ROOM: usize = 96;
+const HUNDRED_HOURS: u64 = 100 * 3600 * SECOND as u64;
 
-#[derive(Clone, Debug)]
-pub(crate) enum Interval {
-    /// For types that have a rank. Both ends are included, and `low <= high`.
-    Ranks {
-        low: i64,
-        high: i64,
-    },
-    /// For the others, with values in their stored form.
-    Values {
-        low: Bound<Vec<u8>>,
-        high: Bound<Vec<u8>>,
-    },
-    Empty,
+fn parse(bytes: &[u8]) -> Result<(i64, i32, i32), Malformed> {
+    let word = |at| bytes_at(bytes, at).map(i32::from_le_bytes);
+    Ok((i64::from_le_bytes(bytes_at(bytes, 0)?), word(8)?, word(12)?))
 }
 
-impl Interval {
-    /// The values for which `value OPERATOR literal` holds. The error says how to write a literal.
-    pub(crate) fn new(ty: Type, operator: Operator, literal: &str) -> Result<Self, &'static str> {
-        let ranks = |rank: Option<i64>| rank.map(|rank| Self::ranks(operator, rank.into()));
-        let values = |value: Option<Vec<u8>>| value.map(|value| Self::values(operator, value));
-        let word = literal.trim();
-        const TIMESTAMP: &str = "a timestamp such as 2024-01-31 12:00:00.5+01";
-        match ty {
-            Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid => {
-                let value = parse_integer(word).filter(|&value| ty != Type::Oid || value >= 0);
-                value.map(|value| Self::ranks(operator, value)).ok_or("a whole number")
-            }
-            Type::Bool => ranks(parse_bool(word)).ok_or("true or false"),
-            Type::Float4 => ranks(float::parse::<f32>(word).map(float::rank)).ok_or("a real"),
-            Type::Float8 => ranks(float::parse::<f64>(word).map(float::rank)).ok_or("a double"),
-            Type::Date => ranks(parse_date(word)).ok_or("a date such as 2024-01-31"),
-            Type::Timestamp => ranks(parse_timestamp(word, Zone::None)).ok_or(TIMESTAMP),
-            Type::TimestampTz => ranks(parse_timestamp(word, Zone::Utc)).ok_or(TIMESTAMP),
-            Type::Char => {
-                let byte = literal.bytes().next().unwrap_or(0);
-                ranks((literal.len() <= 1).then_some(byte.into())).ok_or("one ASCII character")
-            }
-            Type::Numeric => values(numeric::parse_literal(word)).ok_or("a number"),
-            Type::Text | Type::PaddedText => Ok(Self::values(operator, literal.into())),
-            Type::Name => {
-                let fits = literal.len() < NAME_SIZE.into();
-                values(fits.then(|| literal.into())).ok_or("a name of up to 63 bytes")
-            }
-            Type::Bytea => values(parse_bytea(literal)).ok_or("bytes such as \\x00ff"),
-            Type::Uuid => values(parse_uuid(word)).ok_or("a UUID"),
+pub(super) fn write(bytes: &[u8], room: &mut [u8]) -> Result<usize, Unwritten> {
+    let text: &[u8] = match parse(bytes)? {
+        (i64::MAX, i32::MAX, i32::MAX) => b"infinity",
+        (i64::MIN, i32::MIN, i32::MIN) => b"-infinity",
+        _ => return write_finite(bytes, room),
+    };
+    Ok(Pen::new(reserve(room, ROOM)?).put(text).len())
+}
+
+/// As [`write`], for the versions in which no value stands for an infinity.
+pub(super) fn write_finite(bytes: &[u8], room: &mut [u8]) -> Result<usize, Unwritten> {
+    let (micros, days, months) = parse(bytes)?;
+    let mut pen = Pen::new(reserve(room, ROOM)?);
+    // A positive part shows its sign only after a negative one.
+    let mut after_negative = false;
+    let mut start_part = |pen: &mut Pen<'_>, sign: i64| {
+        pen.put_first((pen.len() > 0).into(), b" ");
+        pen.put_first((sign < 0 || after_negative).into(), if sign < 0 { b"-" } else { b"+" });
+        after_negative = sign < 0;
+    };
+    for (count, unit) in [(months / 12, " year"), (months % 12, " mon"), (days, " day")] {
+        if count != 0 {
+            start_part(&mut pen, count.into());
+            put_number(&mut pen, count.unsigned_abs().into());
+            pen.put(unit.as_bytes()).put_first((count != 1).into(), b"s");
         }
     }
-
-    fn ranks(operator: Operator, rank: i128) -> Self {
-        let (low, high) = match operator {
-            Operator::Less => (i128::MIN, rank.saturating_sub(1)),
-            Operator::LessOrEqual => (i128::MIN, rank),
-            Operator::Equal => (rank, rank),
-            Operator::GreaterOrEqual => (rank, i128::MAX),
-            Operator::Greater => (rank.saturating_add(1), i128::MAX),
-        };
-        match (low.max(i64::MIN.into()).try_into(), high.min(i64::MAX.into()).try_into()) {
-            (Ok(low), Ok(high)) => Self::Ranks { low, high },
-            _ => Self::Empty,
+    if micros != 0 || pen.len() == 0 {
+        start_part(&mut pen, micros);
+        let micros = micros.unsigned_abs();
+        if micros >= HUNDRED_HOURS {
+            put_number(&mut pen, (micros / HUNDRED_HOURS).cast_signed());
         }
+        put_clock(&mut pen, micros % HUNDRED_HOURS);
     }
-
-    fn values(operator: Operator, value: Vec<u8>) -> Self {
-        let (low, high) = match operator {
-            Operator::Less => (Bound::Unbounded, Bound::Excluded(value)),
-            Operator::LessOrEqual => (Bound::Unbounded, Bound::Included(value)),
-            Operator::Equal => (Bound::Included(value.clone()), Bound::Included(value)),
-            Operator::GreaterOrEqual => (Bound::Included(value), Bound::Unbounded),
-            Operator::Greater => (Bound::Excluded(value), Bound::Unbounded),
-        };
-        Self::Values { low, high }
-    }
-
-    pub(crate) fn intersect(self, other: Self, ty: Type) -> Self {
-        // Of two bounds on one side, the one that lets less through.
-        let tighter = |first: Bound<Vec<u8>>, second, inward| match &first {
-            Bound::Included(value) | Bound::Excluded(value)
-                if within(ty, value, &second, inward).expect("literals are well formed") =>
-            {
-                first
-            }
-            _ => second,
-        };
-        match (self, other) {
-            (Self::Ranks { low, high }, Self::Ranks { low: other_low, high: other_high }) => {
-                let (low, high) = (low.max(other_low), high.min(other_high));
-                if low <= high { Self::Ranks { low, high } } else { Self::Empty }
-            }
-            (Self::Values { low, high }, Self::Values { low: other_low, high: other_high }) => {
-                Self::Values {
-                    low: tighter(low, other_low, Ordering::Greater),
-                    high: tighter(high, other_high, Ordering::Less),
-                }
-            }
-            _ => Self::Empty,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn contains(&self, ty: Type, value: &[u8]) -> Result<bool, Malformed> {
-        Ok(match self {
-            Self::Ranks { low, high } => (*low..=*high).contains(&ty.rank(value)?),
-            Self::Values { low, high } => {
-                within(ty, value, low, Ordering::Greater)?
-                    && within(ty, value, high, Ordering::Less)?
-            }
-            Self::Empty => false,
-        })
-    }
+    Ok(pen.len())
 }
 
-/// Whether `value` is on the `inward` side of `bound`.
-fn within(
-    ty: Type,
-    value: &[u8],
-    bound: &Bound<Vec<u8>>,
-    inward: Ordering,
-) -> Result<bool, Malformed> {
-    Ok(match bound {
-        Bound::Unbounded => true,
-        Bound::Included(bound) => ty.compare(value, bound)? != inward.reverse(),
-        Bound::Excluded(bound) => ty.compare(value, bound)? == inward,
-    })
-}
-
-/// A number too large for any column still compares correctly with all of them.
-fn parse_integer(text: &str) -> Option<i128> {
-    let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
-    match text.parse::<i128>() {
-        _ if !digits.bytes().all(|byte| byte.is_ascii_digit()) => None,
-        Err(error) if *error.kind() == IntErrorKind::PosOverflow => Some(i128::MAX),
-        Err(error) if *error.kind() == IntErrorKind::NegOverflow => Some(i128::MIN),
-        parsed => parsed.ok(),
-    }
-}
-
-fn parse_bool(text: &str) -> Option<i64> {
-    match &*text.to_ascii_lowercase() {
-        "t" | "true" | "y" | "yes" | "on" | "1" => Some(1),
-        "f" | "false" | "n" | "no" | "off" | "0" => Some(0),
-        _ => None,
-    }
-}
-
-fn parse_hex(text: &str) -> Option<Vec<u8>> {
-    // The decoder would let a leading `0x` pass.
-    const_hex::decode(text).ok().filter(|bytes| 2 * bytes.len() == text.len())
-}
-
-fn parse_bytea(text: &str) -> Option<Vec<u8>> {
-    match text.strip_prefix("\\x") {
-        Some(hex) => parse_hex(hex),
-        None => (text.is_ascii() && !text.contains('\\')).then(|| text.into()),
-    }
-}
-
-fn parse_uuid(text: &str) -> Option<Vec<u8>> {
-    let braced = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-    parse_hex(&braced.unwrap_or(text).replace('-', "")).filter(|bytes| bytes.len() == 16)
+fn put_number(pen: &mut Pen<'_>, number: i64) {
+    let mut slot: Slot = [0; _];
+    let len = write_integer(&mut slot, number);
+    pen.put_first(len, &slot[..16]);
 }

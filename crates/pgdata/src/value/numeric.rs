@@ -111,6 +111,20 @@ impl<'a> Numeric<'a> {
         pen.len()
     }
 
+    /// Appends bytes that sort as [`compare`](Self::compare) does.
+    pub(super) fn push_sort_key(&self, key: &mut Vec<u8>) {
+        key.push(self.class as u8);
+        let flip = match self.class {
+            Class::Positive => 0,
+            Class::Negative => u16::MAX,
+            _ => return,
+        };
+        // Each digit is raised by one, so that a zero can end them.
+        let weight = self.weight as u16 ^ 0x8000;
+        let words = [weight].into_iter().chain(self.digits().map(|digit| digit + 1)).chain([0]);
+        key.extend(words.flat_map(|word| (word ^ flip).to_be_bytes()));
+    }
+
     pub(crate) fn compare(&self, other: &Self) -> Ordering {
         let magnitude =
             || self.weight.cmp(&other.weight).then_with(|| self.digits().cmp(other.digits()));
@@ -173,30 +187,47 @@ pub(crate) struct NumericSum {
 
 impl NumericSum {
     pub(crate) fn add(&mut self, value: Numeric<'_>) {
-        let mut absorb = |header| {
-            let agrees = self.special.is_none_or(|special| special == header);
-            self.special = Some(if agrees { header } else { NAN });
-        };
         let sign = match value.class {
-            Class::NotANumber => return absorb(NAN),
-            Class::Infinity => return absorb(INFINITY),
-            Class::NegativeInfinity => return absorb(NEGATIVE_INFINITY),
+            Class::NotANumber => return self.add_special(NAN),
+            Class::Infinity => return self.add_special(INFINITY),
+            Class::NegativeInfinity => return self.add_special(NEGATIVE_INFINITY),
             Class::Negative => -1,
             Class::Zero | Class::Positive => 1,
         };
         self.scale = self.scale.max(value.scale);
-        let lowest = value.weight + 1 - value.digits.len() as i32;
+        let columns = self.columns_for(value.weight + 1, value.digits.len());
+        for (column, digit) in columns.iter_mut().rev().zip(value.digits()) {
+            *column += sign * i64::from(digit);
+        }
+    }
+
+    /// Adds all that `other` has added.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        other.special.into_iter().for_each(|header| self.add_special(header));
+        self.scale = self.scale.max(other.scale);
+        let count = other.columns.len();
+        let columns = self.columns_for(other.lowest + count as i32, count);
+        columns.iter_mut().zip(&other.columns).for_each(|(ours, theirs)| *ours += theirs);
+    }
+
+    fn add_special(&mut self, header: u16) {
+        let agrees = self.special.is_none_or(|special| special == header);
+        self.special = Some(if agrees { header } else { NAN });
+    }
+
+    /// The `count` columns below the power `end`, which are added if need be.
+    #[inline(always)]
+    fn columns_for(&mut self, end: i32, count: usize) -> &mut [i64] {
+        let lowest = end - count as i32;
         if lowest < self.lowest {
             self.columns.splice(..0, (lowest..self.lowest).map(|_| 0));
             self.lowest = lowest;
         }
-        let end = (value.weight + 1 - self.lowest) as usize;
+        let end = (end - self.lowest) as usize;
         if self.columns.len() < end {
             self.columns.resize(end, 0);
         }
-        for (column, digit) in self.columns[..end].iter_mut().rev().zip(value.digits()) {
-            *column += sign * i64::from(digit);
-        }
+        &mut self.columns[end - count..end]
     }
 
     /// The stored form of the sum, unless it is too large to have one.

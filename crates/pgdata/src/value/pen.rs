@@ -69,6 +69,12 @@ impl Text {
         self.len += 1;
     }
 
+    pub(crate) fn extend(&mut self, bytes: &[u8]) {
+        self.make_room(bytes.len());
+        self.buffer[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
     #[inline]
     pub(crate) fn make_room(&mut self, room: usize) {
         if self.buffer.len() - self.len < room {
@@ -116,5 +122,58 @@ impl<'a> Pen<'a> {
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.len
+    }
+}
+
+/// A position in the room for a value whose length is known only once it is written.
+pub(super) struct Writer<'a> {
+    room: &'a mut [u8],
+    pub(super) len: usize,
+}
+
+impl<'a> Writer<'a> {
+    #[inline(always)]
+    pub(super) fn new(room: &'a mut [u8]) -> Self {
+        Self { room, len: 0 }
+    }
+
+    /// The next `len` bytes, without moving past them.
+    #[inline(always)]
+    pub(super) fn ahead(&mut self, len: usize) -> Result<&mut [u8], Unwritten> {
+        let end = self.len + len;
+        self.room.get_mut(self.len..end).ok_or(Self::needs(end))
+    }
+
+    #[inline(always)]
+    pub(super) fn put(&mut self, bytes: &[u8]) -> Result<(), Unwritten> {
+        self.ahead(bytes.len())?.copy_from_slice(bytes);
+        self.len += bytes.len();
+        Ok(())
+    }
+
+    /// Has `write` write a value within this one, and moves past it.
+    #[inline(always)]
+    pub(super) fn nest(
+        &mut self,
+        write: impl FnOnce(&mut [u8]) -> Result<usize, Unwritten>,
+    ) -> Result<(), Unwritten> {
+        self.len += write(&mut self.room[self.len..]).map_err(|unwritten| match unwritten {
+            Unwritten::NeedsRoom(room) => Self::needs(self.len + room),
+            malformed => malformed,
+        })?;
+        Ok(())
+    }
+
+    /// What was written from `start` on.
+    #[inline(always)]
+    pub(super) fn since(&mut self, start: usize) -> &mut [u8] {
+        &mut self.room[start..self.len]
+    }
+
+    /// The value is written again in more room. Doubling it keeps all the attempts together
+    /// within twice the work of the last.
+    #[inline(always)]
+    fn needs(room: usize) -> Unwritten {
+        Unwritten::NeedsRoom(2 * room)
     }
 }

@@ -1,8 +1,9 @@
-//! The text of `date`, `timestamp` and `timestamptz`, in ISO style and in UTC.
+//! The text of dates, times and timestamps, in ISO style and in UTC.
 
 use super::calendar::{DAY, SECOND, Zone, month_and_day, year_and_day};
 use super::digits::{eight, four, put_small, two};
 use super::pen::{Pen, Slot};
+use crate::format::Malformed;
 
 /// `-MM-DD` for each day from 1 March. The table's size spares a bounds check.
 static MONTHS_AND_DAYS: [[u8; 8]; 512] = {
@@ -61,16 +62,45 @@ pub(super) fn write_timestamp(slot: &mut Slot, micros: i64, zone: Zone) -> usize
 
 #[inline(always)]
 fn put_time(pen: &mut Pen<'_>, micros: i64, zone: Zone) {
-    let micros = micros.rem_euclid(DAY).cast_unsigned();
+    put_clock(pen.put(b" "), micros.rem_euclid(DAY).cast_unsigned());
+    if zone == Zone::Utc {
+        pen.put(b"+00");
+    }
+}
+
+/// A time of day, and for a `timetz` how many seconds its zone is behind UTC.
+pub(super) fn write_time(
+    slot: &mut Slot,
+    micros: i64,
+    west: Option<i32>,
+) -> Result<usize, Malformed> {
+    let offset = west.map_or(0, i32::unsigned_abs);
+    if !(0..=DAY).contains(&micros) || offset >= 100 * 3600 {
+        return Err(Malformed("a time is out of range"));
+    }
+    let mut pen = Pen::new(slot);
+    put_clock(&mut pen, micros.cast_unsigned());
+    if let Some(west) = west {
+        pen.put(if west > 0 { b"-" } else { b"+" }).put(&two(offset / 3600));
+        if !offset.is_multiple_of(3600) {
+            pen.put(b":").put(&two(offset / 60 % 60));
+        }
+        if !offset.is_multiple_of(60) {
+            pen.put(b":").put(&two(offset % 60));
+        }
+    }
+    Ok(pen.len())
+}
+
+/// Writes `HH:MM:SS` and any fraction, for a time below 100 hours.
+#[inline(always)]
+pub(super) fn put_clock(pen: &mut Pen<'_>, micros: u64) {
     let (seconds, fraction) = ((micros / SECOND as u64) as u32, (micros % SECOND as u64) as u32);
-    pen.put(b" ").put(&two(seconds / 3600)).put(b":").put(&two(seconds / 60 % 60));
+    pen.put(&two(seconds / 3600)).put(b":").put(&two(seconds / 60 % 60));
     pen.put(b":").put(&two(seconds % 60));
     if fraction != 0 {
         let digits = eight(fraction * 100);
         let zeros = (u64::from_le_bytes(digits) ^ u64::from_le_bytes([b'0'; 8])).leading_zeros();
         pen.put(b".").put_first(8 - zeros as usize / 8, &digits);
-    }
-    if zone == Zone::Utc {
-        pen.put(b"+00");
     }
 }

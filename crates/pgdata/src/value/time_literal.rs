@@ -32,6 +32,12 @@ pub(super) fn parse_timestamp(text: &str, zone: Zone) -> Option<i64> {
     (rest.0.is_empty() && micros != i64::MIN && micros != i64::MAX).then_some(micros)
 }
 
+/// Reads `HH:MM[:SS[.FFFFFF]]`.
+pub(super) fn parse_time(text: &str) -> Option<i64> {
+    let mut rest = Unread(text);
+    rest.clock().filter(|_| rest.0.is_empty())
+}
+
 fn infinity(text: &str, least: i64, greatest: i64) -> Option<i64> {
     match text {
         "-infinity" => Some(least),

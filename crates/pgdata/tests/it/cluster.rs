@@ -36,10 +36,21 @@ fn a_cluster_that_is_unsettled_or_of_another_build_is_refused() {
         assert!(refusal(&data).contains(cause), "{}", refusal(&data));
         fs::write(data.join("global/pg_control"), &control).unwrap();
     }
+    for file in ["recovery.signal", "standby.signal", "backup_label", "recovery.conf"] {
+        fs::write(data.join(file), "").unwrap();
+        assert!(refusal(&data).contains("recover a copy"), "{}", refusal(&data));
+        fs::remove_file(data.join(file)).unwrap();
+    }
+    fs::write(data.join("base/5/PG_VERSION"), "17\n").unwrap();
+    let error = open(&data).unwrap().database("postgres").err().unwrap().to_string();
+    assert!(error.contains("do not belong together"), "{error}");
     fs::write(data.join("postmaster.pid"), "1\n").unwrap();
     assert!(refusal(&data).contains("postmaster.pid"));
     fs::write(data.join("PG_VERSION"), "17\n").unwrap();
-    assert!(refusal(&data).contains("version 17"));
+    let error = open(&data).err().unwrap().to_string();
+    assert!(error.contains("not of the version that PG_VERSION names"), "{error}");
+    fs::write(data.join("PG_VERSION"), "13\n").unwrap();
+    assert!(refusal(&data).contains("version 13; only versions 14 to 18"));
     assert!(refusal(copy.path()).contains("not a PostgreSQL data directory"));
     assert!(refusal(&data.join("PG_VERSION")).contains("not a PostgreSQL data directory"));
 }
@@ -110,4 +121,22 @@ fn every_table_of_the_catalogs_can_be_walked_by_each_of_its_indexes() {
     }
     let missing = database.table(&"long".repeat(1000)).unwrap_err();
     assert!(matches!(missing, Error::Refused(Refusal::NotFound { kind: Object::Relation, .. })));
+}
+
+#[test]
+fn a_resolved_type_prints_what_needs_the_catalogs() {
+    let copy = fixture::unpack();
+    let cluster = open(&copy.path().join("data")).unwrap();
+    let mut database = cluster.database("postgres").unwrap();
+    let table = database.table("exotic").unwrap();
+    let heap = database.open_heap(&table).unwrap();
+    let mut scan = heap.scan(cluster.snapshot(), Direction::Forward, &ScanOptions::default());
+    let (row, mut out) = (scan.next_row().unwrap().unwrap(), Vec::new());
+    for column in ["list", "feeling"].map(|name| table.column(name).unwrap()) {
+        let value = table.schema().field(column.position()).get(row).unwrap();
+        let heapam::Value::Bytes(bytes) = value else { panic!("{value:?}") };
+        assert!(column.value_type().unwrap().print(bytes, &mut out).is_err());
+        database.resolve(column).unwrap().print(bytes, &mut out).unwrap();
+    }
+    assert_eq!(out, b"{1,2}fine");
 }

@@ -61,7 +61,6 @@ fn a_file_that_is_cut_short_or_missing_is_named() {
     let history = Query::new("history");
     let heap = file_of(data, "relname = history");
     for file in [
-        &heap,
         &data.join("global/pg_control"),
         &data.join("global/pg_filenode.map"),
         &data.join("base/5/pg_filenode.map"),
@@ -163,4 +162,78 @@ fn damage_in_a_row_past_the_limit_fails_nothing() {
     fs::write(&toast, vec![0; toast.metadata().unwrap().len() as usize]).unwrap();
     assert!(answer_afresh(data, &query).is_err());
     assert_eq!(answer_afresh(data, &query.limit(1)).unwrap(), b"1\n");
+}
+
+#[test]
+fn a_partial_last_page_is_no_part_of_a_table() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let backward = Query::new("history").direction(heapam::Direction::Backward);
+    let queries = [Query::new("history"), backward, Query::new("empty")];
+    let answers = || queries.each_ref().map(|query| answer_afresh(data, query).unwrap());
+    let before = answers();
+    for file in ["history", "empty"].map(|name| file_of(data, &format!("relname = {name}"))) {
+        fs::write(&file, [fs::read(&file).unwrap(), vec![0; 4096]].concat()).unwrap();
+    }
+    assert!(answers() == before);
+}
+
+#[test]
+fn damage_that_a_query_can_do_without_fails_nothing() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let entries = Query::new("history").access(AccessPath::IndexOnly("history_id".into()));
+    let entries = entries.output(Output::Columns(vec!["id".into()]));
+    let map = PathBuf::from(format!("{}_vm", file_of(data, "relname = history").display()));
+    let table = open(data).unwrap().database("postgres").unwrap().table("large").unwrap();
+    let toast_index = file_of(data, &format!("relname = pg_toast_{}_index", table.oid()));
+    let in_line = Query::new("large").filter("id = 1".parse().unwrap());
+    let not_null = Query::new("large").filter("plain IS NOT NULL".parse().unwrap());
+    let not_null = not_null.output(Output::Count);
+    for (file, query) in [(&map, &entries), (&toast_index, &in_line), (&toast_index, &not_null)] {
+        let (sound, expected) = (fs::read(file).unwrap(), answer_afresh(data, query).unwrap());
+        // As a visibility map, this would call every page all-visible.
+        let lying = [&sound[..24], &[0xFF; PAGE_SIZE - 24]].concat();
+        for damaged in [vec![0xFF; sound.len()], lying, sound[..100].into()] {
+            fs::write(file, damaged).unwrap();
+            assert_eq!(answer_afresh(data, query).unwrap(), expected);
+        }
+        fs::write(file, sound).unwrap();
+    }
+    let error = error_with(data, &toast_index, &Query::new("large"), |bytes| bytes.fill(0xFF));
+    assert_names(&error, &toast_index, "block 0");
+}
+
+#[test]
+fn the_rows_before_the_damage_are_written() {
+    let copy = fixture::unpack();
+    let data = &copy.path().join("data");
+    let written = |query: &Query, threads: usize| {
+        let plan = open(data).unwrap().database("postgres").unwrap().plan(query).unwrap();
+        let (threads, mut out) = (threads.try_into().unwrap(), Vec::new());
+        plan.run_on_threads(threads, &Default::default(), &mut out, &mut |_| ()).unwrap_err();
+        out
+    };
+    // A page of `sparse` holds one row, so its threads have stripes to share.
+    let (sparse, file) = (Query::new("sparse"), file_of(data, "relname = sparse"));
+    for block in [299, 200, 70, 3] {
+        let expected = answer_afresh(data, &sparse.clone().limit(block)).unwrap();
+        let file = File::options().write(true).open(&file).unwrap();
+        file.write_all_at(b"damage", block * PAGE_SIZE as u64 + 5000).unwrap();
+        for threads in 1..=4 {
+            assert!(written(&sparse, threads) == expected, "block {block}, {threads} threads");
+            assert_eq!(written(&sparse.clone().output(Output::Count), threads), b"");
+        }
+    }
+    // The rows of one page, of which a later one cannot be printed or tested.
+    let ids = Query::new("large").output(Output::Columns(vec!["id".into()]));
+    let both = Query::new("large").output(Output::Columns(vec!["id".into(), "plain".into()]));
+    let queries = [both, ids.filter("plain > \\x00".parse().unwrap())];
+    let first_rows = queries.clone().map(|query| answer_afresh(data, &query.limit(1)).unwrap());
+    let whole = queries.each_ref().map(|query| answer_afresh(data, query).unwrap());
+    fs::write(toast_file_of(data, "large"), "").unwrap();
+    for ((query, first_row), whole) in queries.iter().zip(first_rows).zip(whole) {
+        let out = written(query, 1);
+        assert!(out.starts_with(&first_row) && out.ends_with(b"\n") && whole.starts_with(&out));
+    }
 }

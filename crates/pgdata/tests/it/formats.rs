@@ -17,6 +17,13 @@ fn a_numeric_with_impossible_digits_does_not_print() {
 #[test]
 fn conditions_parse_as_people_type_them() {
     for (text, column, operator, value) in [
+        ("a<>1", "a", Operator::NotEqual, "1"),
+        ("a != !", "a", Operator::NotEqual, "!"),
+        ("a = 'null'", "a", Operator::Equal, "null"),
+        ("a = Null", "a", Operator::ComparedWithNull, ""),
+        ("a <> NULL ", "a", Operator::ComparedWithNull, ""),
+        ("Unit Price is null", "Unit Price", Operator::IsNull, ""),
+        (" is IS\tNOT  NULL\r\n", "is", Operator::IsNotNull, ""),
         ("a=1", "a", Operator::Equal, "1"),
         ("  Unit Price\t>=  -1.5 ", "Unit Price", Operator::GreaterOrEqual, "-1.5"),
         ("a<-1", "a", Operator::Less, "-1"),
@@ -31,14 +38,19 @@ fn conditions_parse_as_people_type_them() {
         let (column, value) = (column.into(), value.into());
         assert_eq!(text.parse(), Ok(Condition { column, operator, value }));
     }
-    for text in ["", "a", "= 1", "a != 1", "a <> 1", "a == 1", "a => 1", "a LIKE b"] {
+    for text in
+        ["", "a", "= 1", "!= 1", "a !< 1", "IS NULL", "a NOT NULL", "a == 1", "a => 1", "a LIKE b"]
+    {
         assert_eq!(text.parse::<Condition>(), Err(ConditionError::Operator), "{text}");
     }
     for text in ["a = \"b\"", "a = ‘b c’", "a = “”"] {
         assert_eq!(text.parse::<Condition>(), Err(ConditionError::OtherQuotes), "{text}");
     }
-    for text in ["a = b AND c = d", "a>b or c<'d'"] {
+    for text in ["a = b AND c IS NULL", "a = b AND c = d", "a>b or c<'d'"] {
         assert_eq!(text.parse::<Condition>(), Err(ConditionError::Several), "{text}");
+    }
+    for text in ["a = E'b'", "a = date '2024-01-31'", "a = lower('B')", "a = NULL::text"] {
+        assert_eq!(text.parse::<Condition>(), Err(ConditionError::Expression), "{text}");
     }
     assert_eq!("a = ".parse::<Condition>(), Err(ConditionError::NoValue));
     for text in ["a = '", "a = 'b", "a = 'b' AND c = 'd'"] {

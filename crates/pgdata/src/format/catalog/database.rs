@@ -2,17 +2,17 @@
 
 use heapam::Tuple;
 
-use super::Row;
-use super::fields::{BYTE, Fields, Layout, NAME, VARIABLE, WORD};
-use crate::format::Malformed;
+use super::fields::Fields;
+use super::{Dialect, Row, layouts};
+use crate::format::{Encoding, Malformed, Name};
 
 /// A row of `pg_database`.
 #[derive(Debug)]
 pub struct Database {
     pub(crate) oid: u32,
     pub(crate) tablespace: u32,
-    /// Whether UTF-8 text is stored as it is.
-    pub(crate) takes_utf8: bool,
+    pub(crate) name: Name,
+    pub(crate) encoding: Encoding,
     pub(crate) sorts_bytewise: bool,
     pub(crate) half_dropped: bool,
 }
@@ -20,22 +20,13 @@ pub struct Database {
 impl Row for Database {
     const CATALOG: u32 = 1262;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        const SQL_ASCII: u32 = 0;
-        const UTF8: u32 = 6;
-        const LAYOUT: Layout = &[
-            (WORD, "oid"),
-            (NAME, "datname"),
-            (WORD, "datdba encoding"),
-            (BYTE, "datlocprovider datistemplate datallowconn dathasloginevt"),
-            (WORD, "datconnlimit datfrozenxid datminmxid dattablespace"),
-            (VARIABLE, "datcollate"),
-        ];
-        let row = Fields::new(tuple, LAYOUT)?;
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        let row = Fields::new(tuple, layouts::DATABASE, dialect)?;
         Ok(Self {
             oid: row.word("oid")?,
             tablespace: row.word("dattablespace")?,
-            takes_utf8: matches!(row.word("encoding")?, SQL_ASCII | UTF8),
+            name: row.name("datname")?,
+            encoding: Encoding(row.word("encoding")?),
             sorts_bytewise: row.sorts_bytewise("datlocprovider", "datcollate")?,
             half_dropped: row.word("datconnlimit")?.cast_signed() == -2,
         })
@@ -46,14 +37,14 @@ impl Row for Database {
 #[derive(Debug)]
 pub struct Namespace {
     pub(crate) oid: u32,
-    pub(crate) name: String,
+    pub(crate) name: Name,
 }
 
 impl Row for Namespace {
     const CATALOG: u32 = 2615;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        let row = Fields::new(tuple, &[(WORD, "oid"), (NAME, "nspname")])?;
-        Ok(Self { oid: row.word("oid")?, name: row.text("nspname")? })
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        let row = Fields::new(tuple, layouts::NAMESPACE, dialect)?;
+        Ok(Self { oid: row.word("oid")?, name: row.name("nspname")? })
     }
 }

@@ -4,39 +4,40 @@ use std::borrow::Cow;
 
 use heapam::{Align, Column, Schema, Tuple, Value, Width};
 
-use crate::format::{Malformed, bytes_at, inline_bytes, u32_at};
-
-pub(super) const BYTE: Column = Column::BOOL;
-pub(super) const SHORT: Column = Column::INT2;
-pub(super) const WORD: Column = Column::INT4;
-pub(super) const NAME: Column = Column::NAME;
-pub(super) const VARIABLE: Column = Column::TEXT;
-pub(super) const WIDE_ARRAY: Column = Column { width: Width::Variable, align: Align::Double };
-
-/// A catalog's leading columns: runs of one kind of storage, with the names in each run.
-pub(super) type Layout = &'static [(Column, &'static str)];
+use super::Dialect;
+use super::layouts::{self, Layout};
+use crate::format::{Encoding, Malformed, Name, bytes_at, inline_bytes, u32_at};
+use crate::value::until_nul;
 
 /// The values of a tuple, by column name.
-pub(super) struct Fields<'a>(Vec<(&'static str, Value<'a>)>);
+pub(super) struct Fields<'a> {
+    values: Vec<(&'static str, Value<'a>)>,
+    encoding: Encoding,
+}
 
 impl<'a> Fields<'a> {
-    pub(super) fn new(tuple: Tuple<'a>, layout: Layout) -> Result<Self, Malformed> {
-        let columns = || {
-            let runs = layout.iter();
-            runs.flat_map(|&(column, names)| {
-                names.split_whitespace().map(move |name| (name, column))
-            })
-        };
-        let schema = Schema::new(columns().map(|(_, column)| column));
-        let named = columns().zip(tuple.values(&schema)).map(|((name, _), value)| match value {
-            Ok(value) => Ok((name, value)),
-            Err(damage) => Err(Malformed(damage.problem)),
-        });
-        named.collect::<Result<_, _>>().map(Self)
+    pub(super) fn new(
+        tuple: Tuple<'a>,
+        layout: Layout,
+        dialect: Dialect,
+    ) -> Result<Self, Malformed> {
+        let columns: Vec<_> = layouts::columns(layout, dialect.version.major).collect();
+        let schema = Schema::new(columns.iter().map(|&(_, storage)| storage));
+        let named =
+            columns.iter().zip(tuple.values(&schema)).map(|(&(name, _), value)| match value {
+                Ok(value) => Ok((name, value)),
+                Err(damage) => Err(Malformed(damage.problem)),
+            });
+        Ok(Self { values: named.collect::<Result<_, _>>()?, encoding: dialect.encoding })
+    }
+
+    /// The column's value, if this version has the column.
+    fn find(&self, name: &str) -> Option<Value<'a>> {
+        self.values.iter().find(|field| field.0 == name).map(|field| field.1)
     }
 
     fn value(&self, name: &str) -> Value<'a> {
-        self.0.iter().find(|field| field.0 == name).expect("the layout lists the column").1
+        self.find(name).expect("the layout lists the column")
     }
 
     pub(super) fn is_null(&self, name: &str) -> bool {
@@ -63,8 +64,27 @@ impl<'a> Fields<'a> {
         Ok(self.byte(name)? != 0)
     }
 
-    pub(super) fn text(&self, name: &str) -> Result<String, Malformed> {
-        Ok(String::from_utf8_lossy(crate::value::until_nul(&self.bytes(name)?)).into_owned())
+    pub(super) fn name(&self, name: &str) -> Result<Name, Malformed> {
+        Ok(Name::new(until_nul(&self.bytes(name)?), self.encoding))
+    }
+
+    /// How values are stored, by these columns of length and alignment.
+    pub(super) fn storage(&self, length: &str, alignment: &str) -> Result<Column, Malformed> {
+        const DAMAGED: Malformed = Malformed("the description of a column or a type is damaged");
+        let width = match self.short(length)? {
+            -2 => Width::CString,
+            -1 => Width::Variable,
+            len @ 1.. => Width::Fixed(len.cast_unsigned()),
+            _ => return Err(DAMAGED),
+        };
+        let align = match self.byte(alignment)? {
+            b'c' => Align::Byte,
+            b's' => Align::Short,
+            b'i' => Align::Int,
+            b'd' => Align::Double,
+            _ => return Err(DAMAGED),
+        };
+        Ok(Column { width, align })
     }
 
     pub(super) fn vector<T, const N: usize>(
@@ -78,9 +98,12 @@ impl<'a> Fields<'a> {
 
     /// Whether the provider and locale in these columns sort text as `memcmp` does.
     pub(super) fn sorts_bytewise(&self, provider: &str, locale: &str) -> Result<bool, Malformed> {
-        Ok(match self.byte(provider)? {
-            b'b' => true,
-            b'c' => matches!(&*self.text(locale)?, "C" | "POSIX"),
+        const C_LIBRARY: u8 = b'c';
+        const BUILT_IN: u8 = b'b';
+        let provider = self.find(provider).map_or(Ok(C_LIBRARY), |_| self.byte(provider))?;
+        Ok(match provider {
+            BUILT_IN => true,
+            C_LIBRARY => matches!(until_nul(&self.bytes(locale)?), b"C" | b"POSIX"),
             _ => false,
         })
     }

@@ -2,8 +2,8 @@
 
 use heapam::Tuple;
 
-use super::Row;
-use super::fields::{BYTE, Fields, Layout, NAME, SHORT, VARIABLE, WORD};
+use super::fields::Fields;
+use super::{Dialect, Row, layouts};
 use crate::format::Malformed;
 
 /// A row of `pg_index`.
@@ -29,15 +29,8 @@ pub(crate) struct IndexKey {
 impl Row for Index {
     const CATALOG: u32 = 2610;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        const LAYOUT: Layout = &[
-            (WORD, "indexrelid indrelid"),
-            (SHORT, "indnatts indnkeyatts"),
-            (BYTE, "indisunique indnullsnotdistinct indisprimary indisexclusion indimmediate"),
-            (BYTE, "indisclustered indisvalid indcheckxmin indisready indislive indisreplident"),
-            (VARIABLE, "indkey indcollation indclass indoption indexprs indpred"),
-        ];
-        let row = Fields::new(tuple, LAYOUT)?;
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        let row = Fields::new(tuple, layouts::INDEX, dialect)?;
         let columns = row.vector("indkey", i16::from_le_bytes)?;
         let collations = row.vector("indcollation", u32::from_le_bytes)?;
         let classes = row.vector("indclass", u32::from_le_bytes)?;
@@ -74,12 +67,9 @@ pub struct OperatorClass {
 impl Row for OperatorClass {
     const CATALOG: u32 = 2616;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        const LAYOUT: Layout = &[
-            (WORD, "oid opcmethod"),
-            (NAME, "opcname"),
-            (WORD, "opcnamespace opcowner opcfamily"),
-        ];
-        Ok(Self { family: Fields::new(tuple, LAYOUT)?.word("opcfamily")? })
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        Ok(Self {
+            family: Fields::new(tuple, layouts::OPERATOR_CLASS, dialect)?.word("opcfamily")?,
+        })
     }
 }

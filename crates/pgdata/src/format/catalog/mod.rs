@@ -3,17 +3,27 @@
 mod database;
 mod fields;
 mod index;
+mod layouts;
 mod table;
 mod types;
 
 pub use database::{Database, Namespace};
 use heapam::Tuple;
-pub(crate) use index::IndexKey;
 pub use index::{Index, OperatorClass};
-pub use table::{AccessMethod, Attribute, Child, Class};
-pub use types::{Collation, DataType};
+pub use table::{AccessMethod, Attribute, Child, Class, Partitioning};
+pub(crate) use types::TypeKind;
+pub use types::{Collation, DataType, EnumLabel, Function};
 
-use super::Malformed;
+use super::{Encoding, Malformed, Version};
+
+/// What it takes to read one database's catalogs.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    /// Says which columns they have.
+    pub version: &'static Version,
+    /// Says how their names are spelled.
+    pub encoding: Encoding,
+}
 
 /// A row of one of the catalogs.
 pub trait Row: Sized {
@@ -21,5 +31,5 @@ pub trait Row: Sized {
     const CATALOG: u32;
 
     /// Reads a tuple of that catalog.
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed>;
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed>;
 }

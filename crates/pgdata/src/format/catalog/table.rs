@@ -1,18 +1,16 @@
 //! The catalogs that describe a table.
 
-use heapam::{Align, Column, Tuple, Value, Width};
+use heapam::{Column, Tuple, Value, Width};
 
-use super::Row;
-use super::fields::{
-    BYTE, Fields, Layout, NAME, SHORT, VARIABLE, WIDE_ARRAY, WORD, array_elements,
-};
-use crate::format::{Malformed, inline_bytes};
+use super::fields::{Fields, array_elements};
+use super::{Dialect, Row, layouts};
+use crate::format::{Malformed, Name, inline_bytes};
 
 /// A row of `pg_class`: a table, an index, a view or the like.
 #[derive(Debug)]
 pub struct Class {
     pub(crate) oid: u32,
-    pub(crate) name: String,
+    pub(crate) name: Name,
     pub(crate) namespace: u32,
     pub(crate) access_method: u32,
     /// Zero if the filenode map has it.
@@ -27,26 +25,18 @@ pub struct Class {
     pub(crate) columns: i16,
     pub(crate) may_have_children: bool,
     pub(crate) populated: bool,
+    /// For a partition, the text that [`PartitionBound`](crate::format::PartitionBound) parses.
+    pub(crate) bound: Option<Vec<u8>>,
 }
 
 impl Row for Class {
     const CATALOG: u32 = 1259;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        const LAYOUT: Layout = &[
-            (WORD, "oid"),
-            (NAME, "relname"),
-            (WORD, "relnamespace reltype reloftype relowner relam relfilenode reltablespace"),
-            (WORD, "relpages reltuples relallvisible relallfrozen reltoastrelid"),
-            (BYTE, "relhasindex relisshared relpersistence relkind"),
-            (SHORT, "relnatts relchecks"),
-            (BYTE, "relhasrules relhastriggers relhassubclass relrowsecurity relforcerowsecurity"),
-            (BYTE, "relispopulated"),
-        ];
-        let row = Fields::new(tuple, LAYOUT)?;
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        let row = Fields::new(tuple, layouts::CLASS, dialect)?;
         Ok(Self {
             oid: row.word("oid")?,
-            name: row.text("relname")?,
+            name: row.name("relname")?,
             namespace: row.word("relnamespace")?,
             access_method: row.word("relam")?,
             filenode: row.word("relfilenode")?,
@@ -58,6 +48,10 @@ impl Row for Class {
             columns: row.short("relnatts")?,
             may_have_children: row.flag("relhassubclass")?,
             populated: row.flag("relispopulated")?,
+            bound: match row.is_null("relpartbound") {
+                true => None,
+                false => Some(row.bytes("relpartbound")?.into()),
+            },
         })
     }
 }
@@ -65,7 +59,7 @@ impl Row for Class {
 /// A row of `pg_attribute`: a column of a table or an index.
 #[derive(Debug)]
 pub struct Attribute {
-    pub(crate) name: String,
+    pub(crate) name: Name,
     /// From 1. System columns are below zero.
     pub(crate) number: i16,
     pub(crate) type_oid: u32,
@@ -81,52 +75,24 @@ pub struct Attribute {
 impl Row for Attribute {
     const CATALOG: u32 = 1249;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
         const DAMAGED: Malformed = Malformed("a column's description is damaged");
-        const LAYOUT: Layout = &[
-            (WORD, "attrelid"),
-            (NAME, "attname"),
-            (WORD, "atttypid"),
-            (SHORT, "attlen attnum"),
-            (WORD, "atttypmod"),
-            (SHORT, "attndims"),
-            (BYTE, "attbyval attalign attstorage attcompression attnotnull atthasdef"),
-            (BYTE, "atthasmissing attidentity attgenerated attisdropped attislocal"),
-            (SHORT, "attinhcount"),
-            (WORD, "attcollation"),
-            (SHORT, "attstattarget"),
-            (WIDE_ARRAY, "attacl"),
-            (VARIABLE, "attoptions attfdwoptions"),
-            (WIDE_ARRAY, "attmissingval"),
-        ];
-        let row = Fields::new(tuple, LAYOUT)?;
-        let width = match row.short("attlen")? {
-            -2 => Width::CString,
-            -1 => Width::Variable,
-            len @ 1.. => Width::Fixed(len.cast_unsigned()),
-            _ => return Err(DAMAGED),
-        };
-        let align = match row.byte("attalign")? {
-            b'c' => Align::Byte,
-            b's' => Align::Short,
-            b'i' => Align::Int,
-            b'd' => Align::Double,
-            _ => return Err(DAMAGED),
-        };
+        let row = Fields::new(tuple, layouts::ATTRIBUTE, dialect)?;
+        let storage = row.storage("attlen", "attalign")?;
         let mut missing = None;
         if row.flag("atthasmissing")? && !row.is_null("attmissingval") {
             let array = row.bytes("attmissingval")?;
             let element = array_elements(&array)?;
-            missing = Some(match width {
+            missing = Some(match storage.width {
                 Width::Fixed(len) => element.get(..len.into()).ok_or(DAMAGED)?.to_vec(),
                 _ => inline_bytes(Value::parse_variable(element).ok_or(DAMAGED)?.0)?.into_owned(),
             });
         }
         Ok(Self {
-            name: row.text("attname")?,
+            name: row.name("attname")?,
             number: row.short("attnum")?,
             type_oid: row.word("atttypid")?,
-            storage: Column { width, align },
+            storage,
             collation: row.word("attcollation")?,
             dropped: row.flag("attisdropped")?,
             is_virtual: row.byte("attgenerated")? == b'v',
@@ -145,23 +111,40 @@ pub struct Child {
 impl Row for Child {
     const CATALOG: u32 = 2611;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        const LAYOUT: Layout = &[(WORD, "inhrelid inhparent inhseqno"), (BYTE, "inhdetachpending")];
-        let row = Fields::new(tuple, LAYOUT)?;
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        let row = Fields::new(tuple, layouts::INHERITS, dialect)?;
         Ok(Self { oid: row.word("inhrelid")?, detaching: row.flag("inhdetachpending")? })
+    }
+}
+
+/// A row of `pg_partitioned_table`.
+#[derive(Debug)]
+pub struct Partitioning {
+    /// The operator class and the collation of each key.
+    pub(crate) keys: Vec<(u32, u32)>,
+}
+
+impl Row for Partitioning {
+    const CATALOG: u32 = 3350;
+
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        let row = Fields::new(tuple, layouts::PARTITIONED_TABLE, dialect)?;
+        let classes = row.vector("partclass", u32::from_le_bytes)?;
+        let collations = row.vector("partcollation", u32::from_le_bytes)?;
+        Ok(Self { keys: classes.into_iter().zip(collations).collect() })
     }
 }
 
 /// A row of `pg_am`.
 #[derive(Debug)]
 pub struct AccessMethod {
-    pub(crate) name: String,
+    pub(crate) name: Name,
 }
 
 impl Row for AccessMethod {
     const CATALOG: u32 = 2601;
 
-    fn parse(tuple: Tuple<'_>) -> Result<Self, Malformed> {
-        Ok(Self { name: Fields::new(tuple, &[(WORD, "oid"), (NAME, "amname")])?.text("amname")? })
+    fn parse(tuple: Tuple<'_>, dialect: Dialect) -> Result<Self, Malformed> {
+        Ok(Self { name: Fields::new(tuple, layouts::ACCESS_METHOD, dialect)?.name("amname")? })
     }
 }

@@ -90,11 +90,9 @@ struct Host {
 
 impl Host {
     fn new() -> Self {
-        let server = Server::new(&[]);
+        let server = Server::new();
         server.sql(CREATE);
-        let path = |name| {
-            server.data().join(server.sql(&format!("SELECT pg_relation_filepath('{name}')")).trim())
-        };
+        let path = |name| server.file_of(name);
         Self { heap: path("ours"), indexes: indexes().map(|index| path(index.0)).into(), server }
     }
 
@@ -161,15 +159,16 @@ impl Host {
     }
 
     fn check_structure(&self) {
-        let faults = self.server.sql(
+        let unique = if self.server.major >= 17 { ", checkunique => true" } else { "" };
+        let faults = self.server.sql(&format!(
             "SELECT * FROM verify_heapam('ours');
              SELECT * FROM pg_check_visible('ours');
              SELECT * FROM pg_check_frozen('ours');
              SELECT * FROM pg_visibility('ours') WHERE all_visible AND NOT pd_all_visible;
              SELECT FROM pg_index, bt_index_parent_check(indexrelid, heapallindexed => true,
-                                                         rootdescend => true, checkunique => true)
+                                                         rootdescend => true{unique})
              WHERE indrelid = 'ours'::regclass OFFSET 3;",
-        );
+        ));
         assert_eq!(faults, "");
     }
 
@@ -291,7 +290,7 @@ fn change(
 }
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn postgresql_accepts_a_bulk_load() {
     let (host, mut rng) = (Host::new(), crate::seeded(5));
     for rows in [0, 1, ROWS] {
@@ -303,7 +302,7 @@ fn postgresql_accepts_a_bulk_load() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn postgresql_accepts_a_heap_that_we_updated_and_pruned() {
     let (host, mut rng) = (Host::new(), crate::seeded(6));
     let ids = Arc::new(Borrowed::new(&host.server));

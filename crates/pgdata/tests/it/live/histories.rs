@@ -14,12 +14,17 @@ const ROUNDS: usize = 4;
 const TRANSACTIONS_PER_ROUND: usize = 40;
 const CASES_PER_ROUND: usize = 120;
 
+const PARTIAL_INDEX: &str = "t_even";
+const MOODS: [&str; 4] = ["low", "so so", "high", "a,b"];
+
 /// Each index: its name, its order, and the columns that it holds.
-const INDEXES: [(&str, &[&str], &[&str]); 4] = [
+const INDEXES: [(&str, &[&str], &[&str]); 6] = [
     ("t_id", &["id"], &["id"]),
     ("t_bucket", &["bucket"], &["bucket"]),
     ("t_mixed", &["bucket DESC NULLS LAST", "key NULLS FIRST"], &["bucket", "key"]),
     ("t_word", &["word DESC"], &["word", "id"]),
+    ("t_mood", &["mood", "host DESC"], &["mood", "host", "id"]),
+    (PARTIAL_INDEX, &["key"], &["key"]),
 ];
 
 /// Writes the SQL of a history.
@@ -31,15 +36,23 @@ struct History {
 }
 
 impl History {
-    fn create(&mut self) -> String {
-        let (fill, method) = (self.rng.u32(40..=100), pick(&mut self.rng, &["pglz", "lz4"]));
+    fn create(&mut self, methods: &[&str]) -> String {
+        let (fill, method) = (self.rng.u32(40..=100), pick(&mut self.rng, methods));
         format!(
-            "CREATE TABLE t (id int, bucket int2, key int8, word text, counter int DEFAULT 0,
-                             body text COMPRESSION {method}) WITH (fillfactor = {fill});
+            "CREATE FUNCTION roll(int) RETURNS int RETURN floor(random() * $1);
+             CREATE TYPE mood AS ENUM ('low', 'high', 'a,b');
+             ALTER TYPE mood ADD VALUE 'so so' BEFORE 'high';
+             CREATE TABLE t (id int, bucket int2, key int8, word text, counter int DEFAULT 0,
+                             body text COMPRESSION {method}, mood mood, host inet, network cidr,
+                             document jsonb COMPRESSION {method}, source json, tags text[],
+                             span interval, clock time, zoned timetz, writer xid, hook regproc)
+             WITH (fillfactor = {fill});
              CREATE UNIQUE INDEX t_id ON t (id);
              CREATE INDEX t_bucket ON t (bucket);
              CREATE INDEX t_mixed ON t (bucket DESC NULLS LAST, key NULLS FIRST);
              CREATE INDEX t_word ON t (word DESC) INCLUDE (id) TABLESPACE outside;
+             CREATE INDEX t_mood ON t (mood, host DESC) INCLUDE (id);
+             CREATE INDEX {PARTIAL_INDEX} ON t (key) WHERE id % 2 = 0;
              {}",
             self.insert(4000)
         )
@@ -50,9 +63,15 @@ impl History {
         self.rows += rows;
         format!(
             "SELECT FROM setseed({seed});
-             INSERT INTO t (id, bucket, key, word)
-             SELECT n, nullif(random(0, 9), 0), CASE WHEN n % 11 > 0 THEN random(0, 999) END,
-                    rpad(random(0, 999)::text, n % 90, '.')
+             INSERT INTO t (id, bucket, key, word, mood, host, network, document, source, tags,
+                            span, clock, zoned, writer, hook)
+             SELECT n, nullif(roll(10), 0), CASE WHEN n % 11 > 0 THEN roll(1000) END,
+                    rpad(roll(1000)::text, n % 90, '.'), (enum_range(NULL::mood))[roll(5)],
+                    inet '10.0.0.0' + nullif(roll(250), 0), set_masklen(cidr '10.7.7.7', roll(33)),
+                    jsonb_build_object('n', n, 'list', ARRAY[roll(9), NULL]), to_json(n / 8.0),
+                    (ARRAY['a b', NULL, n::text])[1:roll(4)], (roll(999) - 500) * interval '1 day 1s',
+                    time '00:00' + n * interval '1.5s', timetz '12:00-03:30' + n * interval '1s',
+                    n::text::xid, roll(3000)
              FROM generate_series({first}, {}) AS n;\n",
             self.rows - 1
         )
@@ -73,6 +92,11 @@ impl History {
             7 => format!(
                 "UPDATE t SET body = (SELECT string_agg(repeat(md5(n::text), 1 + id % 4), ',')
                  FROM generate_series(1, {size}) AS n) WHERE {rows} AND id % 37 = 0;\n"
+            ),
+            8 if size % 2 == 0 => format!(
+                "UPDATE t SET (document, tags) = (
+                     SELECT jsonb_object_agg(md5(n::text), ARRAY[n, id]), array_agg(md5(n::text))
+                     FROM generate_series(1, {size}) AS n) WHERE {rows} AND id % 37 = 1;\n"
             ),
             8 => format!("DELETE FROM t WHERE {rows};\n"),
             _ => {
@@ -130,7 +154,14 @@ impl History {
             5 => pick(&mut self.rng, &["VACUUM FULL t;", "CLUSTER t USING t_mixed;"]).into(),
             6 => {
                 self.added_columns += 1;
-                let kind = pick(&mut self.rng, &["int8 DEFAULT 5", "text DEFAULT 'a,b'", "bool"]);
+                let kinds = [
+                    "int8 DEFAULT 5",
+                    "text DEFAULT 'a,b'",
+                    "bool",
+                    "mood[] DEFAULT '{so so}'",
+                    "jsonb DEFAULT '[1]'",
+                ];
+                let kind = pick(&mut self.rng, &kinds);
                 format!("ALTER TABLE t ADD added_{column} {kind};")
             }
             7 => format!("ALTER TABLE t DROP IF EXISTS added_{};", self.rng.u32(..=column)),
@@ -148,10 +179,15 @@ impl History {
     }
 
     fn condition(&mut self, column: &str) -> String {
+        if self.rng.u32(..8) == 0 {
+            return format!("{column} {}", pick(&mut self.rng, &["IS NULL", "is not null"]));
+        }
         let value = match column {
-            "id" => self.rng.u32(..self.rows),
-            "bucket" | "counter" => self.rng.u32(..10),
-            _ => self.rng.u32(..1000),
+            "id" => self.rng.u32(..self.rows).to_string(),
+            "bucket" | "counter" => self.rng.u32(..10).to_string(),
+            "mood" => pick(&mut self.rng, &MOODS).into(),
+            "host" => format!("10.0.0.{}", self.rng.u8(..)),
+            _ => self.rng.u32(..1000).to_string(),
         };
         format!("{column} {} '{value}'", pick(&mut self.rng, &OPERATORS))
     }
@@ -166,12 +202,19 @@ impl History {
                     AccessPath::Index(index.into()),
                     AccessPath::Bitmap(index.into()),
                 ];
-                (ways[kind as usize - 1].clone(), &["id", "bucket", "key", "word", "counter"])
+                (
+                    ways[kind as usize - 1].clone(),
+                    &["id", "bucket", "key", "word", "mood", "counter"],
+                )
             }
         };
         let direction = pick(&mut self.rng, &[Direction::Forward, Direction::Backward]);
         let mut query = Query::new("t").access(access.clone()).direction(direction);
         let mut from = "FROM t WHERE true".to_owned();
+        if index == PARTIAL_INDEX && access != AccessPath::Sequential {
+            query = query.partial();
+            from += " AND id % 2 = 0";
+        }
         for _ in 0..self.rng.u32(..4) {
             let columns = if self.rng.bool() { held } else { usable };
             let column = pick(&mut self.rng, columns);
@@ -237,7 +280,9 @@ fn check_history(server: &Server, seed: u64) {
     let rng = crate::seeded(seed);
     let mut history = History { rng, rows: 0, prepared: Vec::new(), added_columns: 0 };
     server.sql(&format!("CREATE TABLESPACE outside LOCATION '{}'", outside.display()));
-    server.sql(&history.create());
+    let methods =
+        "SELECT unnest(enumvals) FROM pg_settings WHERE name = 'default_toast_compression'";
+    server.sql(&history.create(&server.sql(methods).lines().collect::<Vec<_>>()));
     for round in 0..ROUNDS {
         let errors = server.sql_despite_errors(&history.round());
         for error in errors.lines().filter(|line| line.contains("ERROR")) {
@@ -266,21 +311,23 @@ fn crash_and_recover(server: &Server) {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn scans_agree_with_copy_after_a_history() {
-    check_history(&Server::new(&[]), 1);
+    check_history(&Server::new(), 1);
 }
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn scans_agree_with_copy_without_checksums() {
-    check_history(&Server::new(&["--no-data-checksums"]), 2);
+    let server = Server::unstarted("FOREREAD_PG_BIN", heapam::Checksums::Ignore);
+    server.start();
+    check_history(&server, 2);
 }
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn scans_agree_with_copy_as_ids_wrap_around() {
-    let server = Server::new(&[]);
+    let server = Server::new();
     server.sql("VACUUM FREEZE");
     server.stop();
     let [transaction, multixact, member] = [150, 20, 70].map(|left| u32::MAX - left);
@@ -299,21 +346,9 @@ fn scans_agree_with_copy_as_ids_wrap_around() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
-fn a_stopped_standby_is_refused() {
-    let server = Server::new(&[]);
-    server.stop();
-    fs::write(server.data().join("standby.signal"), "").unwrap();
-    server.start();
-    server.stop();
-    let error = crate::open(&server.data()).err().unwrap().to_string();
-    assert!(error.contains("standby"), "{error}");
-}
-
-#[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn a_temporary_table_that_a_crash_left_behind_is_refused_and_is_no_child() {
-    let server = Server::new(&[]);
+    let server = Server::new();
     server.crash_after(
         "CREATE TABLE parent AS SELECT 1 AS id;
          CREATE TEMPORARY TABLE orphan () INHERITS (parent); INSERT INTO orphan VALUES (2);",

@@ -1,10 +1,16 @@
-//! Tests beside a real PostgreSQL 18, whose bin folder is in `FOREREAD_PG_BIN`.
+//! Tests beside a real PostgreSQL, whose bin folder is in `FOREREAD_PG_BIN`.
 
 mod accepted;
 mod histories;
+mod indexes;
+mod literals;
+mod names;
+mod partitions;
+mod recovery;
 mod server;
 mod tallies;
 mod toast;
+mod upgraded;
 mod values;
 
 use heapam::ScanOptions;
@@ -17,6 +23,12 @@ struct Case {
     options: ScanOptions,
     sql: String,
     lines: Lines,
+}
+
+impl Case {
+    fn new(query: Query, sql: impl Into<String>) -> Self {
+        Self { query, options: ScanOptions::default(), sql: sql.into(), lines: Lines::InOrder }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +44,14 @@ fn compare(server: &Server, cases: &[Case]) {
     server.stop();
     let mut database = crate::open(&server.data()).unwrap().database("postgres").unwrap();
     let mut answer = |case: &Case| {
-        let mut out = Vec::new();
-        database.plan(&case.query)?.run(&case.options, &mut out).map(|_| out)
+        let (plan, mut out, mut shared) = (database.plan(&case.query)?, Vec::new(), Vec::new());
+        plan.run(&case.options, &mut out)?;
+        let threads = plan.threads(3.try_into().unwrap());
+        if threads.get() > 1 {
+            plan.run_on_threads(threads, &case.options, &mut shared, &mut |_| ())?;
+            assert!(shared == out, "threads changed the answer to {:?}", case.query);
+        }
+        Ok::<_, pgdata::Error>(out)
     };
     let ours: Vec<_> = cases.iter().map(&mut answer).collect();
     server.start();
@@ -42,14 +60,15 @@ fn compare(server: &Server, cases: &[Case]) {
         let what = format!("{:?}\n{}", case.query, case.sql);
         let ours = ours.unwrap_or_else(|error| panic!("{what}\n{error}"));
         let [ours, theirs] = [&ours, &theirs].map(|csv| {
-            let mut lines: Vec<_> = str::from_utf8(csv).unwrap().split('\n').collect();
+            let mut lines: Vec<_> = csv.split(|&byte| byte == b'\n').collect();
             if case.lines == Lines::InAnyOrder {
                 lines.sort_unstable();
             }
             lines
         });
         for (number, (ours, theirs)) in ours.iter().zip(&theirs).enumerate() {
-            assert_eq!(ours, theirs, "line {number} of {what}");
+            let [left, right] = [ours, theirs].map(|line| line.escape_ascii());
+            assert!(ours == theirs, "line {number} of {what}\nours:   {left}\ntheirs: {right}");
         }
         assert_eq!(ours.len(), theirs.len(), "lines of {what}");
     }
@@ -59,4 +78,13 @@ fn pick<T: Copy>(rng: &mut fastrand::Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-const OPERATORS: [&str; 5] = ["<", "<=", "=", ">=", ">"];
+const OPERATORS: [&str; 6] = ["<", "<=", "=", ">=", ">", "<>"];
+
+fn filtered(query: Query, condition: &str) -> Query {
+    query.filter(condition.parse().unwrap())
+}
+
+/// Why a query on the stopped server fails.
+fn error_of(server: &Server, query: &Query) -> String {
+    crate::answer_afresh(&server.data(), query).map(drop).unwrap_err().to_string()
+}

@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use heapam::Checksums;
 use tempfile::TempDir;
 
 /// PostgreSQL will not run as root, so root runs it as this user.
@@ -14,11 +15,11 @@ const SETTINGS: &str = "
 listen_addresses = ''
 fsync = off
 autovacuum = off
-timezone = UTC
+timezone = GMT
 max_prepared_transactions = 50
-max_connections = 5
+max_connections = 8
+max_wal_senders = 2
 shared_buffers = 16MB
-io_method = sync
 jit = off
 max_parallel_workers_per_gather = 0
 synchronize_seqscans = off
@@ -28,21 +29,47 @@ client_min_messages = error
 pub struct Server {
     bin: PathBuf,
     folder: TempDir,
+    pub major: u32,
 }
 
 impl Server {
-    /// Makes a cluster with these options of `initdb`, and starts it.
-    pub fn new(options: &[&str]) -> Self {
-        let bin = std::env::var_os("FOREREAD_PG_BIN").expect("FOREREAD_PG_BIN is not set");
-        let bin = Path::new(&bin).canonicalize().expect("FOREREAD_PG_BIN does not exist");
-        let server = Self { bin, folder: TempDir::with_prefix("foreread-pg-").unwrap() };
-        hand_over(server.folder());
-        let fixed = ["-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"];
-        server.run("initdb", &[&fixed, options].concat());
-        let socket = format!("unix_socket_directories = '{}'", server.folder().display());
-        fs::write(server.data().join("postgresql.auto.conf"), socket + SETTINGS).unwrap();
+    /// Makes a cluster with checksums, and starts it.
+    pub fn new() -> Self {
+        let server = Self::unstarted("FOREREAD_PG_BIN", Checksums::Verify);
         server.start();
         server
+    }
+
+    /// Makes a cluster with the programs in the folder that this environment variable names.
+    pub fn unstarted(variable: &str, checksums: Checksums) -> Self {
+        let bin = std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set"));
+        let bin = Path::new(&bin).canonicalize().expect("the folder of programs does not exist");
+        let folder = TempDir::with_prefix("foreread-pg-").unwrap();
+        hand_over(folder.path());
+        let mut server = Self { bin, folder, major: 0 };
+        let version = String::from_utf8(server.run("initdb", &["--version"]).stdout).unwrap();
+        server.major = version.split([' ', '.']).nth(2).unwrap().parse().unwrap();
+
+        let mut options =
+            vec!["-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"];
+        options.extend(match checksums {
+            Checksums::Verify => Some("--data-checksums"),
+            Checksums::Ignore => (server.major >= 18).then_some("--no-data-checksums"),
+        });
+        server.run("initdb", &options);
+        let socket = format!("unix_socket_directories = '{}'", server.folder().display());
+        let io = if server.major >= 18 { "io_method = sync\n" } else { "" };
+        fs::write(server.data().join("postgresql.auto.conf"), socket + SETTINGS + io).unwrap();
+        server
+    }
+
+    pub fn bin(&self) -> &Path {
+        &self.bin
+    }
+
+    /// The first file of a table or an index.
+    pub fn file_of(&self, relation: &str) -> PathBuf {
+        self.data().join(self.sql(&format!("SELECT pg_relation_filepath('{relation}')")).trim())
     }
 
     pub fn folder(&self) -> &Path {
@@ -71,7 +98,8 @@ impl Server {
     }
 
     pub fn start(&self) {
-        self.run("pg_ctl", &["start", "-l", "log"]);
+        let started = self.output("pg_ctl", &["start", "-l", "log"]).status.success();
+        assert!(started, "{}", fs::read_to_string(self.folder().join("log")).unwrap());
     }
 
     pub fn stop(&self) {

@@ -7,9 +7,9 @@ use super::server::Server;
 use super::{Case, Lines, OPERATORS, compare};
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn extreme_values_and_bounds_that_no_value_reaches() {
-    let server = Server::new(&[]);
+    let server = Server::new();
     server.sql(
         "CREATE TABLE even AS
          SELECT (ARRAY[-32768, -1, 0, 32767])[n % 4 + 1]::int2 AS small,

@@ -8,28 +8,31 @@ use heapam::{Direction, PAGE_SIZE, ScanOptions};
 use pgdata::{AccessPath, Cluster, Output, Query};
 
 use super::server::Server;
-use super::{Case, Lines, compare};
+use super::{Case, compare};
 
 /// `a` takes two to six chunks, and `b` is null, in line or out of line. The update leaves dead
 /// chunks, and rows whose values are not in the TOAST table's order. `huge` has more chunks than
 /// are looked up at once. `ordered` has its values in order, and only a few rows on a page.
 const TABLES: &str = "
-    CREATE TABLE t (id int PRIMARY KEY, a text STORAGE EXTERNAL, b text STORAGE EXTERNAL);
+    CREATE TABLE t (id int PRIMARY KEY, a text, b text);
+    ALTER TABLE t ALTER a SET STORAGE EXTERNAL, ALTER b SET STORAGE EXTERNAL;
     INSERT INTO t SELECT id, repeat(md5(id::text), 80 + id % 250),
                          nullif(repeat(id || ',\"', id % 3 * id), '')
     FROM generate_series(1, 1200) AS id;
     UPDATE t SET a = a || id WHERE id % 7 = 0;
-    CREATE TABLE ordered (id int PRIMARY KEY, pad char(1500) STORAGE PLAIN, a text STORAGE EXTERNAL);
+    CREATE TABLE ordered (id int PRIMARY KEY, pad char(1500), a text);
+    ALTER TABLE ordered ALTER pad SET STORAGE PLAIN, ALTER a SET STORAGE EXTERNAL;
     INSERT INTO ordered SELECT id, '', a FROM t ORDER BY id;
     DELETE FROM ordered WHERE id % 100 = 0;
-    CREATE TABLE huge (a text STORAGE EXTERNAL, b text STORAGE EXTERNAL);
+    CREATE TABLE huge (a text, b text);
+    ALTER TABLE huge ALTER a SET STORAGE EXTERNAL, ALTER b SET STORAGE EXTERNAL;
     INSERT INTO huge SELECT repeat(id::text, 12000000), repeat('b', 3000 * id)
     FROM generate_series(1, 4) AS id;";
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn out_of_line_values_are_right_and_read_ahead() {
-    let server = Server::new(&[]);
+    let server = Server::new();
     server.sql(TABLES);
     let t = || Query::new("t");
     let filtered = |condition: &str| t().filter(condition.parse().unwrap());
@@ -45,13 +48,7 @@ fn out_of_line_values_are_right_and_read_ahead() {
         (by_index.clone(), "TABLE ordered ORDER BY id"),
         (Query::new("huge"), "TABLE huge"),
     ];
-    let case = |(query, sql): (_, &str)| Case {
-        query,
-        options: ScanOptions::default(),
-        sql: sql.into(),
-        lines: Lines::InOrder,
-    };
-    compare(&server, &cases.map(case));
+    compare(&server, &cases.map(|(query, sql)| Case::new(query, sql)));
 
     server.stop();
     let reads = |query: Query| {
@@ -69,4 +66,19 @@ fn out_of_line_values_are_right_and_read_ahead() {
     }
     let few = reads(t().limit(3));
     assert!(few.pages_read < 12, "{few:?}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_row_that_was_brought_back_has_its_value_though_the_chunks_are_deleted() {
+    let server = Server::new();
+    server.sql(
+        "CREATE EXTENSION pg_surgery;
+         CREATE TABLE t (id int, a text); ALTER TABLE t ALTER a SET STORAGE EXTERNAL;
+         INSERT INTO t SELECT id, repeat(md5(id::text), 200) FROM generate_series(1, 5) AS id;
+         DELETE FROM t WHERE id IN (2, 3);
+         SELECT heap_force_freeze('t', ARRAY['(0,2)']::tid[]);",
+    );
+    compare(&server, &[Case::new(Query::new("t"), "TABLE t")]);
+    assert_eq!(server.sql("SELECT count(a) FROM t"), "4\n");
 }

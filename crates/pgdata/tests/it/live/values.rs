@@ -1,13 +1,12 @@
 //! Random values of every type print, compare and add up as they do in PostgreSQL.
 
-use fastrand::Rng;
-use heapam::ScanOptions;
 use pgdata::{AccessPath, Output, Query};
 
+use super::literals::{array, create_mood, literal, quoted};
 use super::server::Server;
-use super::{Case, Lines, OPERATORS, compare, pick};
+use super::{Case, OPERATORS, compare, error_of, filtered, pick};
 
-const TYPES: [&str; 18] = [
+const TYPES: [&str; 22] = [
     "bool",
     "int2",
     "int4",
@@ -26,91 +25,25 @@ const TYPES: [&str; 18] = [
     "timestamp",
     "timestamptz",
     "uuid",
+    "time",
+    "inet",
+    "cidr",
+    "mood",
 ];
 
-fn digits(rng: &mut Rng, most: usize) -> String {
-    (0..rng.usize(1..=most)).map(|_| pick(rng, &['0', '0', '9', '9', '1', '4', '5'])).collect()
-}
-
-fn day(rng: &mut Rng, last_year: u32) -> (String, &'static str) {
-    let (years, era) =
-        pick(rng, &[(4712, " BC"), (9, " BC"), (9, ""), (2400, ""), (last_year, "")]);
-    let (year, month) = (rng.u32(1..=years), rng.u32(1..=12));
-    let leap = era.is_empty() && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    let days =
-        [31, 28 + u32::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month as usize - 1];
-    let any = rng.u32(1..=days);
-    (format!("{year:04}-{month:02}-{:02}", pick(rng, &[1, any, days])), era)
-}
-
-/// Text that both we and PostgreSQL read as a value of the type.
-fn literal(rng: &mut Rng, ty: &str) -> String {
-    let special = rng.u32(..40) == 0;
-    match ty {
-        "bool" => pick(rng, &["t", "FALSE", "on", "0"]).into(),
-        "int2" => (rng.i16(..) >> rng.u32(..16)).to_string(),
-        "int4" => (rng.i32(..) >> rng.u32(..32)).to_string(),
-        "int8" => (rng.i64(..) >> rng.u32(..64)).to_string(),
-        "oid" => (rng.u32(..) >> rng.u32(..32)).to_string(),
-        "float4" | "float8" | "numeric" if special => {
-            pick(rng, &["NaN", "Infinity", "-inf", "0", "-0", "0.00"]).into()
-        }
-        // Short decimals from 1e7 and from 1e16 up are those that can lie half way between floats.
-        "float4" if rng.bool() => format!("{}e{}", rng.i32(..) >> rng.u32(6..32), rng.i32(-12..11)),
-        "float8" if rng.bool() => format!("{}e{}", rng.i64(..) >> rng.u32(8..64), rng.i32(-22..24)),
-        "float4" => format!("{:e}", f32::from_bits(rng.u32(..) >> pick(rng, &[0, 0, 9]))),
-        "float8" => format!("{:e}", f64::from_bits(rng.u64(..) >> pick(rng, &[0, 0, 12]))),
-        "numeric" => {
-            let (sign, reach) = (pick(rng, &["", "-", "+"]), pick(rng, &[1, 9, 400]));
-            format!("{sign}{}.{}e{}", digits(rng, 14), digits(rng, 14), rng.i32(-reach..reach))
-        }
-        "\"char\"" => pick(rng, &["", "a", ",", "\"", "~", " "]).into(),
-        "bytea" | "uuid" => {
-            let (prefix, len) = if ty == "uuid" { ("", 16) } else { ("\\x", rng.usize(..20)) };
-            let bytes =
-                (0..len).map(|_| format!("{:02x}", pick(rng, &[0, 0x7F, 0x80, 0xAB, 0xFF])));
-            prefix.to_owned() + &bytes.collect::<String>()
-        }
-        "date" | "timestamp" | "timestamptz" if special => {
-            pick(rng, &["infinity", "-Infinity"]).into()
-        }
-        "date" => {
-            let (day, era) = day(rng, 5_874_897);
-            day + era
-        }
-        "timestamp" | "timestamptz" => {
-            let (day, era) = day(rng, 294_275);
-            let seconds = format!(":{:02}.{}", rng.u32(..60), digits(rng, 6));
-            let seconds = pick(rng, &["", ":59", &seconds]);
-            let zone = pick(rng, &["", "Z", " UTC", "+01", "-03:30", " +0545", "-8"]);
-            format!("{day} {:02}:{:02}{seconds}{zone}{era}", rng.u32(..24), rng.u32(..60))
-        }
-        _ => {
-            let alphabet = ['a', 'a', 'a', 'B', 'é', ' ', ' ', '\t', '\\', '.', '\''];
-            let most = if ty.contains("text") { 50 } else { 10 };
-            let mut text: Vec<char> =
-                (0..rng.usize(..most)).map(|_| pick(rng, &alphabet)).collect();
-            for _ in 0..rng.usize(..3) {
-                text.insert(rng.usize(..=text.len()), pick(rng, &[',', '"', '"', '\n', '\r']));
-            }
-            text.into_iter().collect()
-        }
-    }
-}
+/// Types that print, but have no order that we know.
+const UNORDERED_TYPES: [&str; 6] = ["json", "jsonb", "interval", "timetz", "xid", "regproc"];
 
 #[test]
-#[ignore = "needs PostgreSQL 18"]
+#[ignore = "needs PostgreSQL"]
 fn values_print_compare_and_add_up_as_in_postgresql() {
-    let (server, mut rng) = (Server::new(&[]), crate::seeded(4));
-    let (mut script, mut cases) = (String::new(), Vec::new());
-    let mut case = |query: Query, sql: String| {
-        cases.push(Case { query, options: ScanOptions::default(), sql, lines: Lines::InOrder });
-    };
+    let (server, mut rng) = (Server::new(), crate::seeded(4));
+    let (mut script, mut cases) = (create_mood(), Vec::new());
+    let mut case = |query: Query, sql: String| cases.push(Case::new(query, sql));
     for (number, ty) in TYPES.into_iter().enumerate() {
         let (table, index) = (format!("t{number}"), format!("t{number}_v"));
-        let quoted = |text: String| format!("'{}'", text.replace('\'', "''"));
         let rows = if ty.starts_with("float") { 30_000 } else { 2000 };
-        let literals: Vec<_> = (0..rows).map(|_| quoted(literal(&mut rng, ty))).collect();
+        let literals: Vec<_> = (0..rows).map(|_| quoted(&literal(&mut rng, ty))).collect();
         script += &format!(
             "CREATE TABLE {table} AS SELECT id, v FROM unnest(ARRAY[NULL, {}]::{ty}[])
                  WITH ORDINALITY AS literals (v, id);
@@ -155,4 +88,82 @@ fn values_print_compare_and_add_up_as_in_postgresql() {
     }
     server.sql(&script);
     compare(&server, &cases);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn arrays_and_types_without_an_order_print_as_in_postgresql() {
+    let (server, mut rng) = (Server::new(), crate::seeded(5));
+    let (mut script, mut cases) = (create_mood(), Vec::new());
+    for (number, ty) in TYPES.into_iter().chain(UNORDERED_TYPES).enumerate() {
+        let rows = if UNORDERED_TYPES.contains(&ty) { 1000 } else { 200 };
+        let row =
+            |_| format!("({}, {})", quoted(&literal(&mut rng, ty)), quoted(&array(&mut rng, ty)));
+        let rows: Vec<_> = (0..rows).map(row).collect();
+        script += &format!(
+            "CREATE TABLE t{number} (one {ty}, many {ty}[]);
+             INSERT INTO t{number} VALUES (NULL, NULL), {};\n",
+            rows.join(",")
+        );
+        let table = || Query::new(format!("t{number}"));
+        let reversed = table().output(Output::Columns(vec!["many".into(), "one".into()]));
+        cases.extend([
+            Case::new(table(), format!("TABLE t{number}")),
+            Case::new(
+                filtered(reversed, "many IS NOT NULL"),
+                format!("SELECT many, one FROM t{number} WHERE many IS NOT NULL"),
+            ),
+        ]);
+    }
+    server.sql(&script);
+    compare(&server, &cases);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn rare_values_print_as_in_postgresql() {
+    let server = Server::new();
+    server.sql(&create_mood());
+    server.sql(
+        r#"CREATE DOMAIN pair AS int8[]; CREATE DOMAIN feeling AS mood;
+           CREATE TABLE nested AS
+           SELECT '{"{1,2}",NULL,"{3}"}'::pair[] AS pairs, '{é,"a,b"}'::feeling[] AS feelings,
+                  ARRAY['null', 'Null', 'nulls', '']::name[] AS names,
+                  (repeat('[{"a":', 1500) || '0' || repeat('}]', 1500))::jsonb AS deep,
+                  (SELECT jsonb_agg(n * 1e60) FROM generate_series(1, 20000) AS n) AS long,
+                  (SELECT array_agg(n || '"') FROM generate_series(1, 50000) AS n) AS wide;
+           CREATE TABLE chars AS SELECT n::"char" AS one, ARRAY[n::"char"] AS many
+           FROM generate_series(-128, 127) AS n;
+           CREATE TABLE spans AS SELECT unnest('{0, 1 mon, -1 mon, 1 year -1 day +1s, -0.000001s,
+               -178956970 years -8 mons -2147483648 days, 100 hours, 99:59:59}'::interval[]) AS span;
+           CREATE TABLE ids AS SELECT unnest('{0, 3, 4294967295}'::xid[]) AS id;
+
+           CREATE SCHEMA "Other one";
+           CREATE FUNCTION "Other one".hidden() RETURNS int RETURN 1;
+           CREATE FUNCTION public.pi() RETURNS int RETURN 1;
+           CREATE FUNCTION public.now(int) RETURNS int RETURN 1;
+           SELECT format('CREATE FUNCTION public.%I(mood) RETURNS int RETURN 1', word)
+           FROM (SELECT word FROM pg_get_keywords()
+                 UNION VALUES ('json_table'), ('system_user'), ('1st'), ('a"b'), ('é'), ('_a1')) AS words
+           \gexec
+           CREATE TABLE functions AS SELECT oid::regproc AS function FROM pg_proc;"#,
+    );
+    if server.major >= 17 {
+        server.sql("INSERT INTO spans VALUES ('infinity'), ('-infinity')");
+    } else if server.major >= 15 {
+        server.sql(
+            "INSERT INTO spans
+             VALUES ('2147483647 months 2147483647 days 9223372036854775807 microseconds')",
+        );
+    }
+    let tables = ["nested", "chars", "spans", "ids", "functions"];
+    let mut cases =
+        Vec::from(tables.map(|name| Case::new(Query::new(name), format!("TABLE {name}"))));
+    for condition in ["id = '3'", "id <> '4294967295'"] {
+        let sql = format!("SELECT * FROM ids WHERE {condition}");
+        cases.push(Case::new(filtered(Query::new("ids"), condition), sql));
+    }
+    compare(&server, &cases);
+    server.stop();
+    assert!(error_of(&server, &filtered(Query::new("ids"), "id < 3")).contains("has no order"));
 }
