@@ -1,4 +1,4 @@
-//! The stopped clusters that hold the tables of `tables.sql` and `shapes.sql`.
+//! The stopped clusters that hold the tables of `tables.sql`, `shapes.sql` and `documents.sql`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,6 +45,11 @@ impl Cluster {
     /// The one whose tables differ in the kinds of value that they hold.
     pub fn shapes() -> Result<Option<Cluster>> {
         Self::named("postgres-shapes", include_str!("shapes.sql"))
+    }
+
+    /// The one whose tables hold `jsonb` and arrays.
+    pub fn documents() -> Result<Option<Cluster>> {
+        Self::named("postgres-documents", include_str!("documents.sql"))
     }
 
     fn named(name: &str, tables: &str) -> Result<Option<Cluster>> {

@@ -53,6 +53,8 @@ pub const ALL: &[Section] = &[
     Section { name: "cold-scans-command", run: scans::cold_command },
     Section { name: "csv", run: scans::csv },
     Section { name: "csv-shapes", run: shapes::run },
+    Section { name: "csv-documents", run: shapes::documents },
+    Section { name: "csv-threads", run: shapes::threads },
     Section { name: "heap-sequential", run: heap::sequential },
     Section { name: "heap-indexed", run: heap::indexed },
     Section { name: "index-workloads", run: index::run },

@@ -1,17 +1,17 @@
-//! CSV from tables of one kind of value each. Without PostgreSQL the section is empty.
+//! CSV from tables of one kind of value each. Without PostgreSQL these sections are empty.
 
 use std::io;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use bufmgr::Caching;
 use heapam::ScanOptions;
-use pgdata::Query;
+use pgdata::{Output, Plan, Query};
 
-use crate::command::{self, Foreread, time_process};
+use crate::command::{self, Foreread, time_cached_run, time_process};
 use crate::data::wake_free_memory;
 use crate::postgres::{Cluster, Server, Settings};
-use crate::{Contest, Judge, Target, measure, subject};
+use crate::{Contest, Judge, Sample, Target, measure, subject};
 
 /// Room for any one table.
 const CACHE_MIB: usize = 256;
@@ -26,16 +26,63 @@ const TABLES: [(&str, &str); 7] = [
     ("Text in lz4", "lz4"),
 ];
 
-/// Each table as CSV, thrown away. Only the command starts cold.
+const DOCUMENTS: [(&str, &str); 4] = [
+    ("Small `jsonb`", "events"),
+    ("Large `jsonb` in pglz", "baskets"),
+    ("Arrays of integers", "integer_arrays"),
+    ("Arrays of text", "text_arrays"),
+];
+
+/// Numbers and text against `COPY`.
 pub fn run(judge: &mut dyn Judge) -> Result<()> {
-    let Some(cluster) = &Cluster::shapes()? else { return Ok(()) };
+    Cluster::shapes()?.map_or(Ok(()), |cluster| against_copy(judge, &cluster, &TABLES))
+}
+
+/// `jsonb` and arrays against `COPY`.
+pub fn documents(judge: &mut dyn Judge) -> Result<()> {
+    Cluster::documents()?.map_or(Ok(()), |cluster| against_copy(judge, &cluster, &DOCUMENTS))
+}
+
+/// Two threads against one: the command from its start to its exit, cold; and its cached run.
+pub fn threads(judge: &mut dyn Judge) -> Result<()> {
+    let (Some(shapes), Some(documents)) = (&Cluster::shapes()?, &Cluster::documents()?) else {
+        return Ok(());
+    };
+    let foreread = Foreread::find()?;
+    let tables = [2, 4, 5, 6].map(|at| (shapes, TABLES[at]));
+    for (cluster, (work, table)) in tables.into_iter().chain([(documents, DOCUMENTS[0])]) {
+        let count = Query::new(table).output(Output::Count);
+        let rows = plan(cluster, &count)?.run(&ScanOptions::default(), &mut io::sink())?.rows;
+        let cold: fn(&mut Command) -> Result<Sample> =
+            |line| wake_free_memory(CACHE_MIB).and_then(|()| time_process(line));
+        for (state, time) in [("cold", cold), ("cached", time_cached_run)] {
+            let on = |threads: &str| {
+                let arguments = [table, "--threads", threads];
+                time(foreread.line("scan", cluster.directory(), &arguments).stdout(Stdio::null()))
+            };
+            let contest = Contest::new(format!("{work}, {state}"), rows as usize, "row")
+                .subject("two threads", || on("2"))
+                .peer("one thread", Target::Speedup(1.8), || on("1"));
+            judge.run(contest)?;
+        }
+    }
+    Ok(())
+}
+
+/// On a fresh pool.
+fn plan(cluster: &Cluster, query: &Query) -> Result<Plan> {
+    let ours =
+        pgdata::Cluster::open(&subject::pool(CACHE_MIB)?, cluster.directory(), Caching::Auto)?;
+    Ok(ours.database("postgres")?.plan(query)?)
+}
+
+/// Each table as CSV, thrown away. Only the command starts cold.
+fn against_copy(judge: &mut dyn Judge, cluster: &Cluster, tables: &[(&str, &str)]) -> Result<()> {
     let foreread = Foreread::find()?;
     let settings = Settings { buffers_mib: CACHE_MIB as u64, ..Settings::default() };
     let server = Server::start(cluster, settings)?;
-    for (work, table) in TABLES {
-        let pool = subject::pool(CACHE_MIB)?;
-        let ours = pgdata::Cluster::open(&pool, cluster.directory(), Caching::Auto)?;
-        let plan = ours.database("postgres")?.plan(&Query::new(table))?;
+    for &(work, table) in tables {
+        let plan = plan(cluster, &Query::new(table))?;
         let print = || Ok(plan.run(&ScanOptions::default(), &mut io::sink())?.rows);
         let copy = || server.time_query(&format!("COPY {table} TO '/dev/null' (FORMAT csv)"));
         server.load(table)?;
