@@ -107,3 +107,26 @@ fn a_file_is_dropped_under_a_pin_that_is_being_verified() {
         assert!(matches!(race(&other, replace, pin), (2, Ok(1) | Err(Error::Closed))));
     });
 }
+
+#[test]
+fn a_file_s_drop_ends_the_wait_for_its_read() {
+    model(1, |world| {
+        let (file, pool) = (world.read_only(), world.pool.clone());
+        let page = file.page(1);
+        world.store.hold();
+        let pin = spawn(move || pool.pin(page).map(drop));
+        drop(file);
+        assert!(matches!(pin.join().unwrap(), Err(Error::Closed)));
+        world.store.release();
+    });
+}
+
+#[test]
+fn a_discard_wakes_a_pin_that_waits_for_a_frame() {
+    model(1, |world| {
+        let file = world.open(FileOptions::writable(WritePolicy::NoSteal { dirty_limit: 1 }));
+        bump(&file, 1).unwrap();
+        let discard = |file: &File<Writable>| file.discard(1..2).unwrap();
+        assert_eq!(race(&file, discard, |file| read(file, 2).unwrap()).1, 2);
+    });
+}

@@ -7,7 +7,7 @@ use std::sync::{
 
 use bufmgr::{
     Error, File, FileOptions,
-    ahead::{Cursor, Fetched, Reuse, Waiter},
+    ahead::{Cursor, Fetched, Issued, Reuse, Waiter},
     pagestore::Direction,
 };
 
@@ -173,4 +173,39 @@ fn a_cursor_hears_of_a_read_that_another_thread_completed() {
         };
         assert_eq!(race(&world.read_only(), stream, other), (1, 3));
     });
+}
+
+#[test]
+fn a_cursor_that_waits_for_another_s_read_hears_of_its_own() {
+    model(4, |world| {
+        let (file, store) = (world.read_only(), world.store.clone());
+        store.hold();
+        let [_other, mut cursor] = [1, 3].map(|block| reading_ahead(&file, block));
+        let await_own_read = |file: &File| {
+            while cursor.finished_reads().count() == 0 {
+                assert!(matches!(cursor.fetch(file.page(1), Waiter::Thread), Ok(Fetched::Blocked)));
+                let _ = cursor.wait(Waiter::Thread);
+            }
+        };
+        race(&file, await_own_read, move |_| store.release_newest());
+        world.store.release();
+    });
+}
+
+#[test]
+fn the_end_of_a_read_ahead_wakes_a_pin_that_waits_for_its_frame() {
+    model(1, |world| {
+        let (file, store) = (world.read_only(), world.store.clone());
+        store.hold();
+        let _cursor = reading_ahead(&file, 1);
+        assert_eq!(race(&file, move |_| store.release(), |file| read(file, 2).unwrap()).1, 2);
+    });
+}
+
+fn reading_ahead(file: &File, block: u64) -> Cursor {
+    let (mut cursor, blocks) = (Cursor::new(file.pool()), block..block + 1);
+    let issued =
+        cursor.read_ahead(|it| it.read(file.page(block), blocks.clone(), Reuse::Possible, 0));
+    assert_eq!(issued, Issued::Read(blocks));
+    cursor
 }

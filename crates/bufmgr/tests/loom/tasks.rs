@@ -1,7 +1,7 @@
 //! Wakers, and futures that are given up.
 
 use std::{
-    pin::pin,
+    pin::{Pin, pin},
     task::{Context, Waker},
 };
 
@@ -14,6 +14,13 @@ fn read_async<A: Access>(file: &File<A>, block: u64) -> u8 {
     block_on(async {
         stamp_of(&file.pool().pin_async(file.page(block)).await.unwrap().read_async().await)
     })
+}
+
+/// Polls `future` once, which leaves it in a queue, with a waker that does nothing.
+fn queued<F: Future>(future: F) -> Pin<Box<F>> {
+    let mut future = Box::pin(future);
+    assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    future
 }
 
 #[test]
@@ -53,8 +60,7 @@ fn a_task_that_gives_up_its_turn_at_a_latch_passes_it_on() {
         let file = world.steal();
         let page = world.pool.pin(file.page(1)).unwrap();
         let latch = page.write().unwrap();
-        let mut first = Box::pin(page.write_async());
-        assert!(first.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let first = queued(page.write_async());
         race(&file, |_| drop((latch, first)), |file| bump(file, 1).unwrap());
         assert_eq!(read(&file, 1).unwrap(), 11);
     });
@@ -78,5 +84,45 @@ fn a_dropped_future_strands_no_other_waiter() {
             let _ = future.poll(&mut Context::from_waker(Waker::noop()));
         };
         assert_eq!(race(&world.read_only(), give_up, |file| read(file, 1).unwrap()).1, 1);
+    });
+}
+
+#[test]
+fn a_task_that_has_had_its_turn_at_a_latch_wakes_the_next() {
+    model(1, |world| {
+        let file = world.steal();
+        let page = world.pool.pin(file.page(1)).unwrap();
+        let latch = page.write().unwrap();
+        let first = queued(page.write_async());
+        let take_turn = |_: &File<Writable>| {
+            drop(latch);
+            drop(block_on(first).unwrap());
+        };
+        race(&file, take_turn, |file| bump(file, 1).unwrap());
+    });
+}
+
+#[test]
+fn a_task_that_gives_up_its_turn_for_a_frame_passes_it_on() {
+    model(1, |world| {
+        let file = world.read_only();
+        let held = world.pool.pin(file.page(1)).unwrap();
+        let first = queued(world.pool.pin_async(file.page(2)));
+        assert_eq!(race(&file, |_| drop((held, first)), |file| read(file, 3).unwrap()).1, 3);
+    });
+}
+
+#[test]
+fn a_pin_at_the_back_of_the_queue_for_a_frame_wakes_when_another_reads_its_page() {
+    long_model(1, |world| {
+        let file = world.read_only();
+        let held = world.pool.pin(file.page(1)).unwrap();
+        // Enough to use up every turn that is given out below.
+        let _ahead = [3, 4, 5].map(|block| queued(world.pool.pin_async(file.page(block))));
+        let jump_the_queue = |file: &File| {
+            drop(held);
+            file.pool().pin(file.page(2)).unwrap()
+        };
+        assert_eq!(race(&file, jump_the_queue, |file| read(file, 2).unwrap()).1, 2);
     });
 }

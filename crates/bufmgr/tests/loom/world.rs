@@ -53,6 +53,16 @@ impl Store {
         held.into_iter().flatten().rev().for_each(|(it, before)| self.finish(it, &before));
     }
 
+    /// Completes the newest of them on this thread, and goes on holding the others.
+    pub fn release_newest(&self) {
+        let (transfer, before) = self.disk().held.as_mut().and_then(Vec::pop).unwrap();
+        self.finish(transfer, &before);
+    }
+
+    pub fn transfers_held(&self) -> usize {
+        self.disk().held.as_ref().map_or(0, Vec::len)
+    }
+
     fn finish(&self, mut transfer: Transfer, before: &[u8]) {
         let result = self.disk().carry_out(&mut transfer, before);
         transfer.complete(result);

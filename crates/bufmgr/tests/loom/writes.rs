@@ -138,3 +138,36 @@ fn a_flush_outlasts_a_forgotten_latch() {
         assert_eq!(world.disk().pages[1], 50);
     });
 }
+
+#[test]
+fn a_writer_waits_for_the_copy_and_never_for_the_store() {
+    model(1, |world| {
+        let (file, store) = (world.steal(), world.store.clone());
+        bump(&file, 1).unwrap();
+        store.hold();
+        let write = move |file: &Steal| bump(file, 1).map(|()| store.release()).unwrap();
+        race(&file, |file| file.flush().unwrap(), write);
+    });
+}
+
+#[test]
+fn the_end_of_a_write_reaches_every_flush() {
+    long_model(2, |world| {
+        let file = world.steal();
+        bump(&file, 1).and(bump(&file, 3)).unwrap();
+        world.store.hold();
+        let flushes = [(1, 1), (2, 3)].map(|(writes, block)| {
+            let file = file.clone();
+            let flush = spawn(move || file.flush_pages([block]).unwrap());
+            while world.store.transfers_held() < writes {
+                loom::thread::yield_now();
+            }
+            flush
+        });
+        for flush in flushes.into_iter().rev() {
+            world.store.release_newest();
+            flush.join().unwrap();
+        }
+        world.store.release();
+    });
+}
