@@ -167,3 +167,26 @@ fn a_store_that_panics_in_a_completion_fails_that_read_alone() {
         }
     });
 }
+
+/// A store that completes at once has wakers called on the thread that cleans for tasks.
+#[test]
+fn a_waker_on_the_pool_s_own_thread_gets_pages_cleaned() {
+    without_hanging(|| {
+        let (rig, memory) = (Rig::real(8), MemoryStore::new("memory", pages(0..20)));
+        let file = rig.pool.attach(memory, FileOptions::writable(Steal)).unwrap();
+        let (go_on, gate) = mpsc::channel::<()>();
+        rig.pool.io().in_background(move || _ = gate.recv());
+        let held: Vec<_> = (0..8).map(|block| rig.pool.pin(file.page(block)).unwrap()).collect();
+        held.into_iter().for_each(|page| page.write().unwrap().fill(7));
+        let (own, (pinned, was_pinned)) = (file.clone(), mpsc::channel());
+        let waker = waker_of(move || {
+            let pages: Result<Vec<_>, _> =
+                (10..18).map(|it| own.pool().pin(own.page(it))).collect();
+            pinned.send(pages.map(|pages| pages.len())).unwrap();
+        });
+        let mut starved = pin!(rig.pool.pin_async(file.page(8)));
+        assert!(poll_once(starved.as_mut(), &waker).is_pending());
+        drop(go_on);
+        assert_eq!(was_pinned.recv().unwrap().unwrap(), 8);
+    });
+}

@@ -99,7 +99,11 @@ impl Worker {
             let (sender, jobs) = mpsc::channel::<Job>();
             // A job's panic is its own affair, and the next job still runs.
             let run = |job: Job| drop(panic::catch_unwind(AssertUnwindSafe(job)));
-            spawn("foreread-work", move || jobs.into_iter().for_each(run)).then_some(sender)
+            let work = move || {
+                wake::IS_WORKER.set(true);
+                jobs.into_iter().for_each(run);
+            };
+            spawn("foreread-work", work).then_some(sender)
         });
         match thread {
             Some(sender) => sender.send(job).expect("the thread outlives its sender"),

@@ -16,6 +16,9 @@ thread_local! {
     static DEFERRED: RefCell<Option<Vec<Waker>>> = const { RefCell::new(None) };
     /// The wakers that were put aside are being called.
     static IS_WAKING: Cell<bool> = const { Cell::new(false) };
+    /// This thread runs background jobs. It completes only what it has just submitted itself, and
+    /// could not wait for work that it left to the background.
+    pub(super) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Wakes `waker`: at once, or at the end of the [`deferring_wakes`] that this thread is in.
@@ -62,7 +65,7 @@ pub fn deferring_wakes<T>(work: impl FnOnce() -> T) -> T {
 /// then be the only one that completes some store's transfers, so it should leave to
 /// [`Io::in_background`](super::Io::in_background) whatever waits for them.
 pub fn may_be_completing() -> bool {
-    IS_WAKING.get() || is_deferring()
+    (IS_WAKING.get() && !IS_WORKER.get()) || is_deferring()
 }
 
 /// Whether this thread is inside [`deferring_wakes`], and so must not wait.
