@@ -59,8 +59,8 @@ impl PoolBuilder {
 
     /// Memory for pages, touched as it is needed, a huge page at a time. The default is 256 MiB.
     ///
-    /// Bookkeeping adds about 50 bytes a frame. A pool that writes adds an eighth, at most
-    /// 8 MiB, for the images in flight.
+    /// Bookkeeping adds about 50 bytes a frame. A pool that writes adds up to an eighth for the
+    /// images in flight: about 8 MiB on a local device, and at most 64 MiB on a distant one.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use pageio::FileIdentity;
-use pagestore::{LocalFile, PageStore};
+use pagestore::{Device, LocalFile, PageStore, Priority};
 
 use crate::{
     error::{Error, Result},
@@ -20,7 +20,7 @@ use crate::{
     orphan::Orphan,
     pool::Pool,
     sync::{Arc, lock},
-    write_back::{Flush, Latched},
+    write_back::{Latched, flush_blocks, flush_file},
 };
 
 /// A local file or another store that is open in a pool. Clones share it, and the last one's drop
@@ -35,6 +35,8 @@ use crate::{
 pub struct File<A = ReadOnly> {
     id: u64,
     handle: Arc<Handle>,
+    /// That of its flushes, if the user has set one.
+    priority: Option<Priority>,
     access: PhantomData<A>,
 }
 
@@ -131,6 +133,7 @@ impl<A: Access> File<A> {
         Ok(Self {
             id: file.id,
             handle: Arc::new(Handle { file, pool: pool.clone() }),
+            priority: None,
             access: PhantomData,
         })
     }
@@ -162,6 +165,12 @@ impl<A: Access> File<A> {
     #[inline]
     pub fn pool(&self) -> &Pool {
         &self.handle.pool
+    }
+
+    /// The device that it is on, which it may share with other files: what the pool has learnt of
+    /// it, and its [rate limit](Device::set_rate_limit).
+    pub fn device(&self) -> &Device {
+        &self.handle.file.device
     }
 
     /// Whether its I/O bypasses the kernel's cache.
@@ -204,8 +213,31 @@ impl<A: Access> File<A> {
     }
 }
 
-/// All of these block, and those that write wait for exclusive latches: hold none on the file.
+/// All of these block, and those that write wait for exclusive latches: hold none on the file. A
+/// task runs them through [`unblocked`](Self::unblocked).
 impl File<Writable> {
+    /// A clone whose flushes rank on the device at `priority`. Otherwise a flush of up to 256 KiB is
+    /// urgent, as a log's usually is, and a longer one is normal.
+    #[must_use]
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        Self { priority: Some(priority), ..self.clone() }
+    }
+
+    /// Runs blocking calls on a thread of the pool's, for a task on any executor:
+    /// `file.unblocked(File::checkpoint).await`. Once it has been polled, it goes on even if the
+    /// future is dropped.
+    ///
+    /// # Errors
+    /// Those of `work`.
+    pub async fn unblocked<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.pool().layers.check_process()?;
+        let file = self.clone();
+        self.pool().io().unblock(move || work(&file)).await
+    }
+
     /// Adds `pages` pages of zeroes, without I/O, and gives the first one's block. Fill them with
     /// [`Client::overwrite`](crate::Client::overwrite).
     ///
@@ -247,7 +279,7 @@ impl File<Writable> {
     /// # Errors
     /// The first failure of a hook or a write. Pages that were not written stay dirty.
     pub fn flush(&self) -> Result<()> {
-        self.operate(|layers, file| Flush::new(&layers.writer, file, Latched::Await).whole_file())
+        self.operate(|layers, file| flush_file(&layers.writer, file, Latched::Await, self.priority))
     }
 
     /// As [`flush`](Self::flush), for these blocks only.
@@ -258,7 +290,9 @@ impl File<Writable> {
         let mut blocks: Vec<u64> = blocks.into_iter().collect();
         blocks.sort_unstable();
         blocks.dedup();
-        self.operate(|layers, file| Flush::new(&layers.writer, file, Latched::Await).blocks(blocks))
+        self.operate(|layers, file| {
+            flush_blocks(&layers.writer, file, blocks, Latched::Await, self.priority)
+        })
     }
 
     /// Makes all finished writes durable, with the file's length and name. It writes no page.

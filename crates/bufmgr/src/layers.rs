@@ -45,12 +45,11 @@ impl Layers {
         let staging_pages = Writer::staging_pages(frames, page_size);
         let reservation = Reservation::take((frames + staging_pages) * page_size + bookkeeping)
             .map_err(|limit| Error::MemoryLimit { bytes: frames * page_size, limit })?;
-        // Twice what can be in flight, so that one lot of victims is ready while the next is written.
-        let kept_clean = 2 * staging_pages;
+        let kept_clean = Writer::pages_kept_clean(frames, page_size);
         let directory = Directory::new(Frames::new(frames, page_size)?, kept_clean)?;
         let waiting = Waiting::new(start()?);
         let cache = Arc::new(Cache { directory, waiting, counters: CachePadded::default() });
-        let files = Arc::new(Files::new());
+        let files = Arc::new(Files::new(&cache.waiting.io));
         let writer = Arc::new(Writer::new(cache.clone())?);
         Ok(Self {
             page_size,

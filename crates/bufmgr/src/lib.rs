@@ -69,7 +69,7 @@ mod client;
 pub mod ahead;
 
 pub use pageio::{self, Caching, EngineKind};
-pub use pagestore::{self, LayoutProblem, Locking};
+pub use pagestore::{self, LayoutProblem, Locking, Priority, RateLimit};
 
 pub use self::{
     ahead::LentPage,

@@ -13,6 +13,8 @@ use std::{
     task::Waker,
 };
 
+use pagestore::Priority;
+
 use crate::{
     cache::Cache,
     directory::LockedDirectory,
@@ -21,7 +23,7 @@ use crate::{
     frame::{Awaited, Finished, FrameId, State, Veto},
     sync::{Arc, Mutex, MutexGuard, lock},
     waiting::{Obstacle, Place},
-    write_back::{Flush, Latched, Writer},
+    write_back::{Latched, Writer, flush_file},
 };
 
 const EVERY_BLOCK: Range<u64> = 0..u64::MAX;
@@ -162,10 +164,10 @@ impl Lifecycle {
     }
 
     /// Flushes every steal file and syncs every writable one. It goes on past a failure.
-    pub(crate) fn checkpoint(&self) -> Result<()> {
+    pub(crate) fn checkpoint(&self, priority: Priority) -> Result<()> {
         let mut result = Ok(());
         for file in self.files.all().iter().filter(|file| file.policy.is_some()) {
-            match self.save(file) {
+            match self.save(file, Some(priority)) {
                 // A file that was closed meanwhile has answered for itself.
                 Err(Error::Closed) => {}
                 done if result.is_ok() => result = file.report(done),
@@ -177,9 +179,9 @@ impl Lifecycle {
     }
 
     /// Makes durable what the file's policy lets the pool write.
-    fn save(&self, file: &OpenFile) -> Result<()> {
+    fn save(&self, file: &OpenFile, priority: Option<Priority>) -> Result<()> {
         if file.is_stealable() {
-            Flush::new(&self.writer, file, Latched::Await).whole_file()?;
+            flush_file(&self.writer, file, Latched::Await, priority)?;
         }
         file.sync()
     }
@@ -189,7 +191,7 @@ impl Lifecycle {
         loop {
             if file.policy.is_some() {
                 self.check_closable(file)?;
-                self.save(file)?;
+                self.save(file, None)?;
             }
             match self.after_writes(|| self.try_close(file)) {
                 Ok(Closed::Yes) => return Ok(()),
@@ -302,7 +304,7 @@ impl Lifecycle {
         match file.policy {
             None => Ok(()),
             Some(_) if !file.is_stealable() => file.sync_store(),
-            Some(_) => Flush::new(&self.writer, file, Latched::Skip).whole_file().and(file.sync()),
+            Some(_) => flush_file(&self.writer, file, Latched::Skip, None).and(file.sync()),
         }
     }
 

@@ -6,7 +6,7 @@
 use std::fmt;
 
 use pageio::EngineInfo;
-use pagestore::Io;
+use pagestore::{Io, Priority};
 
 use crate::{
     error::Result,
@@ -53,8 +53,27 @@ impl Pool {
     /// The first failure; the other files are still done. [`Error::Lost`](crate::Error::Lost), once,
     /// if a file has been dropped with changes that could not be saved.
     pub fn checkpoint(&self) -> Result<()> {
+        self.checkpoint_with(Priority::Normal)
+    }
+
+    /// As [`checkpoint`](Self::checkpoint), with its writes ranking on their devices at `priority`.
+    ///
+    /// # Errors
+    /// As for `checkpoint`.
+    pub fn checkpoint_with(&self, priority: Priority) -> Result<()> {
         self.layers.check_process()?;
-        self.layers.lifecycle.checkpoint()
+        self.layers.lifecycle.checkpoint(priority)
+    }
+
+    /// As [`checkpoint_with`](Self::checkpoint_with), on a thread of the pool's. Once it has been
+    /// polled, it goes on even if the future is dropped.
+    ///
+    /// # Errors
+    /// As for `checkpoint`.
+    pub async fn checkpoint_async(&self, priority: Priority) -> Result<()> {
+        self.layers.check_process()?;
+        let pool = self.clone();
+        self.io().unblock(move || pool.checkpoint_with(priority)).await
     }
 
     /// Which engine runs the I/O of local files, and why if it has fallen back, at the start or since.

@@ -2,7 +2,8 @@
 //!
 //! A [`PageStore`] is an array of bytes that takes [`Transfer`]s without blocking and completes
 //! them from any thread. [`LocalFile`] and [`MemoryStore`] are two; [`conformance`] tests yours.
-//! `bufmgr`'s `Pool::attach` caches any of them.
+//! `bufmgr`'s `Pool::attach` caches any of them. On their way to a store, transfers pass through
+//! its [`Device`], which shares that out among misses, streams and flushes.
 //!
 //! ```
 //! use pagestore::{PageStore, Result, StoreInfo, Transfer};
@@ -30,6 +31,7 @@
 #![forbid(unsafe_code)]
 
 pub mod conformance;
+mod device;
 mod error;
 mod io;
 mod local;
@@ -42,11 +44,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use pageio::{self, Buffer};
 
 pub use self::{
+    device::{Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit},
     error::{Error, LayoutProblem, Result},
     io::{Alarm, Driven, Io, deferring_wakes, may_be_completing, wake},
     local::{LocalFile, LocalOptions, Locking},
     memory::MemoryStore,
-    store::{Identity, PageStore, Segments, StoreInfo},
+    store::{DeviceId, Identity, PageStore, Segments, StoreInfo},
     transfer::{Direction, Transfer},
 };
 

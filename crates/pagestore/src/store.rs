@@ -12,7 +12,7 @@ use std::{
 
 use pageio::FileIdentity;
 
-use crate::{Error, Result, Transfer};
+use crate::{Error, Estimate, Result, Transfer};
 
 /// An array of bytes that a pool caches. Only the first three methods are needed for reading.
 ///
@@ -128,7 +128,7 @@ impl<S: PageStore + ?Sized> PageStore for Arc<S> {
 
 /// Describes a store. Start from [`new`](Self::new), or from the description of the store that
 /// yours is built on, and set the fields that differ.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct StoreInfo {
     /// What errors and traces call it. It need not be a real path.
@@ -146,6 +146,13 @@ pub struct StoreInfo {
     pub segments: Option<Segments>,
     /// Whether it was opened to bypass the kernel's cache.
     pub direct: bool,
+    /// The device that it shares with other stores. `None` if it is a device by itself.
+    pub device: Option<DeviceId>,
+    /// What its device's reads are thought to cost, until some have been measured. Guess low rates:
+    /// higher ones are found within a few round trips.
+    pub first_guess: Option<Estimate>,
+    /// The most transfers that it can work on at once.
+    pub max_depth: usize,
 }
 
 impl StoreInfo {
@@ -159,6 +166,9 @@ impl StoreInfo {
             identity: None,
             segments: None,
             direct: false,
+            device: None,
+            first_guess: None,
+            max_depth: 4096,
         }
     }
 
@@ -193,6 +203,28 @@ impl Segments {
             |count: u64| count.saturating_mul(self.bytes.get()).saturating_add(self.header_bytes);
         let start = if segment == 0 { 0 } else { end_of(segment) };
         start..end_of(segment.saturating_add(1))
+    }
+}
+
+/// Tells devices apart. Stores that have the same one compete for it, and are scheduled together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DeviceId(DeviceKind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum DeviceKind {
+    /// By the number that the system gives it.
+    Local(u64),
+    Unique(Identity),
+}
+
+impl DeviceId {
+    /// One that nothing else in this process has.
+    pub fn unique() -> Self {
+        Self(DeviceKind::Unique(Identity::unique()))
+    }
+
+    pub(crate) fn local(number: u64) -> Self {
+        Self(DeviceKind::Local(number))
     }
 }
 

@@ -26,7 +26,7 @@ impl<'s, S: Source> Future for NextPage<'s, S> {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let stream = self.0.take().expect("polled after it finished");
-        if let Some(payload) = stream.step_calmly() {
+        if let Some(payload) = stream.step_on_hit() {
             return Poll::Ready(Ok(stream.lend(Some(payload))));
         }
         let payload = ready!(self.0.insert(stream).step(Waiter::Task(cx.waker())));

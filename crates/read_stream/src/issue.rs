@@ -2,18 +2,18 @@
 //!
 //! ```text
 //!  consumer        issued                               planned
-//!     │ cached, or being read │ ◄──────── reach ────────► │ ◄── source
+//!     │ cached, or being read │ ◄─── combine distance ──► │ ◄── source
 //!                             └ the next missing page, read with its planned neighbours
 //! ```
 //!
-//! Issuing stays `reach` short of the end of the plan, so that it sees a page's neighbours. The
+//! Issuing stays a *combine distance* short of the end of the plan, so that it sees a page's neighbours. The
 //! source is never called between staging a read and submitting it.
 
 use std::{collections::VecDeque, ops::Range};
 
 use bufmgr::{
     Access, PageId, Pool, Residency,
-    ahead::{Cursor, Issued, Kept, Reads, keep_if_cached, longest_read},
+    ahead::{Cursor, Issued, Kept, Reads, Waiter, keep_if_cached, longest_read},
 };
 
 use crate::{
@@ -27,14 +27,23 @@ use crate::{
 
 /// After a miss, look-ahead goes on through one hit for each this many nanoseconds of the device's
 /// latency. Looking costs about an eighth of that, so it stays small beside the miss.
-const VIGIL_NS_PER_HIT: u64 = 64;
-const VIGIL_HITS: std::ops::RangeInclusive<u64> = 256..=1 << 20;
-/// The vigil before any read has shown the latency.
-const FIRST_VIGIL_HITS: u64 = 1024;
+const LATENCY_NS_PER_HIT: u64 = 64;
+/// The lower bound spans a few reads, and the upper keeps a slow store from searching for ever.
+const HITS_TO_SEARCH: std::ops::RangeInclusive<u64> = 256..=1 << 20;
+/// How many hits are searched before any read has shown the latency.
+const FIRST_HITS_TO_SEARCH: u64 = 1024;
 /// When the plan turns out stale, this many reads' worth of entries are looked at again.
 const READS_REVISITED: usize = 4;
 /// An idle device gets this much to do before the rest of a batch is prepared.
 const FIRST_BATCH_PAGES: usize = 64;
+
+/// Who is having the stream look ahead.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    pub(crate) waiter: Waiter<'a>,
+    /// It is a thread that will block until the first entry's page is there.
+    pub(crate) blocks_for_head: bool,
+}
 
 /// Whether the consumer's next page is there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +64,7 @@ pub(crate) struct Issuer<A> {
     /// Entries whose cached pages are being kept.
     kept: usize,
     /// Hits left to look through before the stream stops looking.
-    vigil: u64,
+    hits_to_search: u64,
     /// `stop` holds the entry at `issued` back.
     stalled: bool,
     stop: Stop,
@@ -63,6 +72,8 @@ pub(crate) struct Issuer<A> {
     head_awaited: bool,
     /// Where to go on searching for a ready entry.
     searched: usize,
+    /// What a read takes on the device, once that is known.
+    latency_ns: Option<u64>,
     reporter: Reporter,
 }
 
@@ -75,28 +86,26 @@ impl<A: Access> Issuer<A> {
             noted: 0,
             leading: 0,
             kept: 0,
-            vigil: 0,
+            hits_to_search: 0,
             stalled: false,
             stop: Stop::Ramp,
             head_awaited: false,
             searched: 0,
+            latency_ns: None,
             reporter: Reporter::default(),
         }
     }
 
     /// A page is missing, so more may be.
-    pub(crate) fn keep_vigil(&mut self) {
-        let hits = self
-            .limits
-            .device
-            .latency_ns()
-            .map_or(FIRST_VIGIL_HITS, |latency| latency / VIGIL_NS_PER_HIT);
-        self.vigil = hits.clamp(*VIGIL_HITS.start(), *VIGIL_HITS.end());
+    pub(crate) fn expect_more_misses(&mut self) {
+        let hits =
+            self.latency_ns.map_or(FIRST_HITS_TO_SEARCH, |latency| latency / LATENCY_NS_PER_HIT);
+        self.hits_to_search = hits.clamp(*HITS_TO_SEARCH.start(), *HITS_TO_SEARCH.end());
     }
 
     /// Whether there is nothing left to look after, in which case it forgets its place.
     pub(crate) fn try_rest(&mut self, cursor: &Cursor<A>) -> bool {
-        let idle = self.vigil == 0
+        let idle = self.hits_to_search == 0
             && self.leading + self.kept == 0
             && self.plan.is_empty()
             && cursor.in_flight() == 0;
@@ -107,14 +116,14 @@ impl<A: Access> Issuer<A> {
         idle
     }
 
-    /// A page is being read without it.
+    /// Traces that look-ahead was skipped for the page that is being read.
     pub(crate) fn note_held_back(&mut self, cursor: &Cursor<A>) {
         self.reporter.stopped(cursor, Stop::Ramp);
     }
 
     /// This many pages will be wanted.
     pub(crate) fn expect(&mut self, pages: usize) {
-        self.limits.window.widen_to(pages.min(self.limits.device.cap()));
+        self.limits.expect(pages);
     }
 
     /// The entries are gone. What was learnt of the device and the consumer stays.
@@ -125,16 +134,15 @@ impl<A: Access> Issuer<A> {
         cursor.claim(0);
         self.limits.restart();
         (self.issued, self.noted, self.searched) = (0, 0, 0);
-        (self.leading, self.kept, self.vigil) = (0, 0, 0);
+        (self.leading, self.kept, self.hits_to_search) = (0, 0, 0);
         (self.stalled, self.head_awaited) = (false, false);
     }
 
     pub(crate) fn absorb_finished_reads(&mut self, cursor: &mut Cursor<A>) {
-        for read in cursor.finished_reads() {
-            self.limits.device.note_finished(&read);
+        if cursor.finished_reads().count() > 0 {
             self.searched = 0;
         }
-        self.limits.device.end_round_if_due();
+        self.latency_ns = cursor.device_latency().map(|latency| latency.as_nanos() as u64);
     }
 
     /// Looking ahead took longer than the consumer's own work, though nothing was waited for.
@@ -145,7 +153,7 @@ impl<A: Access> Issuer<A> {
     }
 
     pub(crate) fn latency_ns(&self) -> Option<u64> {
-        self.limits.device.latency_ns()
+        self.latency_ns
     }
 
     /// Whether delivering `first` without a turn of looking ahead would cost no read its chance.
@@ -163,6 +171,8 @@ impl<A: Access> Issuer<A> {
         if entry.missed {
             self.plan.note_delivered(entry.page);
         }
+        debug_assert!(self.kept > 0 || !entry.kept, "a kept entry was not counted");
+        debug_assert!(self.leading > 0 || !entry.leads, "a leading entry was not counted");
         self.kept -= usize::from(entry.kept);
         if self.claim() == 0 {
             cursor.claim(0);
@@ -195,22 +205,31 @@ impl<A: Access> Issuer<A> {
         cursor: &mut Cursor<A>,
         feed: &mut Feed<S>,
         ramp: &Ramp,
+        caller: Caller<'_>,
     ) -> Head {
+        debug_assert!(self.issued <= self.noted, "an entry was issued before it was planned");
+        debug_assert!(self.noted <= feed.entries.len(), "the plan runs past the queue");
         let head = self.examine_head(cursor, &mut feed.entries);
         let most_entries = self.limits.most_entries(ramp);
         let stop = loop {
-            let reach = self.limits.reach();
-            let wanted =
-                if self.vigil > 0 { self.issued + reach + reach / 4 } else { crate::stream::NEAR };
+            let combine_distance = self.limits.combine_distance();
+            let wanted = if self.hits_to_search > 0 {
+                self.issued + combine_distance + combine_distance / 4
+            } else {
+                crate::stream::NEAR
+            };
             let dry = self.plan_up_to(cursor.pool(), feed, wanted.min(most_entries));
             let planned = feed.entries.len();
             let all_wanted = ramp.is_hinted() && planned >= ramp.entries();
-            let end = if dry || all_wanted || self.vigil == 0 {
+            let end = if dry || all_wanted || self.hits_to_search == 0 {
                 planned
             } else {
-                planned - reach.min(planned / 2)
+                planned - combine_distance.min(planned / 2)
             };
-            let room = self.limits.room(ramp, cursor.share());
+            let room = self.limits.room(ramp, cursor.share(), self.plan.ahead());
+            if self.stalled && self.issued < planned {
+                self.limits.consult_device(cursor, feed.entries[self.issued].page);
+            }
             if self.stalled
                 && self.issued > 0
                 && head == Head::Ready
@@ -220,9 +239,12 @@ impl<A: Access> Issuer<A> {
             }
             self.pass_cached(cursor.pool(), &mut feed.entries, end, room);
             if self.issued < end {
+                if !self.stalled {
+                    self.limits.consult_device(cursor, feed.entries[self.issued].page);
+                }
                 let (window, cap) = self.limits.window_and_cap();
                 self.reporter.limits(cursor, window, cap);
-                let stop = self.issue_up_to(end, cursor, &mut feed.entries, room).err();
+                let stop = self.issue_up_to(end, cursor, &mut feed.entries, room, caller).err();
                 self.stalled = stop.is_some();
                 if let Some(stop) = stop {
                     break stop;
@@ -230,15 +252,12 @@ impl<A: Access> Issuer<A> {
             }
             if dry || planned >= MOST_PLANNED {
                 break Stop::Source;
-            } else if self.vigil == 0 {
+            } else if self.hits_to_search == 0 {
                 break Stop::Consumer;
             } else if planned >= most_entries {
                 break Stop::Ramp;
             }
         };
-        if stop == Stop::Device && head == Head::Awaited {
-            self.limits.device.note_capped();
-        }
         self.stop = stop;
         self.reporter.stopped(cursor, stop);
         head
@@ -260,7 +279,7 @@ impl<A: Access> Issuer<A> {
         if !std::mem::replace(&mut self.head_awaited, true) {
             self.limits.note_wait(self.leading, self.stop == Stop::Consumer && self.stalled);
             if residency == Residency::Missing {
-                self.keep_vigil();
+                self.expect_more_misses();
                 self.rewind(cursor.pool(), entries);
             }
         }
@@ -331,13 +350,13 @@ impl<A: Access> Issuer<A> {
                             entries.range_mut(self.issued..near.min(self.noted)),
                         );
                     }
-                    return self.keep_vigil();
+                    return self.expect_more_misses();
                 }
                 Kept::Now => self.kept += usize::from(!std::mem::replace(&mut entry.kept, true)),
                 Kept::Already => {}
             }
             self.pass(entry);
-            self.vigil = self.vigil.saturating_sub(1);
+            self.hits_to_search = self.hits_to_search.saturating_sub(1);
         }
     }
 
@@ -372,27 +391,48 @@ impl<A: Access> Issuer<A> {
         cursor: &mut Cursor<A>,
         entries: &mut VecDeque<Entry<A, T>>,
         room: Room,
+        caller: Caller<'_>,
     ) -> Result<(), Stop> {
         while self.issued < end {
             let page = entries[self.issued].page;
-            let mut blocks = self.next_read(cursor.pool(), page, cursor.in_flight(), room)?;
+            let blocks = self.next_read(cursor.pool(), page, cursor.in_flight(), room)?;
             let is_idle = cursor.in_flight() == 0;
             let enough = if is_idle { self.plan.ahead() + FIRST_BATCH_PAGES } else { usize::MAX };
-            let outcome = cursor.read_ahead(|reads| {
-                loop {
-                    self.issue(reads, &mut entries[self.issued], blocks)?;
-                    self.pass_cached(reads.pool(), entries, end, room);
-                    if self.issued >= end || self.plan.ahead() >= enough {
-                        return Ok(());
-                    }
-                    let page = entries[self.issued].page;
-                    blocks = self.next_read(reads.pool(), page, reads.in_flight(), room)?;
+            let starts_with_head = self.issued == 0;
+            let outcome = cursor.read_ahead(caller.waiter, |reads| {
+                let outcome = self.issue_batch(reads, blocks, end, enough, entries, room);
+                // Nothing more can be issued until the consumer has moved on.
+                let is_last = matches!(outcome, Err(Stop::Ramp | Stop::Consumer));
+                if caller.blocks_for_head && is_idle && starts_with_head && is_last {
+                    reads.wait_for_first();
                 }
+                outcome
             });
             cursor.claim(self.claim());
             outcome?;
         }
         Ok(())
+    }
+
+    /// Issues `blocks` for the entry at `issued`, and goes on until `end` or `enough` pages are ahead.
+    fn issue_batch<T>(
+        &mut self,
+        reads: &mut Reads<'_, '_>,
+        mut blocks: Range<u64>,
+        end: usize,
+        enough: usize,
+        entries: &mut VecDeque<Entry<A, T>>,
+        room: Room,
+    ) -> Result<(), Stop> {
+        loop {
+            self.issue(reads, &mut entries[self.issued], blocks)?;
+            self.pass_cached(reads.pool(), entries, end, room);
+            if self.issued >= end || self.plan.ahead() >= enough {
+                return Ok(());
+            }
+            blocks =
+                self.next_read(reads.pool(), entries[self.issued].page, reads.in_flight(), room)?;
+        }
     }
 
     /// The blocks to read for `page`, the entry at `issued`; or why not to.

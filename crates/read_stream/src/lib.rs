@@ -25,9 +25,9 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod device;
 mod feed;
 mod future;
+mod hold_back;
 mod issue;
 mod limits;
 mod options;
@@ -35,12 +35,11 @@ mod pace;
 mod plan;
 mod ramp;
 mod source;
-mod stake;
 mod stream;
 mod trace;
 mod window;
 
-pub use bufmgr::{LentPage, Preview, ReadStats};
+pub use bufmgr::{LentPage, Preview, Priority, ReadStats};
 
 pub use self::{
     future::NextPage,

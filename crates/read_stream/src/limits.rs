@@ -7,15 +7,15 @@
 //!    ones cannot starve the near ones.
 
 use bufmgr::{
-    Pool,
-    ahead::{self, Reuse},
+    Access, PageId, Pool,
+    ahead::{self, Cursor, Reuse},
 };
 
-use crate::{Depth, device::Device, ramp::Ramp, trace::Stop, window::Window};
+use crate::{Depth, ramp::Ramp, trace::Stop, window::Window};
 
 /// The most page ids that a stream holds.
 pub(crate) const MOST_PLANNED: usize = 1 << 16;
-const LONGEST_REACH: usize = MOST_PLANNED * 3 / 4;
+const LONGEST_COMBINE_DISTANCE: usize = MOST_PLANNED * 3 / 4;
 /// After losing pages to eviction, the stream wins back one page of room for each this many used.
 const USES_PER_PAGE_REGAINED: usize = 8;
 
@@ -42,16 +42,21 @@ pub(crate) struct Room {
     pub(crate) share: usize,
 }
 
-/// What a stream has learnt of its consumer, its device and its pool.
+/// What a stream has learnt of its consumer and its pool, and what its device allows it.
 pub(crate) struct Limits {
     pub(crate) window: Window,
-    pub(crate) device: Device,
     depth: Depth,
-    engine_limit: usize,
+    /// The most reads in flight, by the device and by the store.
+    cap: usize,
+    store_limit: usize,
     longest_read: usize,
-    reach: usize,
+    /// The length of the last read, as a guess at the next.
+    last_read: usize,
+    /// Pages that a hint has promised, until it is known how many reads the device allows.
+    hinted: usize,
+    combine_distance: usize,
     /// The last read was short for want of planned neighbours.
-    wants_reach: bool,
+    lacks_neighbours: bool,
     /// Room for pages ahead, times `USES_PER_PAGE_REGAINED`, as learnt from evictions.
     room: usize,
     /// What this scan has read.
@@ -64,12 +69,14 @@ impl Limits {
         let longest_read = ahead::longest_read(pool);
         Self {
             window: Window::new(),
-            device: Device::new(longest_read),
             depth,
-            engine_limit: ahead::engine_depth(pool),
+            cap: 1,
+            store_limit: 1,
             longest_read,
-            reach: 2 * longest_read,
-            wants_reach: false,
+            last_read: 1,
+            hinted: 0,
+            combine_distance: 2 * longest_read,
+            lacks_neighbours: false,
             room: usize::MAX,
             reads: 0,
             pages: 0,
@@ -81,26 +88,40 @@ impl Limits {
         (self.reads, self.pages) = (0, 0);
     }
 
+    /// This many pages will be wanted.
+    pub(crate) fn expect(&mut self, pages: usize) {
+        self.hinted = pages;
+    }
+
+    /// Asks the device of `page` what it allows just now.
+    pub(crate) fn consult_device<A: Access>(&mut self, cursor: &mut Cursor<A>, page: PageId<A>) {
+        let allowed = cursor.device_limits(page, self.last_read);
+        (self.cap, self.store_limit) = (allowed.reads, allowed.max_depth);
+        self.longest_read = allowed.longest_read;
+        self.window.widen_to(std::mem::take(&mut self.hinted).min(self.cap));
+    }
+
     /// How many entries planning stays beyond issuing.
-    pub(crate) fn reach(&self) -> usize {
-        self.reach
+    pub(crate) fn combine_distance(&self) -> usize {
+        self.combine_distance
     }
 
     pub(crate) fn most_entries(&self, ramp: &Ramp) -> usize {
         if self.depth == Depth::Auto { ramp.entries().min(MOST_PLANNED) } else { MOST_PLANNED }
     }
 
-    /// `share` is the pool's limit.
-    pub(crate) fn room(&self, ramp: &Ramp, share: usize) -> Room {
-        let earned = if self.depth == Depth::Auto { ramp.pages() } else { usize::MAX };
+    /// `share` is the pool's limit, and `ahead` the pages that are read and not delivered.
+    pub(crate) fn room(&self, ramp: &Ramp, share: usize, ahead: usize) -> Room {
+        let misses = self.pages.saturating_sub(ahead as u64);
+        let earned = if self.depth == Depth::Auto { ramp.pages(misses) } else { usize::MAX };
         Room { earned, share: share.min(self.room / USES_PER_PAGE_REGAINED) }
     }
 
     /// The most reads that may lead, and that may be in flight.
     pub(crate) fn window_and_cap(&self) -> (usize, usize) {
         match self.depth {
-            Depth::Auto => (self.window.reads(), self.device.cap().min(self.engine_limit)),
-            Depth::Fixed(depth) => (MOST_PLANNED, depth.clamp(1, self.engine_limit)),
+            Depth::Auto => (self.window.reads(), self.cap.min(self.store_limit)),
+            Depth::Fixed(depth) => (MOST_PLANNED, depth.clamp(1, self.store_limit)),
         }
     }
 
@@ -109,7 +130,7 @@ impl Limits {
     pub(crate) fn allow_a_batch(&self, load: Load, room: Room) -> bool {
         let (window, cap) = self.window_and_cap();
         let reads = window.saturating_sub(load.leading).min(cap.saturating_sub(load.in_flight));
-        if self.depth != Depth::Auto || !self.wants_reach {
+        if self.depth != Depth::Auto || !self.lacks_neighbours {
             return reads > 0;
         }
         let most = window.min(cap).min(room.share);
@@ -120,7 +141,7 @@ impl Limits {
     pub(crate) fn check_depth(&self, load: Load) -> Result<(), Stop> {
         let (window, cap) = self.window_and_cap();
         if load.in_flight >= cap {
-            let by_device = self.depth == Depth::Auto && cap < self.engine_limit;
+            let by_device = self.depth == Depth::Auto && cap < self.store_limit;
             return Err(if by_device { Stop::Device } else { Stop::Depth });
         }
         if load.leading >= window { Err(Stop::Consumer) } else { Ok(()) }
@@ -134,7 +155,7 @@ impl Limits {
         room: Room,
         is_needed: bool,
     ) -> Result<usize, Stop> {
-        self.wants_reach = run < self.longest_read;
+        self.lacks_neighbours = run < self.longest_read;
         let share = room.share.saturating_sub(load.kept);
         let (most, stop) =
             if room.earned < share { (room.earned, Stop::Ramp) } else { (share, Stop::Pins) };
@@ -150,6 +171,7 @@ impl Limits {
     /// A scan that has filled the whole pool with long reads will not be back soon.
     pub(crate) fn note_read(&mut self, pool: &Pool, pages: u64) -> Reuse {
         (self.reads, self.pages) = (self.reads + 1, self.pages + pages);
+        self.last_read = pages as usize;
         let long_reads = 2 * self.pages >= self.reads * self.longest_read as u64;
         if long_reads && self.pages > pool.frames() as u64 {
             Reuse::Unlikely
@@ -161,8 +183,8 @@ impl Limits {
     /// The consumer has to wait; see [`Window::note_wait`].
     pub(crate) fn note_wait(&mut self, leading: usize, window_was_limit: bool) {
         self.window.note_wait(leading, window_was_limit);
-        if self.wants_reach {
-            self.reach = (2 * self.reach).min(LONGEST_REACH);
+        if self.lacks_neighbours {
+            self.combine_distance = (2 * self.combine_distance).min(LONGEST_COMBINE_DISTANCE);
         }
     }
 

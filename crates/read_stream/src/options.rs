@@ -1,5 +1,7 @@
 //! A stream's options.
 
+use bufmgr::Priority;
+
 /// Options of [`ReadStream::with_options`](crate::ReadStream::with_options). The defaults need no
 /// tuning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -8,12 +10,18 @@ pub struct Options {
     pub(crate) depth: Depth,
     pub(crate) order: Order,
     pub(crate) cpu_prefetch: CpuPrefetch,
+    pub(crate) priority: Priority,
 }
 
 impl Options {
     /// How many reads to keep in flight.
     pub fn depth(self, depth: Depth) -> Self {
         Self { depth, ..self }
+    }
+
+    /// How its reads rank among those of other streams and flushes on a device.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
     }
 
     /// The order of delivery.
@@ -34,7 +42,7 @@ pub enum Depth {
     #[default]
     Auto,
     /// This many, from the first page on, wherever there are pages and frames for them. It is for
-    /// experiments, and is held between one and the engine's limit.
+    /// experiments: it ignores the device's other users, and is held between one and the store's limit.
     Fixed(usize),
 }
 
@@ -51,7 +59,7 @@ pub enum Order {
 /// Whether a stream warms the CPU's cache for upcoming pages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CpuPrefetch {
-    /// Prefetch each page's translation, then its descriptor and its first cache line.
+    /// Prefetch each page's translation, then its frame's header and its first cache line.
     #[default]
     On,
     /// Do not.

@@ -3,9 +3,9 @@
 //! A turn costs several times what a hit does. It must come often enough to keep the device fed,
 //! which is a matter of time: after every page for a slow consumer, seldom for a fast one.
 
-/// Turns come at least this often in one latency of the device,
+/// Turns come at least this often in one latency, so a finished read is soon replaced.
 const TURNS_PER_LATENCY: u64 = 16;
-/// and after this many pages, should the consumer slow down.
+/// A consumer may slow down at any time, so no more pages than this go without a turn.
 const LONGEST_STRIDE: u64 = 32;
 
 #[derive(Debug, Default)]

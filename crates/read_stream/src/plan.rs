@@ -106,9 +106,9 @@ impl<A: Access> Plan<A> {
         self.mark(page, None, Some(false));
     }
 
-    /// The blocks around `page` that are planned and unread without a gap, looking at most `reach`
+    /// The blocks around `page` that are planned and unread without a gap, looking at most `distance`
     /// to either side.
-    pub(crate) fn run_around(&self, page: PageId<A>, reach: u64) -> Range<u64> {
+    pub(crate) fn run_around(&self, page: PageId<A>, distance: u64) -> Range<u64> {
         let unread = |block: u64| {
             self.chunks
                 .get(&page.with_block(block / 64))
@@ -116,14 +116,14 @@ impl<A: Access> Plan<A> {
         };
         let block = page.block();
         let mut run = block..block.saturating_add(1);
-        while run.end - block <= reach {
+        while run.end - block <= distance {
             let more = (unread(run.end) >> (run.end % 64)).trailing_ones();
             run.end = run.end.saturating_add(u64::from(more));
             if more == 0 || !run.end.is_multiple_of(64) {
                 break;
             }
         }
-        while run.start > 0 && block - run.start < reach {
+        while run.start > 0 && block - run.start < distance {
             let before = run.start - 1;
             let more = (unread(before) << (63 - before % 64)).leading_ones();
             run.start -= u64::from(more);
@@ -131,7 +131,8 @@ impl<A: Access> Plan<A> {
                 break;
             }
         }
-        run.start.max(block.saturating_sub(reach))..run.end.min(block.saturating_add(reach + 1))
+        run.start.max(block.saturating_sub(distance))
+            ..run.end.min(block.saturating_add(distance + 1))
     }
 }
 

@@ -3,7 +3,15 @@
 //! Nothing tells a stream that its consumer is about to stop. So a scan earns its look-ahead: it
 //! may have as many pages ahead as it has used, which bounds the waste to half. Hints and earlier
 //! scans give it a head start.
+//!
+//! ```text
+//! pages used                    0  1  2  3  4  5
+//! pages that may be ahead       1  5  6  7  8  9
+//! if held back until the third  1  1  1  1  2  3
+//! ```
 
+/// A scan that has used one page gets this many more unearned, so that its first waits overlap.
+const FREE_PAGES: u64 = 4;
 /// Page ids are cheaper than reads, so planning may run this many times further.
 const PLANNED_PER_USED: u64 = 8;
 /// After this many hits in a row, CPU prefetch is worth its page ids again.
@@ -59,9 +67,14 @@ impl Ramp {
     }
 
     /// The most pages that may be read and not yet delivered, the next one included.
-    pub(crate) fn pages(&self) -> usize {
-        self.limit(|earned| {
-            self.held_back_at.map_or(earned + 4, |then| earned.min(self.used - then + 1))
+    /// Only the `misses` among the pages used earn reads, since a hit has cost the device nothing.
+    pub(crate) fn pages(&self, misses: u64) -> usize {
+        self.limit(|earned| match self.held_back_at {
+            None => earned.min(misses + self.head_start) + FREE_PAGES,
+            Some(used_then) => {
+                let used_since = self.used - used_then;
+                earned.min(used_since + 1)
+            }
         })
     }
 

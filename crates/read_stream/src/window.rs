@@ -4,23 +4,25 @@
 //! widen it, and hits have no say at all, so no mix of hits and misses can collapse it.
 
 /// The window narrows after this many times its length, in reads, without a wait.
-const CALM_WINDOWS: usize = 4;
+const WINDOWS_TO_SHRINK: usize = 4;
+/// The window widens to this many reads for batching alone. More saves no further system calls.
 const BATCHING_READS: usize = 64;
-const FEWEST_CALM_READS: usize = 64;
+/// A small window would otherwise narrow between two waits that come only a few reads apart.
+const FEWEST_READS_TO_SHRINK: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Window {
     reads: usize,
     /// Reads still to be reached that were issued before the last widening.
     stale: usize,
-    calm_reads: usize,
-    /// The fewest finished reads that lay ahead at any time in this calm.
+    reads_since_wait: usize,
+    /// The fewest finished reads that lay ahead at any time during those.
     slack: usize,
 }
 
 impl Window {
     pub(crate) fn new() -> Self {
-        Self { reads: 1, stale: 0, calm_reads: 0, slack: usize::MAX }
+        Self { reads: 1, stale: 0, reads_since_wait: 0, slack: usize::MAX }
     }
 
     #[inline]
@@ -41,7 +43,7 @@ impl Window {
     /// The consumer has to wait, with `ahead` reads issued beyond its page. `was_limit` says
     /// whether the window is why there are no more.
     pub(crate) fn note_wait(&mut self, ahead: usize, was_limit: bool) {
-        (self.calm_reads, self.slack) = (0, usize::MAX);
+        (self.reads_since_wait, self.slack) = (0, usize::MAX);
         if was_limit && self.stale == 0 {
             self.reads = self.reads.saturating_mul(2);
             self.stale = ahead;
@@ -52,10 +54,12 @@ impl Window {
     pub(crate) fn note_reached(&mut self, finished: usize) {
         self.stale = self.stale.saturating_sub(1);
         self.slack = self.slack.min(finished);
-        self.calm_reads += 1;
-        if self.calm_reads >= self.reads.saturating_mul(CALM_WINDOWS).max(FEWEST_CALM_READS) {
+        self.reads_since_wait += 1;
+        if self.reads_since_wait
+            >= self.reads.saturating_mul(WINDOWS_TO_SHRINK).max(FEWEST_READS_TO_SHRINK)
+        {
             self.reads = self.reads.saturating_sub(self.slack / 2).max(1);
-            (self.calm_reads, self.slack) = (0, usize::MAX);
+            (self.reads_since_wait, self.slack) = (0, usize::MAX);
         }
     }
 

@@ -1,20 +1,27 @@
 //! A client that holds one page at a time.
 #![allow(unsafe_code)]
 
-use std::{fmt, ops::Deref, task::Poll};
+use std::{fmt, ops::Deref, task::Poll, time::Duration};
+
+use pagestore::{Device, Direction, Flow, Priority};
 
 use super::reads::Reads;
 use crate::{
     cache::Cache,
     error::Result,
     id::{Access, PageId, ReadOnly},
-    loading::{FinishedRead, ReadLog, Submitter},
+    loading::{Claim, FinishedRead, ReadLog},
     pins::{Fetch, Fill, Guess, OwnedPage, Pinned, Step},
     pool::Pool,
     stats::ReadStats,
     sync::Arc,
     waiting::{Obstacle, Waiter},
 };
+
+/// A claim lasts for this many round trips of the cursor's reads. One at work renews it in each.
+const CLAIM_ROUND_TRIPS: u64 = 4;
+/// And at least this long, since a thread can lose its core for about as much.
+const SHORTEST_CLAIM_NS: u64 = 10_000_000;
 
 /// What came of [`Cursor::fetch`].
 #[must_use]
@@ -38,15 +45,55 @@ pub struct Cursor<A: Access = ReadOnly> {
     /// Those of them that had just been read.
     first_uses: u64,
     log: ReadLog,
-    claim: usize,
+    flow: Flow,
+    /// The file that it last asked about, for its device.
+    last_file: Option<FileFacts>,
+    claim: Claim,
+    /// What its last read took, queueing included.
+    round_trip_ns: u64,
+}
+
+struct FileFacts {
+    id: u64,
+    device: Device,
+    max_depth: usize,
+}
+
+/// What a device and a store allow a cursor just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceLimits {
+    /// Its part of the device: more reads than this would only wait in the scheduler.
+    pub reads: usize,
+    /// The most reads that the store can work on at once.
+    pub max_depth: usize,
+    /// The most pages that a read should have, so that urgent requests are not stuck behind it.
+    pub longest_read: usize,
 }
 
 impl<A: Access> Cursor<A> {
     /// A cursor that holds nothing.
     pub fn new(pool: &Pool) -> Self {
+        Self::with_flow(pool, Flow::new(Priority::Normal))
+    }
+
+    /// One whose reads rank on their devices as `flow` says.
+    pub fn with_flow(pool: &Pool, flow: Flow) -> Self {
         let (pool, cache, log) =
             (pool.clone(), pool.layers.cache.clone(), pool.layers.loader.new_log());
-        Self { held: None, fetch: None, cache, pool, pages: 0, first_uses: 0, log, claim: 0 }
+        Self {
+            held: None,
+            fetch: None,
+            cache,
+            pool,
+            pages: 0,
+            first_uses: 0,
+            log,
+            flow,
+            last_file: None,
+            claim: Claim::default(),
+            round_trip_ns: 0,
+        }
     }
 
     /// Its pool.
@@ -125,7 +172,13 @@ impl<A: Access> Cursor<A> {
         // Out of the cursor while hooks run, so that a panic leaves no pin behind.
         let begun =
             self.fetch.take().map(|(fetch, _)| fetch).filter(|fetch| fetch.key() == page.key);
-        let mut fetch = begun.unwrap_or_else(|| Fetch::new(layers.clone(), page.key, Fill::Read));
+        // A cursor that is not reading ahead is making point reads, like any client.
+        let is_point_read = self.claim.pages == 0
+            && self.log.in_flight() == 0
+            && self.flow.priority() != Priority::Background;
+        let flow = if is_point_read { Flow::MISS } else { self.flow };
+        let mut fetch =
+            begun.unwrap_or_else(|| Fetch::new(layers.clone(), page.key, Fill::Read, flow));
         match fetch.step(&mut self.log, waiter)? {
             Step::Ready(frame) => {
                 // SAFETY: as in `hit`.
@@ -173,15 +226,22 @@ impl<A: Access> Cursor<A> {
             self.pool.io().poll();
             log.open_mail();
         }
+        if let Some(last) = log.finished.last() {
+            self.round_trip_ns = last.collected_ns.saturating_sub(last.issued_ns);
+        }
         log.finished.drain(..)
     }
 
     /// Submits, together, the reads that `plan` asks for. Others may wait on them from the moment
     /// they are asked for, so `plan` must not block.
-    pub fn read_ahead<T>(&mut self, plan: impl FnOnce(&mut Reads<'_, '_>) -> T) -> T {
+    pub fn read_ahead<T>(
+        &mut self,
+        waiter: Waiter<'_>,
+        plan: impl FnOnce(&mut Reads<'_, '_>) -> T,
+    ) -> T {
         let (pool, layers) = (&self.pool, &self.pool.layers);
         let (result, needs_cleaning) =
-            self.log.submit(&layers.cache, &layers.files, Submitter::MovesOn, |batch| {
+            self.log.submit(&layers.cache, &layers.files, waiter.identify(self.flow), |batch| {
                 let mut reads = Reads { pool, batch, needs_cleaning: false };
                 let result = plan(&mut reads);
                 let pages = reads.batch.pages;
@@ -193,20 +253,60 @@ impl<A: Access> Cursor<A> {
         result
     }
 
+    /// What the device of `page` allows it, for reads of about `pages` pages.
+    pub fn device_limits(&mut self, page: PageId<A>, pages: usize) -> DeviceLimits {
+        let (page_size, longest) = (self.pool.page_size(), self.cache.frames().longest_request());
+        if self.last_file.as_ref().is_none_or(|file| file.id != page.key.file) {
+            let layers = &self.pool.layers;
+            let file = layers.check_process().and_then(|()| layers.files.get(page.key.file));
+            self.last_file = file.ok().map(|it| FileFacts {
+                id: it.id,
+                device: it.device.clone(),
+                max_depth: it.info.max_depth.max(1),
+            });
+        }
+        let Some(file) = self.last_file.as_ref().filter(|_| !self.pool.io().is_forked()) else {
+            // No read will come of it, so nothing need hold it back.
+            return DeviceLimits {
+                reads: usize::MAX,
+                max_depth: usize::MAX,
+                longest_read: longest,
+            };
+        };
+        let allowed = file.device.allowance(self.flow, Direction::Read, pages.max(1) * page_size);
+        // Its reads on other devices, and those that it has not heard of yet, take nothing here.
+        let elsewhere = self.in_flight().saturating_sub(allowed.outstanding);
+        DeviceLimits {
+            reads: allowed.requests.saturating_add(elsewhere),
+            max_depth: file.max_depth,
+            longest_read: (allowed.longest_bytes / page_size).clamp(1, longest),
+        }
+    }
+
+    /// What one read takes on the device that it last asked about, once that is known.
+    #[inline]
+    pub fn device_latency(&self) -> Option<Duration> {
+        self.last_file.as_ref()?.device.latency()
+    }
+
     /// The most pages that it should have read and not yet used: its fair part of the pool.
     #[inline]
     pub fn share(&self) -> usize {
-        self.pool.layers.loader.budget.share(&self.cache.directory, self.claim)
+        self.pool.layers.loader.budget.share(&self.cache.directory, self.claim.pages)
     }
 
-    /// Tells the pool how many pages it has read and not yet used.
+    /// Tells the pool how many pages it has read and not yet used. Unless this is repeated every few
+    /// round trips, the pool takes the cursor to be idle and gives its share to others.
     #[inline]
     pub fn claim(&mut self, pages: usize) {
-        self.pool
-            .layers
-            .loader
-            .budget
-            .change_claim(std::mem::replace(&mut self.claim, pages), pages);
+        if pages + self.claim.pages > 0 && !self.pool.io().is_forked() {
+            let now_ns = self.pool.now_ns();
+            let lasts_ns =
+                self.round_trip_ns.saturating_mul(CLAIM_ROUND_TRIPS).max(SHORTEST_CLAIM_NS);
+            let new = Claim { pages, lapses_ns: now_ns.saturating_add(lasts_ns) };
+            let old = std::mem::replace(&mut self.claim, new);
+            self.pool.layers.loader.budget.renew(self.log.id, old, new, now_ns);
+        }
     }
 }
 

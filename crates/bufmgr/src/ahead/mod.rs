@@ -4,7 +4,7 @@
 //! a time. For each page that its consumer wants:
 //!
 //! 1. Take [`Cursor::finished_reads`], and start more with [`Cursor::read_ahead`], within the
-//!    cursor's [`share`](Cursor::share) of the pool.
+//!    cursor's [`share`](Cursor::share) of the pool and its [`device_limits`](Cursor::device_limits).
 //! 2. Try [`Cursor::hit`]. If that fails, call [`Cursor::fetch`]; while that is blocked,
 //!    [`Cursor::wait`] and go back to step 1. Then call [`Cursor::end_wait`].
 //!
@@ -18,7 +18,8 @@
 //! let pool = Pool::builder().page_size(512).memory(1 << 20).build()?;
 //! let file = pool.attach(MemoryStore::new("sevens", [7; 4096]), FileOptions::read_only())?;
 //! let mut cursor = Cursor::new(&pool);
-//! let issued = cursor.read_ahead(|reads| reads.read(file.page(0), 0..8, Reuse::Possible, 0));
+//! let issued = cursor
+//!     .read_ahead(Waiter::Thread, |reads| reads.read(file.page(0), 0..8, Reuse::Possible, 0));
 //! assert_eq!(issued, Issued::Read(0..8));
 //! while let Fetched::Blocked = cursor.fetch(file.page(5), Waiter::Thread)? {
 //!     cursor.finished_reads().for_each(drop);
@@ -33,8 +34,8 @@ mod cursor;
 mod reads;
 
 pub use self::{
-    cursor::{Cursor, Fetched, LentPage},
-    reads::{Issued, Kept, Reads, Reuse, engine_depth, keep_if_cached, longest_read},
+    cursor::{Cursor, DeviceLimits, Fetched, LentPage},
+    reads::{Issued, Kept, Reads, Reuse, keep_if_cached, longest_read},
 };
 pub use crate::{
     loading::FinishedRead,

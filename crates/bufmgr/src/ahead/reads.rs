@@ -15,11 +15,6 @@ pub fn longest_read(pool: &Pool) -> usize {
     pool.layers.cache.frames().longest_request()
 }
 
-/// The most reads that the pool's engine runs at once.
-pub fn engine_depth(pool: &Pool) -> usize {
-    pool.io().engine_at_start().max_depth
-}
-
 /// Asks eviction to pass over a page once, if it is in the pool.
 #[inline]
 pub fn keep_if_cached<A: Access>(pool: &Pool, page: PageId<A>) -> Kept {
@@ -77,6 +72,12 @@ impl Reads<'_, '_> {
     #[inline]
     pub fn in_flight(&self) -> usize {
         self.batch.in_flight()
+    }
+
+    /// Says that the calling thread will have nothing to do but wait for this batch's first read.
+    /// It may then do that read itself, which is quicker than handing it to another.
+    pub fn wait_for_first(&mut self) {
+        self.batch.wait_for_first();
     }
 
     /// The cursor's pool.

@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
+use pagestore::Flow;
+
 use super::{
     leak::{Leak, LeakKind},
     ledger::{Ledger, Origin, ROOT_SCOPE, Receipt},
@@ -103,7 +105,9 @@ impl Holder {
         origin: Origin,
     ) -> Result<(FrameId, Receipt<'_>)> {
         let frame = self.reads.with_log(&self.layers.loader, |log| {
-            unwrap_ready(Fetch::new(self.layers.clone(), key, fill).poll(log, Waiter::Thread))
+            unwrap_ready(
+                Fetch::new(self.layers.clone(), key, fill, Flow::MISS).poll(log, Waiter::Thread),
+            )
         })?;
         self.count_use(self.cache.use_fetched(frame));
         let (receipt, is_first) = self.ledger.enter(frame, origin);

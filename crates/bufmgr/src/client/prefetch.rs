@@ -2,11 +2,13 @@
 
 use std::{cell::RefCell, collections::BTreeMap, ops::Range};
 
+use pagestore::{Flow, Priority};
+
 use super::ledger::Origin;
 use crate::{
     directory::Need,
     id::PageKey,
-    loading::{Loader, ReadLog, Staged, Submitter, Wanted},
+    loading::{Loader, ReadLog, Staged, Wanted},
 };
 
 /// One read in flight.
@@ -18,13 +20,19 @@ pub(super) struct Prefetch {
 
 pub(super) struct ClientReads {
     log: RefCell<ReadLog>,
+    /// Prefetches share the device as a stream does.
+    flow: Flow,
     /// Reads that `prefetch` has in flight, by their numbers.
     prefetches: RefCell<BTreeMap<u64, Prefetch>>,
 }
 
 impl ClientReads {
     pub(super) fn new(loader: &Loader) -> Self {
-        Self { log: RefCell::new(loader.new_log()), prefetches: RefCell::default() }
+        Self {
+            log: RefCell::new(loader.new_log()),
+            flow: Flow::new(Priority::Normal),
+            prefetches: RefCell::default(),
+        }
     }
 
     pub(super) fn with_log<T>(&self, loader: &Loader, work: impl FnOnce(&mut ReadLog) -> T) -> T {
@@ -44,7 +52,7 @@ impl ClientReads {
         self.with_log(loader, |log| {
             log.open_mail();
             let mut number = log.reads();
-            log.submit(cache, files, Submitter::MovesOn, |batch| {
+            log.submit(cache, files, self.flow.on_this_thread(), |batch| {
                 while page.block < end {
                     let neighbours = page.block..end.min(page.block.saturating_add(longest));
                     match batch.read(&Wanted { page, neighbours, need: Need::Ahead }, 0) {

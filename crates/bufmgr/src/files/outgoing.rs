@@ -1,12 +1,16 @@
 //! Transfers on their way to their stores.
 
-use pagestore::{PageStore, Transfer};
+use pagestore::{Device, Flow, PageStore, Transfer};
 use smallvec::SmallVec;
 
 use super::stored::StoredFile;
 use crate::sync::Arc;
 
-type ForStore = (Arc<dyn PageStore>, Vec<Transfer>);
+struct ForStore {
+    device: Device,
+    store: Arc<dyn PageStore>,
+    transfers: Vec<Transfer>,
+}
 
 /// Transfers that are handed over together. Others may be waiting for them already, so their
 /// holder must not block or call a waker.
@@ -16,6 +20,9 @@ pub(crate) struct Outgoing {
     len: usize,
 }
 
+/// A transfer that its device has admitted, for the calling thread to carry out.
+pub(crate) struct OwnTransfer(Arc<dyn PageStore>, Transfer);
+
 impl Outgoing {
     pub(crate) fn len(&self) -> usize {
         self.len
@@ -24,22 +31,36 @@ impl Outgoing {
     pub(crate) fn push(&mut self, file: &StoredFile, transfer: Transfer) {
         self.len += 1;
         match self.by_store.last_mut() {
-            Some((store, transfers)) if Arc::ptr_eq(store, &file.store) => transfers.push(transfer),
-            _ => self.by_store.push((file.store.clone(), vec![transfer])),
+            Some(last) if Arc::ptr_eq(&last.store, &file.store) => last.transfers.push(transfer),
+            _ => {
+                let (device, store) = (file.device.clone(), file.store.clone());
+                self.by_store.push(ForStore { device, store, transfers: vec![transfer] });
+            }
         }
     }
 
     /// Starts them without blocking.
-    pub(crate) fn submit(self) {
+    pub(crate) fn submit(self, flow: Flow) {
         pagestore::deferring_wakes(|| {
-            self.by_store.into_iter().for_each(|(store, transfers)| store.submit(transfers));
+            for it in self.by_store.into_iter().filter(|it| !it.transfers.is_empty()) {
+                it.device.submit(flow, &it.store, it.transfers);
+            }
         });
     }
 
-    /// Starts them from a thread that will wait for them anyway.
+    /// As `submit`, from a thread that will wait for the first anyway. That one is given back,
+    /// unless it must wait for its turn: a hand-over to another thread would only delay it.
+    pub(crate) fn submit_keeping_first(mut self, flow: Flow) -> Option<OwnTransfer> {
+        let ForStore { device, store, transfers } = self.by_store.first_mut()?;
+        let own =
+            device.admit(flow, store, transfers.remove(0)).map(|it| OwnTransfer(store.clone(), it));
+        self.submit(flow);
+        own
+    }
+}
+
+impl OwnTransfer {
     pub(crate) fn run(self) {
-        for (store, transfers) in self.by_store {
-            transfers.into_iter().for_each(|transfer| store.run(transfer));
-        }
+        self.0.run(self.1);
     }
 }

@@ -6,7 +6,9 @@
 use std::{collections::BTreeSet, io::ErrorKind, ops::Range, path::Path, sync::OnceLock};
 
 use pageio::Buffer;
-use pagestore::{Direction, Io, LayoutProblem, PageStore, StoreInfo, Transfer};
+use pagestore::{
+    Device, Devices, Direction, Flow, Io, LayoutProblem, PageStore, Priority, StoreInfo, Transfer,
+};
 
 use super::options::WritePolicy;
 use crate::{
@@ -23,6 +25,7 @@ pub(crate) struct StoredFile {
     pub(crate) id: u64,
     pub(crate) store: Arc<dyn PageStore>,
     pub(crate) info: StoreInfo,
+    pub(crate) device: Device,
     pub(crate) policy: Option<WritePolicy>,
     page_size: u64,
     header_bytes: u64,
@@ -56,6 +59,7 @@ impl StoredFile {
     /// Its id is left for the table of files to set.
     pub(super) fn new(
         store: Arc<dyn PageStore>,
+        devices: &Devices,
         policy: Option<WritePolicy>,
         page_size: usize,
         header_bytes: u64,
@@ -90,6 +94,7 @@ impl StoredFile {
         Ok(Self {
             id: 0,
             store,
+            device: devices.of(&info),
             info,
             policy,
             page_size,
@@ -123,6 +128,11 @@ impl StoredFile {
 
     pub(crate) fn offset_of(&self, block: u64) -> u64 {
         self.header_bytes + block * self.page_size
+    }
+
+    /// Somebody of `priority` waits for the transfer of `block`, which may be queued at a lower one.
+    pub(crate) fn hurry(&self, block: u64, priority: Priority) {
+        self.device.hurry(priority, &self.store, self.offset_of(block));
     }
 
     /// The blocks that one transfer may cover, if it covers `block`.
@@ -342,7 +352,11 @@ impl StoredFile {
             let done = move |moved, buffer| done((moved, buffer));
             let mut transfer = Transfer::new(direction, 0, buffer, done);
             transfer.copy_from(bytes);
-            self.store.run(transfer);
+            let flow = Flow::new(Priority::Urgent).on_this_thread();
+            self.device
+                .admit(flow, &self.store, transfer)
+                .into_iter()
+                .for_each(|it| self.store.run(it));
         });
         let moved = moved.map_err(|error| Error::from_store(error, failed))?;
         let mut header: Vec<u8> =

@@ -5,7 +5,7 @@ use std::{
     sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
-use pagestore::{Identity, PageStore};
+use pagestore::{Devices, Identity, Io, PageStore};
 use rustc_hash::FxHashMap;
 
 use super::{open_file::OpenFile, options::FileOptions, stored::StoredFile};
@@ -16,8 +16,11 @@ use crate::{
     sync::Arc,
 };
 
-/// Nothing else is locked or waited for under its lock, so loom need not see that.
-pub(crate) struct Files(RwLock<Table>);
+pub(crate) struct Files {
+    /// Nothing else is locked or waited for under this lock, so loom need not see it.
+    table: RwLock<Table>,
+    devices: Devices,
+}
 
 struct Table {
     by_id: FxHashMap<u64, Arc<OpenFile>>,
@@ -40,18 +43,19 @@ pub(crate) fn random() -> u64 {
 }
 
 impl Files {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(io: &Io) -> Self {
         let (by_id, by_identity) = Default::default();
         // Starting anywhere, an id that strays into another pool names no file there.
-        Self(RwLock::new(Table { by_id, by_identity, next_serial: random() as u32, next_base: 0 }))
+        let table = Table { by_id, by_identity, next_serial: random() as u32, next_base: 0 };
+        Self { table: RwLock::new(table), devices: Devices::new(io) }
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Table> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, Table> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
+        self.table.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn get(&self, id: u64) -> Result<Arc<OpenFile>> {
@@ -76,8 +80,13 @@ impl Files {
         options: FileOptions<A>,
         frames: &Frames,
     ) -> Result<Arc<OpenFile>> {
-        let mut file =
-            StoredFile::new(store, options.policy, frames.page_size(), options.header_bytes)?;
+        let mut file = StoredFile::new(
+            store,
+            &self.devices,
+            options.policy,
+            frames.page_size(),
+            options.header_bytes,
+        )?;
         // An odd share of the array, so that the bases of growing files do not come round again.
         let room_to_grow = if A::WRITABLE { (frames.len() as u64 * 5 / 7) | 1 } else { 0 };
         let span = file.page_count() + room_to_grow;

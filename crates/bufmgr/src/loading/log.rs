@@ -2,7 +2,7 @@
 
 use std::task::{Poll, Waker};
 
-use pagestore::Io;
+use pagestore::{Flow, Io};
 use tracing::{Level, Span, event, span};
 
 use super::{
@@ -17,12 +17,13 @@ use crate::{
     sync::Arc,
 };
 
-/// Whether the thread that submits a batch may be kept for as long as its reads take.
+/// Who carries out the first read of a batch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Submitter {
-    /// It would wait for them anyway.
-    Waits,
-    MovesOn,
+enum FirstRead {
+    HandedOver,
+    OnThisThread,
+    /// Somebody has been woken, and hears of it only after the submit, so that must be quick.
+    HandedOverRegardless,
 }
 
 pub(crate) struct ReadLog {
@@ -86,46 +87,55 @@ impl ReadLog {
         mailbox.set_waker(Some(waker.clone()))
     }
 
-    /// Submits, as one batch, the reads that `stage` asks for. It must not block.
+    /// Submits, as one batch, the reads that `stage` asks for. `stage` must not block.
     pub(crate) fn submit<T>(
         &mut self,
         cache: &Arc<Cache>,
         files: &Files,
-        submitter: Submitter,
+        flow: Flow,
         stage: impl FnOnce(&mut ReadBatch<'_>) -> T,
     ) -> T {
         let io = &cache.waiting.io;
-        let now_ns = io.now_ns();
-        let outgoing = Outgoing::default();
-        let mut batch =
-            ReadBatch { cache, files, log: self, outgoing, submitter, now_ns, pages: 0 };
         // A waker might wait for one of the reads, so none is called before they are on their way.
-        let (result, reads) = pagestore::deferring_wakes(|| {
-            let staged = (stage(&mut batch), batch.outgoing.len() as u64);
-            if batch.submitter == Submitter::MovesOn {
-                std::mem::take(&mut batch.outgoing).submit();
-            }
-            staged
-        });
-        let own_reads = batch.outgoing;
-        if reads > 0 {
-            self.stats.submits += 1;
-            event!(
-                name: "submitted",
-                target: "foreread",
-                Level::DEBUG,
-                client = self.id,
+        pagestore::deferring_wakes(|| {
+            let (outgoing, now_ns) = (Outgoing::default(), io.now_ns());
+            let mut batch = ReadBatch {
+                cache,
+                files,
+                log: self,
+                outgoing,
+                first_read: FirstRead::HandedOver,
                 now_ns,
-                reads,
-                submit_ns = io.now_ns() - now_ns,
-            );
-            if io.engine_at_start().max_depth == 1 {
-                // This engine has just done the reads, on this thread's time.
-                self.waiting_since_ns.get_or_insert(now_ns);
+                pages: 0,
+            };
+            let result = stage(&mut batch);
+            let ReadBatch { outgoing, first_read, .. } = batch;
+            let (reads, mut own_read) = (outgoing.len() as u64, None);
+            // Unless this thread makes the call itself, keeping the first back would only put it last.
+            if first_read == FirstRead::OnThisThread && (reads == 1 || io.allows_own_calls()) {
+                own_read = outgoing.submit_keeping_first(flow);
+            } else {
+                outgoing.submit(flow);
             }
-        }
-        own_reads.run();
-        result
+            if reads > 0 {
+                self.stats.submits += 1;
+                event!(
+                    name: "submitted",
+                    target: "foreread",
+                    Level::DEBUG,
+                    client = self.id,
+                    now_ns,
+                    reads,
+                    submit_ns = io.now_ns() - now_ns,
+                );
+                // The `sync` engine has just done the reads, on this thread's time.
+                if own_read.is_some() || io.engine_at_start().max_depth == 1 {
+                    self.waiting_since_ns.get_or_insert(now_ns);
+                }
+            }
+            own_read.into_iter().for_each(|read| read.run());
+            result
+        })
     }
 
     /// Adds to `finished` the reads that have been posted.
@@ -232,7 +242,7 @@ pub(crate) struct ReadBatch<'a> {
     files: &'a Files,
     log: &'a mut ReadLog,
     outgoing: Outgoing,
-    submitter: Submitter,
+    first_read: FirstRead,
     now_ns: u64,
     /// How many frames it has taken.
     pub(crate) pages: usize,
@@ -241,6 +251,13 @@ pub(crate) struct ReadBatch<'a> {
 impl ReadBatch<'_> {
     pub(crate) fn in_flight(&self) -> usize {
         self.log.in_flight
+    }
+
+    /// The submitting thread will have nothing to do but wait for the first read.
+    pub(crate) fn wait_for_first(&mut self) {
+        if self.first_read == FirstRead::HandedOver {
+            self.first_read = FirstRead::OnThisThread;
+        }
     }
 
     /// Adds a read. `distance` is for the trace: how many pages the client has read ahead.
@@ -269,8 +286,7 @@ impl ReadBatch<'_> {
         };
         let (blocks, first_frame) = (mapped.blocks.clone(), mapped.frames[0]);
         if cache.waiting.note_mapped(blocks.clone().map(|block| file.key(block))) {
-            // Those who were woken hear of it only after the submit, so that must be quick.
-            self.submitter = Submitter::MovesOn;
+            self.first_read = FirstRead::HandedOverRegardless;
         }
         if !mapped.is_stored {
             mapped.fill_with_zeroes(cache, &file);

@@ -7,9 +7,9 @@ mod share;
 
 pub use self::mailbox::FinishedRead;
 pub(crate) use self::{
-    log::{ReadBatch, ReadLog, Submitter},
+    log::{ReadBatch, ReadLog},
     read::{Staged, Wanted},
-    share::Budget,
+    share::{Budget, Claim},
 };
 use crate::{
     cache::Cache,

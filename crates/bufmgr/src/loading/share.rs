@@ -1,19 +1,44 @@
 //! Dividing the frames that read-ahead may fill among those who want them.
+//!
+//! A cursor *claims* the pages that it has read and not yet used. A claim lapses unless it is
+//! renewed, so that cursors which stand idle take nothing from those at work. Their pages are then
+//! evicted like any others.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
 
 use crate::{
     directory::Directory,
     sync::{Relaxed, advice::AtomicUsize},
 };
 
-/// Advice only, so Relaxed: overshooting costs a second read at worst.
+/// It is advice only, since overshooting costs a second read at worst. So loom is spared it.
 #[derive(Default)]
 pub(crate) struct Budget {
+    claims: Mutex<Claims>,
+    /// Copies of the sum and the number of the claims, to be read without the lock.
     claimed: AtomicUsize,
     claimants: AtomicUsize,
 }
 
+#[derive(Default)]
+struct Claims {
+    /// The pages of each, by when it lapses and whose it is.
+    by_expiry: BTreeMap<(u64, u64), usize>,
+    pages: usize,
+}
+
+/// One cursor's claim.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Claim {
+    pub(crate) pages: usize,
+    pub(crate) lapses_ns: u64,
+}
+
 impl Budget {
-    /// The most pages that someone who has claimed `own` should have ahead: an equal share, or
+    /// The most pages that somebody who has claimed `own` should have ahead: an equal share, or
     /// whatever the others leave.
     pub(crate) fn share(&self, directory: &Directory, own: usize) -> usize {
         let claimants = self.claimants.load(Relaxed) + usize::from(own == 0);
@@ -30,12 +55,18 @@ impl Budget {
             .next_multiple_of(step)
     }
 
-    pub(crate) fn change_claim(&self, from: usize, to: usize) {
-        if from != to {
-            self.claimed.fetch_add(to.wrapping_sub(from), Relaxed);
+    /// Replaces the claim of the cursor `id`, and drops those that have lapsed.
+    pub(crate) fn renew(&self, id: u64, old: Claim, new: Claim, now_ns: u64) {
+        let claims = &mut *self.claims.lock().unwrap_or_else(PoisonError::into_inner);
+        claims.pages -= claims.by_expiry.remove(&(old.lapses_ns, id)).unwrap_or(0);
+        while let Some(oldest) = claims.by_expiry.first_entry().filter(|it| it.key().0 < now_ns) {
+            claims.pages -= oldest.remove();
         }
-        if (from == 0) != (to == 0) {
-            self.claimants.fetch_add(if to == 0 { usize::MAX } else { 1 }, Relaxed);
+        if new.pages > 0 {
+            claims.by_expiry.insert((new.lapses_ns, id), new.pages);
+            claims.pages += new.pages;
         }
+        self.claimed.store(claims.pages, Relaxed);
+        self.claimants.store(claims.by_expiry.len(), Relaxed);
     }
 }

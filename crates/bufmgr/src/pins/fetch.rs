@@ -6,6 +6,8 @@ use std::{
     time::Instant,
 };
 
+use pagestore::Flow;
+
 use crate::{
     cache::Cache,
     directory::{Need, Shortage},
@@ -13,7 +15,7 @@ use crate::{
     frame::{Arrival, Awaited, Finished, FrameId, Latch, Readiness, Touch},
     id::PageKey,
     layers::Layers,
-    loading::{ReadLog, Staged, Submitter, Wanted},
+    loading::{ReadLog, Staged, Wanted},
     sync::Arc,
     waiting::{Obstacle, Place, Waiter},
 };
@@ -60,6 +62,9 @@ struct Starved {
 pub(crate) struct Fetch {
     key: PageKey,
     fill: Fill,
+    flow: Flow,
+    /// The read that it waits for, if any, is its own or has been hurried on its behalf.
+    has_its_turn: bool,
     pinned: Option<FrameId>,
     /// The frame is a blank one that this fetch has mapped.
     is_blank: bool,
@@ -75,9 +80,19 @@ impl Drop for Fetch {
 }
 
 impl Fetch {
-    pub(crate) fn new(layers: Arc<Layers>, key: PageKey, fill: Fill) -> Self {
+    pub(crate) fn new(layers: Arc<Layers>, key: PageKey, fill: Fill, flow: Flow) -> Self {
         let place = Place::default();
-        Self { key, fill, pinned: None, is_blank: false, starved: None, place, layers }
+        Self {
+            key,
+            fill,
+            flow,
+            has_its_turn: false,
+            pinned: None,
+            is_blank: false,
+            starved: None,
+            place,
+            layers,
+        }
     }
 
     pub(crate) fn key(&self) -> PageKey {
@@ -152,6 +167,9 @@ impl Fetch {
             return Err(Error::Poisoned { path, block: self.key.block });
         }
         if state.is_reading() {
+            if !std::mem::replace(&mut self.has_its_turn, true) {
+                self.layers.files.get(self.key.file)?.hurry(self.key.block, self.flow.priority());
+            }
             return Ok(Look::Done(Step::Blocked(Obstacle::Frame(frame, Awaited::Read))));
         }
         if !header.begin_check() {
@@ -286,13 +304,16 @@ impl Fetch {
         } else {
             // One who has waited for a frame must first let the next in that queue go on.
             let waits = matches!(waiter, Waiter::Thread) && self.starved.is_none();
-            let submitter = if waits { Submitter::Waits } else { Submitter::MovesOn };
+            let flow = waiter.identify(self.flow);
             let wanted = Wanted { page: key, neighbours: key.block..key.block, need };
             // The pin is noted before the store is called, so that its panic leaves none behind.
-            log.submit(cache, files, submitter, |batch| {
+            log.submit(cache, files, flow, |batch| {
+                if waits {
+                    batch.wait_for_first();
+                }
                 let staged = batch.read(&wanted, 0)?;
                 if let Staged::Reading(_, frame) | Staged::Zeroed(frame) = staged {
-                    self.pinned = Some(frame);
+                    (self.pinned, self.has_its_turn) = (Some(frame), true);
                 }
                 Ok::<_, Error>(staged)
             })?

@@ -8,6 +8,8 @@ use std::{
     task::{Poll, ready},
 };
 
+use pagestore::Flow;
+
 use super::{
     fetch::{Fetch, Fill},
     pinned::Pinned,
@@ -82,7 +84,10 @@ struct Miss(Box<(Fetch, ReadLog)>);
 impl Miss {
     #[cold]
     fn new(layers: &Arc<Layers>, key: PageKey) -> Self {
-        Self(Box::new((Fetch::new(layers.clone(), key, Fill::Read), layers.loader.new_log())))
+        Self(Box::new((
+            Fetch::new(layers.clone(), key, Fill::Read, Flow::MISS),
+            layers.loader.new_log(),
+        )))
     }
 
     /// When it is ready, the caller has a shared pin on the frame.

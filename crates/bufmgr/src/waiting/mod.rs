@@ -12,7 +12,7 @@ use std::{
 };
 
 use crossbeam_utils::CachePadded;
-use pagestore::{Alarm, Driven, Io};
+use pagestore::{Alarm, Driven, Flow, Io};
 
 use self::queues::{Queues, Sleeper, Ticket, Topic};
 use crate::{
@@ -29,6 +29,13 @@ pub enum Waiter<'a> {
     Thread,
     /// Return `Pending`, and wake this task later.
     Task(&'a Waker),
+}
+
+impl Waiter<'_> {
+    /// `flow`, as this waiter's.
+    pub(crate) fn identify(self, flow: Flow) -> Flow {
+        if matches!(self, Self::Thread) { flow.on_this_thread() } else { flow }
+    }
 }
 
 /// The outcome of an operation that was given [`Waiter::Thread`].

@@ -1,5 +1,7 @@
 //! Writing pages ahead of eviction, so that it finds them clean.
 
+use pagestore::{Flow, Priority};
+
 use super::{
     round::{Added, Overflow, Round},
     writer::Writer,
@@ -12,6 +14,8 @@ use crate::{
 pub(crate) struct Cleaner {
     writer: Arc<Writer>,
     files: Arc<Files>,
+    /// All cleaning shares a device as one stream does.
+    flow: Flow,
     /// Frames given out since the last cleaning. It only paces cleaning, so Relaxed.
     allocated: AtomicUsize,
     /// A background job has been queued and has not begun. AcqRel: the job sees the pool as
@@ -21,13 +25,19 @@ pub(crate) struct Cleaner {
 
 impl Cleaner {
     pub(crate) fn new(writer: Arc<Writer>, files: Arc<Files>) -> Self {
-        Self { writer, files, allocated: AtomicUsize::new(0), is_queued: AtomicBool::new(false) }
+        Self {
+            writer,
+            files,
+            flow: Flow::new(Priority::Normal),
+            allocated: AtomicUsize::new(0),
+            is_queued: AtomicBool::new(false),
+        }
     }
 
     /// How many pages are cleaned at a time: enough for a long write, and few enough that the
     /// store writes one round while the next is copied.
     fn round_pages(&self) -> usize {
-        let staging = self.writer.staging.len();
+        let staging = self.writer.staging.usual();
         (staging / 8).max(self.writer.cache.frames().longest_request().min(staging / 2))
     }
 
@@ -56,7 +66,7 @@ impl Cleaner {
         self.allocated.store(0, Relaxed);
         cache.waiting.io.poll();
         let mut keys = cache.directory.lock().next_to_clean();
-        keys.truncate(writer.staging.vacant());
+        keys.truncate(writer.staging.vacant().min(writer.staging.usual()));
         keys.sort_unstable();
         let mut started = false;
         let round_pages = self.round_pages();
@@ -65,7 +75,7 @@ impl Cleaner {
             let Ok(file) = self.files.get(keys[0].file) else { continue };
             let blocks: Vec<u64> = keys.iter().map(|key| key.block).collect();
             let mut rest = &blocks[..];
-            let mut round = Round::new(writer, &file, None);
+            let mut round = Round::new(writer, &file, None, self.flow);
             while !rest.is_empty() {
                 match round.add(rest, Overflow::Nowhere) {
                     Added::Blocks(count) => rest = &rest[count..],

@@ -1,5 +1,7 @@
 //! Writing pages because the user asked.
 
+use pagestore::{Direction, Flow, Priority};
+
 use super::{
     round::{Added, Overflow, Round, Tally},
     writer::Writer,
@@ -21,29 +23,45 @@ pub(crate) enum Latched {
 }
 
 /// One flush of one file.
-pub(crate) struct Flush<'a> {
+struct Flush<'a> {
     writer: &'a Arc<Writer>,
     file: &'a OpenFile,
     latched: Latched,
+    flow: Flow,
     tally: Arc<Mutex<Tally>>,
 }
 
-impl<'a> Flush<'a> {
-    pub(crate) fn new(writer: &'a Arc<Writer>, file: &'a OpenFile, latched: Latched) -> Self {
-        Self { writer, file, latched, tally: Arc::default() }
-    }
+/// Writes every dirty page of `file`, and gives its store the file's length.
+pub(crate) fn flush_file(
+    writer: &Arc<Writer>,
+    file: &OpenFile,
+    latched: Latched,
+    priority: Option<Priority>,
+) -> Result<()> {
+    let blocks = lock(&file.dirty).iter().copied().collect();
+    flush_blocks(writer, file, blocks, latched, priority)?;
+    file.grow(u64::MAX)
+}
 
-    /// Writes every dirty page, and gives the store the file's length.
-    pub(crate) fn whole_file(self) -> Result<()> {
-        let file = self.file;
-        let blocks = lock(&file.dirty).iter().copied().collect();
-        self.blocks(blocks)?;
-        file.grow(u64::MAX)
-    }
+/// Writes those of the sorted `blocks` that are dirty. With no `priority`, a flush that would fit
+/// in one request is taken for a commit, and is urgent.
+pub(crate) fn flush_blocks(
+    writer: &Arc<Writer>,
+    file: &OpenFile,
+    blocks: Vec<u64>,
+    latched: Latched,
+    priority: Option<Priority>,
+) -> Result<()> {
+    let is_short = blocks.len() <= writer.cache.frames().longest_request();
+    let priority = priority.unwrap_or(if is_short { Priority::Urgent } else { Priority::Normal });
+    let flow = Flow::new(priority).on_this_thread();
+    Flush { writer, file, latched, flow, tally: Arc::default() }.run(blocks)
+}
 
+impl Flush<'_> {
     /// Sees to it that each of the sorted `blocks` is clean, or has been written from an image
     /// taken during this call. It goes on past a failure, and returns the first.
-    pub(crate) fn blocks(self, blocks: Vec<u64>) -> Result<()> {
+    fn run(self, blocks: Vec<u64>) -> Result<()> {
         self.file.check_usable()?;
         self.file.check_not_in_hook()?;
         let cache = &self.writer.cache;
@@ -67,10 +85,24 @@ impl<'a> Flush<'a> {
             let first =
                 blocks.first().and_then(|&it| cache.directory.lock().find(self.file.key(it)));
             if let Some(frame) = first {
+                self.file.hurry(blocks[0], self.flow.priority());
                 cache.block(Obstacle::Frame(frame, awaited));
             }
         }
         Ok(())
+    }
+
+    /// Whether to begin another round. Some room is always left for cleaning, on which misses
+    /// depend, and more than the usual is taken only while the device has use for it.
+    fn has_room(&self) -> bool {
+        let (staging, page_size) = (&self.writer.staging, self.writer.cache.frames().page_size());
+        let (in_use, half) = (staging.in_use(), staging.usual() / 2);
+        let device_wants_more = || {
+            let mean_bytes = in_use * page_size / lock(&self.tally).unfinished.max(1);
+            let allowed = self.file.device.allowance(self.flow, Direction::Write, mean_bytes);
+            allowed.outstanding < allowed.requests
+        };
+        staging.vacant() >= half && (in_use <= half || device_wants_more())
     }
 
     /// Issues writes for `blocks`, and gives those that were busy.
@@ -78,13 +110,17 @@ impl<'a> Flush<'a> {
         let Self { writer, file, ref tally, .. } = *self;
         let waiting = &writer.cache.waiting;
         let mut busy = Vec::new();
-        let mut overflow = Overflow::Nowhere;
+        // An urgent flush does not wait for room that a checkpoint has taken.
+        let is_short_and_urgent =
+            self.flow.priority() == Priority::Urgent && blocks.len() <= writer.staging.usual() / 4;
+        let mut overflow =
+            if is_short_and_urgent { Overflow::NewMemory } else { Overflow::Nowhere };
         while !blocks.is_empty() {
             let seen = waiting.writes_ended();
-            let mut round = Round::new(writer, file, Some(tally));
-            let mut is_full = false;
+            let mut round = Round::new(writer, file, Some(tally), self.flow);
+            let mut is_full = overflow == Overflow::Nowhere && !self.has_room();
             // Small rounds, so that the store writes one while the next is copied.
-            while !blocks.is_empty() && !is_full && round.pages() < writer.staging.len() / 4 {
+            while !blocks.is_empty() && !is_full && round.pages() < writer.staging.usual() / 4 {
                 match round.add(blocks, overflow) {
                     Added::Blocks(count) => blocks = &blocks[count..],
                     Added::NoRoom => is_full = true,

@@ -15,6 +15,6 @@ mod writer;
 
 pub(crate) use self::{
     clean::Cleaner,
-    flush::{Flush, Latched},
+    flush::{Latched, flush_blocks, flush_file},
     writer::Writer,
 };

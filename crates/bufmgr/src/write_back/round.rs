@@ -4,7 +4,7 @@
 use std::{collections::VecDeque, io::ErrorKind, ops::Range};
 
 use pageio::Buffer;
-use pagestore::{Direction, Transfer};
+use pagestore::{Direction, Flow, Priority, Transfer};
 
 use super::writer::Writer;
 use crate::{
@@ -46,6 +46,9 @@ pub(super) struct Round<'a> {
     writer: &'a Arc<Writer>,
     file: &'a OpenFile,
     tally: Option<&'a Arc<Mutex<Tally>>>,
+    flow: Flow,
+    /// The most pages in one write.
+    longest: usize,
     writes: VecDeque<(Buffer, Write)>,
     pages: usize,
     _in_hooks: HookScope<'a>,
@@ -72,11 +75,18 @@ impl<'a> Round<'a> {
         writer: &'a Arc<Writer>,
         file: &'a OpenFile,
         tally: Option<&'a Arc<Mutex<Tally>>>,
+        flow: Flow,
     ) -> Self {
+        let frames = writer.cache.frames();
+        let allowed = file.device.allowance(flow, Direction::Write, frames.page_size());
+        let longest = frames.longest_request().min(writer.staging.usual() / 2);
+        let longest = (allowed.longest_bytes / frames.page_size()).clamp(1, longest);
         Self {
             writer,
             file,
             tally,
+            flow,
+            longest,
             writes: VecDeque::new(),
             pages: 0,
             _in_hooks: file.enter_hooks(),
@@ -96,8 +106,8 @@ impl<'a> Round<'a> {
             return Added::Blocks(1);
         }
         let run = block..file.extent_around(block).end;
-        let longest = cache.frames().longest_request().min(staging.len() / 2);
-        let wanted = blocks.iter().zip(run).take(longest).take_while(|&(&a, b)| a == b).count();
+        let wanted =
+            blocks.iter().zip(run).take(self.longest).take_while(|&(&a, b)| a == b).count();
         let mut slots = match staging.take(wanted) {
             Some(slots) => slots,
             None if overflow == Overflow::NewMemory => 0..0,
@@ -185,7 +195,12 @@ impl<'a> Round<'a> {
         for (image, write) in self.writes.drain(..) {
             outgoing.push(file, write.into_transfer(image));
         }
-        outgoing.submit();
+        // One urgent write is usually a log's, whose thread is about to wait for it.
+        if outgoing.len() == 1 && self.flow.priority() == Priority::Urgent {
+            outgoing.submit_keeping_first(self.flow).into_iter().for_each(|write| write.run());
+        } else {
+            outgoing.submit(self.flow);
+        }
         Ok(())
     }
 }

@@ -11,10 +11,12 @@ use crate::{
     sync::{Mutex, lock},
 };
 
-/// Enough to keep a fast device busy with writes of full length.
-const MOST_BYTES: usize = 8 << 20;
+/// Enough to keep a local device busy with writes of full length.
+const USUAL_BYTES: usize = 8 << 20;
 /// With small pages, more would only make the search for adjacent slots longer.
-const MOST_SLOTS: usize = 2048;
+const USUAL_SLOTS: usize = 2048;
+/// A distant store needs this many times more in flight: 64 MiB is 1,000 MB/s for 60 ms.
+const MOST_TIMES_USUAL: usize = 8;
 
 struct Slots {
     taken: Vec<bool>,
@@ -23,32 +25,47 @@ struct Slots {
     hand: usize,
 }
 
-/// An eighth of the pool's size, up to a limit, and untouched until something is written.
+/// An eighth of the pool's size, up to a limit, and untouched until it is needed.
 pub(super) struct Staging {
     memory: FrameMemory,
     len: usize,
+    usual: usize,
     slots: Mutex<Slots>,
 }
 
 impl Staging {
     /// How many pages it holds in a pool of `frames`.
     pub(super) fn len_for(frames: usize, page_size: usize) -> usize {
-        (frames / 8).clamp(4, MOST_SLOTS.min(MOST_BYTES / page_size))
+        (frames / 8).clamp(4, MOST_TIMES_USUAL * USUAL_SLOTS.min(USUAL_BYTES / page_size))
+    }
+
+    /// How many of them are enough for a local device.
+    pub(super) fn usual_for(frames: usize, page_size: usize) -> usize {
+        Self::len_for(frames, page_size).min(USUAL_SLOTS).min(USUAL_BYTES / page_size)
     }
 
     pub(super) fn new(frames: usize, page_size: usize) -> Result<Self> {
         let len = Self::len_for(frames, page_size);
         let slots = Mutex::new(Slots { taken: vec![false; len], in_use: 0, hand: 0 });
-        Ok(Self { memory: FrameMemory::new(len, page_size)?, len, slots })
+        Ok(Self {
+            memory: FrameMemory::new(len, page_size)?,
+            len,
+            usual: Self::usual_for(frames, page_size),
+            slots,
+        })
     }
 
-    /// How many pages it holds.
-    pub(super) fn len(&self) -> usize {
-        self.len
+    /// The part that is used unless a device asks for more. Rounds are sized by it.
+    pub(super) fn usual(&self) -> usize {
+        self.usual
+    }
+
+    pub(super) fn in_use(&self) -> usize {
+        lock(&self.slots).in_use
     }
 
     pub(super) fn vacant(&self) -> usize {
-        self.len - lock(&self.slots).in_use
+        self.len - self.in_use()
     }
 
     /// Takes `pages` adjacent slots.
@@ -63,7 +80,9 @@ impl Staging {
         let start = (slots.hand..self.len).chain(0..slots.hand).find(is_free)?;
         slots.taken[start..start + pages].fill(true);
         slots.in_use += pages;
-        slots.hand = start + pages;
+        // Going round no further than is needed leaves the rest untouched.
+        let has_gone_far = start + pages >= self.usual.max(2 * slots.in_use);
+        slots.hand = if has_gone_far { 0 } else { start + pages };
         Some(start..start + pages)
     }
 

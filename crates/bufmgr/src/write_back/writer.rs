@@ -37,6 +37,12 @@ impl Writer {
         Staging::len_for(frames, page_size)
     }
 
+    /// How many of the next victims it keeps clean: twice what is usually in flight, so that some
+    /// are ready while the others are written.
+    pub(crate) fn pages_kept_clean(frames: usize, page_size: usize) -> usize {
+        2 * Staging::usual_for(frames, page_size)
+    }
+
     pub(crate) fn new(cache: Arc<Cache>) -> Result<Self> {
         Ok(Self {
             staging: Staging::new(cache.frames().len(), cache.frames().page_size())?,

@@ -155,7 +155,7 @@ fn a_cursor_hears_of_a_read_that_another_thread_completed() {
     model(4, |world| {
         let stream = |file: &File| {
             let mut cursor = Cursor::new(file.pool());
-            cursor.read_ahead(|reads| {
+            cursor.read_ahead(Waiter::Thread, |reads| {
                 reads.read(file.page(1), 1..2, Reuse::Possible, 0);
                 reads.read(file.page(3), 3..4, Reuse::Possible, 0);
             });
@@ -204,8 +204,9 @@ fn the_end_of_a_read_ahead_wakes_a_pin_that_waits_for_its_frame() {
 
 fn reading_ahead(file: &File, block: u64) -> Cursor {
     let (mut cursor, blocks) = (Cursor::new(file.pool()), block..block + 1);
-    let issued =
-        cursor.read_ahead(|it| it.read(file.page(block), blocks.clone(), Reuse::Possible, 0));
+    let issued = cursor.read_ahead(Waiter::Thread, |it| {
+        it.read(file.page(block), blocks.clone(), Reuse::Possible, 0)
+    });
     assert_eq!(issued, Issued::Read(blocks));
     cursor
 }

@@ -6,7 +6,6 @@ use std::{
     task::Waker,
 };
 
-use super::wake;
 use crate::lock;
 
 /// When an alarm is due, and a number that keeps alarms of the same time in order.
@@ -43,14 +42,12 @@ impl Alarms {
         lock(&self.0).wakers.first_key_value().map(|(&(due_ns, _), _)| due_ns)
     }
 
-    /// Wakes those that are due at `now_ns`, and says whether there were any.
-    pub(super) fn ring(&self, now_ns: u64) -> bool {
+    /// Passes to `wake` those that are due at `now_ns`.
+    pub(super) fn ring(&self, now_ns: u64, wake: fn(Waker)) {
         let mut list = lock(&self.0);
         let due: Vec<_> = list.wakers.extract_if(..=(now_ns, u64::MAX), |_, _| true).collect();
         drop(list);
-        let any = !due.is_empty();
         due.into_iter().for_each(|(_, waker)| wake(waker));
-        any
     }
 }
 

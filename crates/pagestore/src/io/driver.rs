@@ -128,7 +128,8 @@ impl Driver {
     }
 
     pub(super) fn wake_idle(&self) {
-        self.idle.ring(0);
+        // Our own thread's waker is no user's code, and is needed at once.
+        self.idle.ring(0, if self.thread.get().is_some() { Waker::wake } else { wake });
     }
 
     /// Whether it is for the calling thread to drive the engine while it waits. Our own thread
@@ -175,7 +176,7 @@ impl Driver {
 
     fn ring_virtual_alarms(&self) {
         if self.thread.get().is_none() {
-            self.virtual_alarms.ring(self.engine.now_ns());
+            self.virtual_alarms.ring(self.engine.now_ns(), wake);
         }
     }
 

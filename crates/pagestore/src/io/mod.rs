@@ -6,10 +6,12 @@
 mod alarms;
 mod driver;
 mod signal;
+mod slot;
 mod threads;
 mod wake;
 
 use std::{
+    future::poll_fn,
     io::ErrorKind,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, Mutex, Weak},
@@ -29,7 +31,8 @@ pub use self::{
 use self::{
     driver::Driver,
     signal::Signal,
-    threads::{Timer, Worker},
+    slot::Slot,
+    threads::{Timer, Workers},
 };
 use crate::lock;
 
@@ -46,7 +49,7 @@ struct Shared {
     /// As it was at the start.
     info: EngineInfo,
     timer: Timer,
-    worker: Worker,
+    workers: Workers,
     process: Process,
 }
 
@@ -88,7 +91,7 @@ impl Io {
             driver: Arc::new(Driver::new(engine)),
             origin,
             timer: Timer::default(),
-            worker: Worker::default(),
+            workers: Workers::default(),
             process: Process::current(),
         };
         if !shared.info.simulated && !shared.runs_inline() {
@@ -175,17 +178,9 @@ impl Io {
         &self,
         start: impl FnOnce(Box<dyn FnOnce(T) + Send>),
     ) -> T {
-        let slot = Arc::new(Mutex::new((None, None::<Waker>)));
-        let senders = slot.clone();
-        start(Box::new(move |value| {
-            let (_, waker) = std::mem::replace(&mut *lock(&senders), (Some(value), None));
-            waker.into_iter().for_each(wake);
-        }));
-        self.block_on(|waker| {
-            let (value, sleeper) = &mut *lock(&slot);
-            *sleeper = Some(waker.clone());
-            value.take().map_or(Poll::Pending, Poll::Ready)
-        })
+        let (slot, done) = Slot::new();
+        start(done);
+        self.block_on(|waker| slot.poll(waker))
     }
 
     /// Wakes `waker` after `delay` by the real clock, whatever the engine's.
@@ -193,9 +188,38 @@ impl Io {
         self.0.timer.wake_after(delay, waker)
     }
 
+    /// Wakes `waker` when the engine's clock comes to `due_ns`.
+    pub(crate) fn wake_at(&self, due_ns: u64, waker: Waker) -> Alarm {
+        if !self.0.info.simulated {
+            return self
+                .wake_after(Duration::from_nanos(due_ns.saturating_sub(self.now_ns())), waker);
+        }
+        let alarm = self.0.driver.virtual_alarms.add(due_ns, waker);
+        self.0.driver.wake_idle();
+        alarm
+    }
+
+    /// A clock that runs only while the calling thread works, and not while it waits. In virtual
+    /// time no call waits but [`sleep`](Self::sleep), so that is the engine's clock.
+    pub fn work_ns(&self) -> u64 {
+        if self.0.info.simulated {
+            return self.now_ns();
+        }
+        let worked = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+        worked.tv_sec as u64 * 1_000_000_000 + worked.tv_nsec as u64
+    }
+
+    /// Runs a job that blocks in the background, for a task. It goes on if the future is dropped,
+    /// and its panic is the future's.
+    pub async fn unblock<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
+        let (slot, done) = Slot::new();
+        self.in_background(move || done(panic::catch_unwind(AssertUnwindSafe(job))));
+        poll_fn(|cx| slot.poll(cx.waker())).await.unwrap_or_else(|it| panic::resume_unwind(it))
+    }
+
     /// Runs a job that may block on another thread, or at once if time is virtual.
     pub fn in_background(&self, job: impl FnOnce() + Send + 'static) {
-        if self.0.info.simulated { job() } else { self.0.worker.run(Box::new(job)) }
+        if self.0.info.simulated { job() } else { self.0.workers.run(Box::new(job)) }
     }
 
     /// Waits for the requests in flight, fails all later ones, and leaves the engine free for
@@ -217,8 +241,9 @@ impl Io {
         }
     }
 
-    /// Whether a thread that would wait for a request may carry it out by itself.
-    pub(crate) fn allows_own_calls(&self) -> bool {
+    /// Whether a thread that would wait for a local file's request carries it out by itself. With
+    /// an engine of the user's, or a simulated one, it does not.
+    pub fn allows_own_calls(&self) -> bool {
         self.0.origin == Origin::BuiltIn
     }
 
@@ -260,7 +285,7 @@ impl Shared {
             return;
         }
         if !self.driver.is_driven_here() {
-            return signal.sleep(deadline);
+            return signal.await_io(deadline);
         }
         while !signal.is_woken() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             if let Driven::Idle(_alarm) = self.driver.step(&waker) {
@@ -293,7 +318,7 @@ impl Drop for Shared {
         if self.process.is_forked() {
             // The engine would wait for requests and threads that only the parent has.
             std::mem::forget(self.driver.clone());
-            std::mem::forget((std::mem::take(&mut self.timer), std::mem::take(&mut self.worker)));
+            std::mem::forget((std::mem::take(&mut self.timer), std::mem::take(&mut self.workers)));
         } else {
             self.shut_down();
         }
@@ -311,7 +336,7 @@ fn drive_for_ever(driver: &Driver) {
             if driver.is_stopped() {
                 return;
             }
-            signal.sleep(None);
+            signal.await_io(None);
         }
     }
 }

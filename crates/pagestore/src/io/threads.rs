@@ -1,10 +1,11 @@
-//! The two threads that start when they are first needed: one keeps time, and one runs jobs.
+//! Threads that start when they are first needed: one keeps time, and others run jobs.
 //!
-//! Neither is ever joined, since a waker or a job that runs on it may own the pool.
+//! None is ever joined, since a waker or a job that runs on it may own the pool.
 
 use std::{
+    collections::VecDeque,
     panic::{self, AssertUnwindSafe},
-    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc},
+    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError},
     task::Waker,
     thread,
     time::Duration,
@@ -16,7 +17,7 @@ use super::{Alarm, alarms::Alarms, wake};
 use crate::lock;
 
 /// Starts a thread, and says whether the system allowed it.
-pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> bool {
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> bool {
     thread::Builder::new().name(name.into()).spawn(work).is_ok()
 }
 
@@ -65,7 +66,7 @@ impl Timer {
 impl Clock {
     fn keep_time(&self) {
         loop {
-            self.alarms.ring(monotonic_ns());
+            self.alarms.ring(monotonic_ns(), wake);
             let mut state = lock(&self.state);
             if state.stopped {
                 return;
@@ -88,26 +89,70 @@ impl Drop for Timer {
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// Runs jobs that may block, one at a time. Its thread ends when this is dropped.
-#[derive(Default)]
-pub(super) struct Worker(OnceLock<Option<mpsc::Sender<Job>>>);
+/// A job may wait for a log, whose flush is another job, so each needs a thread at once. This many
+/// is more than an engine has files to flush.
+const MOST_WORKERS: usize = 64;
 
-impl Worker {
-    /// Runs `job` on the thread, or here if there can be none.
+/// Runs jobs that may block. Threads start when all others are busy, and end when this is dropped.
+#[derive(Default)]
+pub(super) struct Workers(Arc<Jobs>);
+
+#[derive(Default)]
+struct Jobs {
+    state: Mutex<JobsState>,
+    added: Condvar,
+}
+
+#[derive(Default)]
+struct JobsState {
+    queue: VecDeque<Job>,
+    threads: usize,
+    idle: usize,
+    stopped: bool,
+}
+
+impl Workers {
+    /// Runs `job` on one of the threads, or here if there can be none.
     pub(super) fn run(&self, job: Job) {
-        let thread = self.0.get_or_init(|| {
-            let (sender, jobs) = mpsc::channel::<Job>();
-            // A job's panic is its own affair, and the next job still runs.
-            let run = |job: Job| drop(panic::catch_unwind(AssertUnwindSafe(job)));
-            let work = move || {
-                wake::IS_WORKER.set(true);
-                jobs.into_iter().for_each(run);
-            };
-            spawn("foreread-work", work).then_some(sender)
-        });
-        match thread {
-            Some(sender) => sender.send(job).expect("the thread outlives its sender"),
-            None => job(),
+        let mut state = lock(&self.0.state);
+        if state.queue.len() >= state.idle && state.threads < MOST_WORKERS {
+            let jobs = self.0.clone();
+            state.threads += usize::from(spawn("foreread-work", move || jobs.work()));
         }
+        if state.threads == 0 {
+            drop(state);
+            return job();
+        }
+        state.queue.push_back(job);
+        drop(state);
+        self.0.added.notify_one();
+    }
+}
+
+impl Jobs {
+    fn work(&self) {
+        wake::IS_WORKER.set(true);
+        let mut state = lock(&self.state);
+        loop {
+            if let Some(job) = state.queue.pop_front() {
+                drop(state);
+                // A job's panic is its own affair, and the next job still runs.
+                let _ = panic::catch_unwind(AssertUnwindSafe(job));
+                state = lock(&self.state);
+            } else if state.stopped {
+                return;
+            } else {
+                state.idle += 1;
+                state = self.added.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state.idle -= 1;
+            }
+        }
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        lock(&self.0.state).stopped = true;
+        self.0.added.notify_all();
     }
 }

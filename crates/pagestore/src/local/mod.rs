@@ -24,7 +24,8 @@ use self::{
     segments::{Segment, SegmentSet},
 };
 use crate::{
-    Direction, Error, Io, PageStore, Result, StoreInfo, Transfer, io::Callback, lock, wake,
+    DeviceId, Direction, Error, Io, PageStore, Result, StoreInfo, Transfer, io::Callback, lock,
+    wake,
 };
 
 /// A file, a file in segments, or a block device. Its I/O goes through an [`Io`]'s engine.
@@ -60,6 +61,7 @@ impl LocalFile {
     pub fn open(io: &Io, path: impl AsRef<Path>, options: LocalOptions) -> Result<Self> {
         let (segments, first) = SegmentSet::open(io, path.as_ref(), options)?;
         let can_change_shape = options.is_writable() && !first.is_block_device();
+        let engine = io.engine_at_start();
         let info = StoreInfo {
             writable: options.is_writable(),
             max_length: can_change_shape.then(|| options.max_length(segments.layout)),
@@ -67,6 +69,13 @@ impl LocalFile {
             identity: Some(first.identity().into()),
             segments: options.segment_pages.map(|_| segments.layout),
             direct: first.is_direct(),
+            // A simulator is one device, wherever the files are.
+            device: Some(DeviceId::local(if engine.simulated {
+                0
+            } else {
+                first.identity().device()
+            })),
+            max_depth: engine.max_depth,
             ..StoreInfo::new(path)
         };
         let splits_blocks = (options.alignment() as u64) < first.block_size();

@@ -10,17 +10,18 @@ use std::{
 use bufmgr::{
     Access, LentPage, PageId, Pinned, Pool, Preview, ReadStats, Residency,
     ahead::{Cursor, Guess, Waiter, unwrap_ready},
+    pagestore::Flow,
 };
 
-use self::step::Mood;
 pub(crate) use self::step::NEAR;
+use self::step::Phase;
 use crate::{
     Depth, NextPage, Options, Pages, Queue, Source,
     feed::Feed,
-    issue::{Head, Issuer},
+    hold_back::HoldBack,
+    issue::{Caller, Head, Issuer},
     pace::Pace,
     ramp::{Ending, Ramp},
-    stake::Stake,
     trace,
 };
 
@@ -46,8 +47,8 @@ pub struct ReadStream<
     cursor: Cursor<A>,
     feed: Feed<S, A, T, E>,
     ramp: Ramp,
-    stake: Stake,
-    mood: Mood,
+    hold_back: HoldBack,
+    phase: Phase,
     /// Entries before this one have been through CPU prefetch.
     warmed: usize,
     pace: Pace,
@@ -97,12 +98,20 @@ impl<T, A: Access> Extend<(PageId<A>, T)> for ReadStream<Queue<T, A>> {
 impl<S: Source> ReadStream<S> {
     /// A stream over any source: a [`Queue`], your own, or an iterator in [`Pages::new`].
     pub fn with_options(pool: &Pool, source: S, options: Options) -> Self {
+        let flow = Flow::new(options.priority);
         Self {
-            cursor: Cursor::new(pool),
+            cursor: Cursor::with_flow(
+                pool,
+                if options.depth == Depth::Auto { flow } else { flow.unpaced() },
+            ),
             feed: Feed::new(source),
             ramp: Ramp::default(),
-            stake: if options.depth == Depth::Auto { Stake::Unknown } else { Stake::Affordable },
-            mood: Mood::Calm,
+            hold_back: if options.depth == Depth::Auto {
+                HoldBack::Unknown
+            } else {
+                HoldBack::Over
+            },
+            phase: Phase::AllHits,
             warmed: 0,
             pace: Pace::default(),
             options,
@@ -117,7 +126,7 @@ impl<S: Source> ReadStream<S> {
     /// This page's own error, or the source's. The next call carries on after it.
     #[inline(always)]
     pub fn next_page(&mut self) -> Delivery<'_, S> {
-        let payload = match self.step_calmly() {
+        let payload = match self.step_on_hit() {
             None => self.step_blocking()?,
             payload => payload,
         };
@@ -138,7 +147,7 @@ impl<S: Source> ReadStream<S> {
     /// pinned.
     #[inline(always)]
     pub fn poll_next_page(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<'_, S>> {
-        let payload = match self.step_calmly() {
+        let payload = match self.step_on_hit() {
             None => ready!(self.step(Waiter::Task(cx.waker())))?,
             payload => payload,
         };
@@ -160,7 +169,7 @@ impl<S: Source> ReadStream<S> {
     /// As for `next_page`.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<Option<S::Payload>, S::Error> {
-        self.step_calmly().map_or_else(|| self.step_blocking(), |payload| Ok(Some(payload)))
+        self.step_on_hit().map_or_else(|| self.step_blocking(), |payload| Ok(Some(payload)))
     }
 
     #[inline(always)]
@@ -174,7 +183,7 @@ impl<S: Source> ReadStream<S> {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<S::Payload>, S::Error>> {
-        match self.step_calmly() {
+        match self.step_on_hit() {
             None => self.step(Waiter::Task(cx.waker())),
             payload => Poll::Ready(Ok(payload)),
         }
@@ -219,14 +228,16 @@ impl<S: Source> ReadStream<S> {
         if self.feed.entries.is_empty() && self.feed.pull().is_none() {
             return true;
         }
-        if self.is_calm() && self.pool().residency(self.feed.entries[0].page) == Residency::Cached {
+        if self.is_all_hits()
+            && self.pool().residency(self.feed.entries[0].page) == Residency::Cached
+        {
             return true;
         }
-        self.stake.judge(self.pool().now_ns());
-        if self.mood != Mood::Awake && matches!(self.stake, Stake::TooHigh { .. }) {
+        self.hold_back.judge(self.pool().now_ns());
+        if self.phase != Phase::LookingAhead && matches!(self.hold_back, HoldBack::Holding { .. }) {
             return self.pool().residency(self.feed.entries[0].page) == Residency::Cached;
         }
-        self.look_ahead() == Head::Ready
+        self.look_ahead(Caller { waiter: Waiter::Thread, blocks_for_head: false }) == Head::Ready
     }
 
     /// Whether the source has finished and every page has been delivered.
@@ -246,13 +257,13 @@ impl<S: Source> ReadStream<S> {
     /// Says that `pages` more will be wanted. The stream reads that far with no ramp-up, and no
     /// further until they have been used.
     pub fn expect_pages(&mut self, pages: u64) {
-        self.stake = Stake::Affordable;
+        self.hold_back = HoldBack::Over;
         self.ramp.expect(pages);
         self.issuer.expect(usize::try_from(pages).unwrap_or(usize::MAX));
     }
 
     /// Forgets the pages that it has taken from the source, and the hint, to start a new scan. It
-    /// never waits, and keeps what it has learnt of the device, the consumer and the length of scans.
+    /// never waits, and keeps what it has learnt of the consumer and the length of scans.
     ///
     /// The source is left as it is: reposition it with [`source_mut`](Self::source_mut), or for a
     /// [`Queue`] call [`clear`](Self::clear) instead.
@@ -264,7 +275,7 @@ impl<S: Source> ReadStream<S> {
         self.ramp.restart(ending);
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();
-        (self.mood, self.warmed) = (Mood::Calm, 0);
+        (self.phase, self.warmed) = (Phase::AllHits, 0);
         trace::reset(&self.cursor);
     }
 

@@ -1,7 +1,7 @@
 //! Moving a stream on by one page.
 //!
-//! While everything is cached a stream is *calm*: it holds a few page ids, for CPU prefetch, and
-//! does nothing else. A missing page wakes the issuer, which runs until misses have stopped.
+//! While everything is cached a stream holds a few page ids, for CPU prefetch, and does nothing
+//! else. A missing page starts the issuer, which runs until misses have stopped.
 
 use std::task::{Poll, ready};
 
@@ -11,28 +11,36 @@ use bufmgr::{
 };
 
 use super::ReadStream;
-use crate::{CpuPrefetch, Order, Source, feed::Entry, issue::Head};
+use crate::{
+    CpuPrefetch, Order, Source,
+    feed::Entry,
+    issue::{Caller, Head},
+};
 
-/// At least this many entries have had their descriptors and first cache lines prefetched.
+/// At least this many entries have had their frame headers and first cache lines prefetched.
 const NEAREST: usize = 8;
 /// CPU prefetch takes this many entries at a time, so that their misses in the TLB overlap.
 const BATCH: usize = 8;
-/// A calm stream holds this many entries. The last batch has only had its translations prefetched.
+/// While all pages hit, a stream holds this many entries. The last batch has only had its
+/// translations prefetched.
 pub(crate) const NEAR: usize = NEAREST + 2 * BATCH;
+/// A thread that makes a read itself also goes to sleep and is woken. Each costs about a submit.
+const SUBMITS_PER_OWN_READ: u64 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mood {
-    Calm,
+pub(super) enum Phase {
+    /// The issuer is at rest.
+    AllHits,
     /// It is waiting for one page, and cannot afford to look ahead yet.
     HoldingBack,
     /// The issuer is at work.
-    Awake,
+    LookingAhead,
 }
 
 impl<S: Source> ReadStream<S> {
     #[inline(always)]
-    pub(super) fn is_calm(&self) -> bool {
-        self.mood == Mood::Calm
+    pub(super) fn is_all_hits(&self) -> bool {
+        self.phase == Phase::AllHits
     }
 
     #[inline(always)]
@@ -40,14 +48,14 @@ impl<S: Source> ReadStream<S> {
         self.options.cpu_prefetch == CpuPrefetch::On
     }
 
-    /// Moves on to the next page, if the stream is calm and the page is there. Each caller wraps
+    /// Moves on to the next page, if the issuer is at rest and the page is there. Each caller wraps
     /// this apart from [`step`](Self::step), so that a hit's result stays in registers.
     #[inline(always)]
-    pub(crate) fn step_calmly(&mut self) -> Option<S::Payload> {
-        if self.warmed <= NEAREST && self.is_calm() {
+    pub(crate) fn step_on_hit(&mut self) -> Option<S::Payload> {
+        if self.warmed <= NEAREST && self.is_all_hits() {
             self.fill_near();
         }
-        let entry = self.feed.entries.front().filter(|_| self.is_calm())?;
+        let entry = self.feed.entries.front().filter(|_| self.is_all_hits())?;
         if !self.cursor.hit(entry.page, entry.frame) {
             return None;
         }
@@ -64,7 +72,7 @@ impl<S: Source> ReadStream<S> {
     /// Takes a batch from the source, and starts the first stage of CPU prefetch for it.
     #[inline(never)]
     fn fill_near(&mut self) {
-        let is_held_back = !self.stake.is_affordable() && self.ramp.is_held_back();
+        let is_held_back = !self.hold_back.is_over() && self.ramp.is_held_back();
         let wanted = if is_held_back { 1 } else { self.ramp.entries().min(NEAR) };
         while self.feed.entries.len() < wanted
             && let Some(page) = self.feed.pull()
@@ -76,7 +84,7 @@ impl<S: Source> ReadStream<S> {
         self.warm();
     }
 
-    /// The second stage of CPU prefetch, which is also where a calm stream sees a miss coming.
+    /// The second stage of CPU prefetch, which is also where a miss is first seen coming.
     #[inline(always)]
     fn warm(&mut self) {
         let end = self.feed.entries.len().min(NEAREST + BATCH);
@@ -92,29 +100,29 @@ impl<S: Source> ReadStream<S> {
             }
             None => all_cached = false,
         });
-        if !all_cached && self.stake.is_affordable() {
-            self.wake();
+        if !all_cached && self.hold_back.is_over() {
+            self.start_issuer();
         }
     }
 
     #[cold]
-    fn wake(&mut self) {
-        if std::mem::replace(&mut self.mood, Mood::Awake) != Mood::Awake {
-            self.issuer.keep_vigil();
+    fn start_issuer(&mut self) {
+        if std::mem::replace(&mut self.phase, Phase::LookingAhead) != Phase::LookingAhead {
+            self.issuer.expect_more_misses();
         }
     }
 
     /// There must be a first entry.
-    pub(super) fn look_ahead(&mut self) -> Head {
-        self.wake();
+    pub(super) fn look_ahead(&mut self, caller: Caller<'_>) -> Head {
+        self.start_issuer();
         self.issuer.absorb_finished_reads(&mut self.cursor);
         if self.options.order == Order::Completion {
             self.issuer.promote_ready(self.cursor.pool(), &mut self.feed.entries);
         }
-        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp)
+        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, caller)
     }
 
-    /// Moves on to the next page, where [`step_calmly`](Self::step_calmly) has just failed to.
+    /// Moves on to the next page, where [`step_on_hit`](Self::step_on_hit) has just failed to.
     #[inline(never)]
     pub(crate) fn step(
         &mut self,
@@ -128,21 +136,21 @@ impl<S: Source> ReadStream<S> {
             self.pace.note_skip();
             return Poll::Ready(Ok(Some(self.take_first())));
         }
-        // A calm stream has just asked its source.
-        if self.feed.entries.is_empty() && (self.is_calm() || self.feed.pull().is_none()) {
+        // If all pages were hits, the source has just been asked.
+        if self.feed.entries.is_empty() && (self.is_all_hits() || self.feed.pull().is_none()) {
             self.cursor.release();
             return Poll::Ready(self.feed.ending().map(|()| None));
         }
-        if self.mood != Mood::Awake {
+        if self.phase != Phase::LookingAhead {
             let page = self.feed.entries[0].page;
-            self.stake.note_miss(page.block());
-            if !self.stake.is_affordable() {
+            self.hold_back.note_miss(page.block());
+            if !self.hold_back.is_over() {
                 self.issuer.note_held_back(&self.cursor);
-                self.mood = Mood::HoldingBack;
+                self.phase = Phase::HoldingBack;
                 let result = ready!(self.fetch_alone(page, waiter));
-                self.mood = Mood::Calm;
+                self.phase = Phase::AllHits;
                 let payload = self.pop_first().map(|entry| entry.payload);
-                if !self.stake.is_affordable() {
+                if !self.hold_back.is_over() {
                     self.ramp.note_held_back();
                 }
                 return Poll::Ready(result.map(|()| payload).map_err(S::Error::from));
@@ -151,8 +159,10 @@ impl<S: Source> ReadStream<S> {
         if !self.cursor.is_waiting() {
             self.pace.begin_turn(self.pool().now_ns(), self.issuer.latency_ns());
         }
+        let blocks_for_head =
+            matches!(waiter, Waiter::Thread) && self.options.order == Order::Source;
         let result = loop {
-            if self.look_ahead() == Head::Ready
+            if self.look_ahead(Caller { waiter, blocks_for_head }) == Head::Ready
                 && self.cursor.hit(self.feed.entries[0].page, self.feed.entries[0].frame)
             {
                 break Ok(());
@@ -169,7 +179,7 @@ impl<S: Source> ReadStream<S> {
             self.issuer.note_costly_turn();
         }
         if self.issuer.try_rest(&self.cursor) {
-            self.mood = Mood::Calm;
+            self.phase = Phase::AllHits;
         }
         Poll::Ready(result.map(|()| Some(payload)).map_err(S::Error::from))
     }
@@ -194,9 +204,14 @@ impl<S: Source> ReadStream<S> {
         let result = loop {
             self.issuer.absorb_finished_reads(&mut self.cursor);
             let (in_flight, start_ns) = (self.cursor.in_flight(), self.pool().now_ns());
+            let worked_ns = (!self.hold_back.is_over()).then(|| self.pool().io().work_ns());
             let fetched = self.cursor.fetch(page, waiter);
-            if self.cursor.in_flight() > in_flight {
-                self.stake.note_submit(page.block(), start_ns, self.pool().now_ns());
+            if let Some(worked_ns) = worked_ns.filter(|_| self.cursor.in_flight() > in_flight) {
+                let io = self.pool().io();
+                let was_read_here = matches!(waiter, Waiter::Thread) && io.allows_own_calls();
+                let parts = if was_read_here { SUBMITS_PER_OWN_READ } else { 1 };
+                let submit_ns = (io.work_ns() - worked_ns) / parts;
+                self.hold_back.note_submit(page.block(), start_ns, submit_ns);
             }
             match fetched {
                 Ok(Fetched::Blocked) => ready!(self.cursor.wait(waiter)),
@@ -204,7 +219,7 @@ impl<S: Source> ReadStream<S> {
             }
         };
         self.cursor.end_wait(page);
-        self.stake.judge(self.pool().now_ns());
+        self.hold_back.judge(self.pool().now_ns());
         Poll::Ready(result)
     }
 }

@@ -84,7 +84,8 @@ fn depth_follows_a_device_that_changes_mid_scan() {
         Device::CLOUD,
     ] {
         rig.device.set_device(device);
-        rig.consume(&mut stream, 4000, NO_WORK);
+        // A change shows within two round trips of the old device: 8,000 pages from remote to NVMe.
+        rig.consume(&mut stream, 8000, NO_WORK);
         let mut elapsed = Duration::ZERO;
         let depth =
             average_depth(&mut stream, |stream| elapsed = rig.consume(stream, 4000, NO_WORK));

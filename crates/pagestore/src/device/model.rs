@@ -1,0 +1,396 @@
+//! How much a device should have in flight. It is pure: samples go in, and a budget comes out.
+//!
+//! What is in flight is counted in the time for which it will keep the device busy, divided by the
+//! device's latency. By Little's law a *load* of 1, the bandwidth-delay product, just fills the
+//! device; more only queues. With a latency of 1 ms and 16,000 requests a second, that is 16
+//! requests. At 1,000 MB/s it is also four of 256 KiB, or eight small ones and two of those.
+//!
+//! 1. While nobody is waiting for an urgent request, the budget is a load of 2. Short of
+//!    saturation the rates then double each round, and so does what fits in the budget.
+//! 2. Fast devices gain from more depth than their latency suggests, so they also get a *batch*.
+//! 3. While urgent requests come, the budget is steered by what they take, and other requests are
+//!    kept short, since an urgent one cannot pass a request that the device has begun.
+//! 4. A lower latency is believed at once, and a higher one only from a [probe](super::probe).
+
+use std::collections::VecDeque;
+
+use super::{
+    costs::{Costs, Estimate},
+    probe::{Doubt, Findings, LATENCY_NOISE, Probe, Prober},
+    round::{Round, Sample, median_latency_ns, typical_latency_ns},
+};
+use crate::Direction;
+
+/// Rule 1.
+const LOAD_ALONE: f64 = 2.0;
+/// With two requests, one is served while the other travels.
+const FEWEST_ALONE: usize = 2;
+/// One round can be noise, so it takes off no more than this part of the budget.
+const LARGEST_CUT: f64 = 0.25;
+/// A full device that does less than this part of its best has become slower.
+const SLOWED_BELOW: f64 = 0.5;
+
+/// Rule 2: a batch has this many requests, so that one system call and one interrupt serve many.
+/// It is also what a device gets before it has ever been found full.
+const BATCH_REQUESTS: f64 = 64.0;
+/// A device whose requests take this many latencies has been found full.
+const FULL_AT_LATENCIES: f64 = 4.0;
+/// A virtual disk answers a whole group at once, and is idle unless more groups are waiting.
+const BATCH_COMPLETION_GROUPS: f64 = 4.0;
+/// Past this, the bare io_uring loop of the benchmarks gains nothing.
+const MOST_BATCH_REQUESTS: f64 = 256.0;
+/// The first urgent request waits behind the batch, so that must drain in this time.
+const BATCH_NS: f64 = 2e6;
+/// More would no longer be in the CPU's cache when it is used.
+const BATCH_BYTES: f64 = (8 << 20) as f64;
+/// Completions belong to one group if they are closer than this part of a request's cost.
+const GROUPED_WITHIN: f64 = 0.25;
+
+/// Rule 3: how many times their latency alone urgent requests should take. Any queue at all keeps
+/// an ideal device full, and this leaves a margin on both sides.
+const URGENT_SLOWDOWN: f64 = 1.5;
+/// Some devices do far less than their best with so short a queue. Then both sides lose alike.
+const URGENT_SLOWDOWN_WHEN_IDLE: f64 = 2.0;
+/// That is when they are busy for less than this part of the time.
+const IDLE_BELOW: f64 = 0.6;
+/// Rounds with no urgent request are common, and must not outweigh those with one.
+const BLIND_GROWTH: f64 = 1.1;
+/// The bounds of the steered budget. With less, urgent requests alone could starve all others.
+const SHARED_LOAD: std::ops::RangeInclusive<f64> = 0.5..=2.5;
+/// A request may then cost this part of the budget, so that the budget holds several.
+const LONGEST_SHARED: f64 = 0.3;
+
+/// What an urgent read takes alone is judged from this many, so that one odd one does not count.
+const LONE_READS: usize = 16;
+/// They may be old, so they are believed only within these multiples of the latency.
+const LONE_READS_WITHIN: std::ops::RangeInclusive<f64> = 0.4..=1.5;
+
+/// Rule 4: a cut goes to this load. It leaves no queue if the latency is right.
+const CUT_LOAD: f64 = 0.75;
+/// A device that does less than this part of its best may be short of requests.
+const SUSPECT_BELOW: f64 = 0.85;
+
+/// Whether urgent requests are coming.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    Alone,
+    Shared,
+}
+
+/// Requests of one direction, summed so that they can be priced at the latest costs.
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    short_requests: usize,
+    long_bytes: usize,
+}
+
+/// How [`Model::begin`] has counted a request.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Counted {
+    direction: Direction,
+    bytes: usize,
+    is_long: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Model {
+    /// For reads and for writes.
+    costs: [Option<Costs>; 2],
+    in_flight: [Totals; 2],
+    requests_in_flight: usize,
+    bytes_in_flight: usize,
+    round: Round,
+    /// The groups that this round's completions came in.
+    groups: usize,
+    /// How busy the full device was, at these costs. It corrects them where reads and writes mix.
+    capacity: f64,
+    shared_load: f64,
+    /// The last few urgent reads that had the device to themselves.
+    lone_reads: VecDeque<Sample>,
+    /// `None` until the device has been found full.
+    batch_requests: Option<f64>,
+    prober: Prober,
+}
+
+impl Model {
+    pub(super) fn new(guess: Option<Estimate>) -> Self {
+        Self {
+            costs: [guess.map(Costs::from), None],
+            in_flight: Default::default(),
+            requests_in_flight: 0,
+            bytes_in_flight: 0,
+            round: Round::default(),
+            groups: 0,
+            capacity: 1.0,
+            shared_load: 1.0,
+            lone_reads: VecDeque::new(),
+            batch_requests: None,
+            prober: Prober::default(),
+        }
+    }
+
+    /// Until one direction has been measured, the other stands in for it.
+    fn costs(&self, direction: Direction) -> Option<&Costs> {
+        self.costs[direction as usize].as_ref().or(self.costs[1 - direction as usize].as_ref())
+    }
+
+    pub(super) fn estimate(&self, direction: Direction) -> Option<Estimate> {
+        self.costs[direction as usize].map(Estimate::from)
+    }
+
+    pub(super) fn latency_ns(&self, direction: Direction) -> Option<f64> {
+        self.costs(direction).map(|costs| costs.latency_ns)
+    }
+
+    /// How long a request keeps the device busy. Before anything is known, all cost the same.
+    pub(super) fn cost_ns(&self, direction: Direction, bytes: usize) -> f64 {
+        self.costs(direction).map_or(1.0, |costs| costs.of(bytes))
+    }
+
+    /// The load that may be in flight.
+    fn budget(&self, mode: Mode) -> f64 {
+        let usual = match mode {
+            Mode::Alone => LOAD_ALONE * self.capacity,
+            Mode::Shared => self.shared_load,
+        };
+        match self.prober.probe() {
+            Some(Probe::Drain(_)) => 0.0,
+            Some(Probe::Cut) => usual.min(CUT_LOAD * self.capacity.min(1.0)),
+            None => usual,
+        }
+    }
+
+    /// The fewest requests that may be in flight.
+    fn fewest_requests(&self, mode: Mode) -> f64 {
+        match (mode, self.prober.probe()) {
+            (Mode::Shared, _) => 1.0,
+            (Mode::Alone, Some(Probe::Drain(requests))) => requests as f64,
+            (Mode::Alone, _) => FEWEST_ALONE as f64,
+        }
+    }
+
+    /// Whether one more request may be begun.
+    pub(super) fn has_room(&self, mode: Mode) -> bool {
+        let (mut busy_ns, mut load) = (0.0, 0.0);
+        for (direction, totals) in
+            [Direction::Read, Direction::Write].into_iter().zip(self.in_flight)
+        {
+            if let Some(costs) = self.costs(direction) {
+                let ns = totals.short_requests as f64 * costs.request_ns
+                    + totals.long_bytes as f64 * costs.byte_ns;
+                (busy_ns, load) = (busy_ns + ns, load + ns / costs.latency_ns);
+            }
+        }
+        let requests = self.requests_in_flight as f64;
+        let fits_batch = self.batch_requests.map_or(requests < BATCH_REQUESTS, |most| {
+            requests < most
+                && busy_ns < BATCH_NS * self.capacity
+                && (self.bytes_in_flight as f64) < BATCH_BYTES
+        });
+        let is_draining = matches!(self.prober.probe(), Some(Probe::Drain(_)));
+        requests < self.fewest_requests(mode)
+            || (mode == Mode::Alone && fits_batch && !is_draining)
+            || (self.costs(Direction::Read).is_some() && load < self.budget(mode))
+    }
+
+    /// How many requests of `bytes` there would be room for, with no others.
+    pub(super) fn depth(&self, mode: Mode, direction: Direction, bytes: usize) -> f64 {
+        let cost_ns = self.cost_ns(direction, bytes);
+        let by_budget =
+            self.latency_ns(direction).map_or(0.0, |it| self.budget(mode) * it / cost_ns);
+        let by_batch = match (mode, self.batch_requests) {
+            (Mode::Shared, _) => 0.0,
+            (Mode::Alone, None) => BATCH_REQUESTS,
+            (Mode::Alone, Some(most)) => {
+                most.min(BATCH_NS * self.capacity / cost_ns).min(BATCH_BYTES / bytes as f64)
+            }
+        };
+        by_budget.max(by_batch).max(self.fewest_requests(mode)).ceil()
+    }
+
+    /// How long a request may be (rule 3).
+    pub(super) fn longest_bytes(&self, mode: Mode, direction: Direction) -> usize {
+        match (mode, self.costs(direction), self.latency_ns(Direction::Read)) {
+            (Mode::Shared, Some(costs), Some(latency_ns)) => {
+                let longest_ns = LONGEST_SHARED * self.shared_load * latency_ns;
+                costs.free_bytes().max(longest_ns / costs.byte_ns) as usize
+            }
+            _ => usize::MAX,
+        }
+    }
+
+    /// Counts a request against the budget, until [`end`](Self::end).
+    pub(super) fn begin(&mut self, direction: Direction, bytes: usize) -> Counted {
+        let is_long = self.costs(direction).is_none_or(|costs| bytes as f64 >= costs.free_bytes());
+        let totals = &mut self.in_flight[direction as usize];
+        if is_long {
+            totals.long_bytes += bytes
+        } else {
+            totals.short_requests += 1
+        }
+        self.requests_in_flight += 1;
+        self.bytes_in_flight += bytes;
+        Counted { direction, bytes, is_long }
+    }
+
+    pub(super) fn end(&mut self, Counted { direction, bytes, is_long }: Counted) {
+        let totals = &mut self.in_flight[direction as usize];
+        if is_long {
+            totals.long_bytes -= bytes
+        } else {
+            totals.short_requests -= 1
+        }
+        self.requests_in_flight -= 1;
+        self.bytes_in_flight -= bytes;
+    }
+
+    /// A request is waiting for room in the budget.
+    pub(super) fn note_limited(&mut self) {
+        self.round.was_limited = true;
+    }
+
+    /// Learns from a request that has succeeded.
+    pub(super) fn observe(&mut self, sample: Sample, mode: Mode) {
+        let latency_ns = sample.latency_ns();
+        let first = || Costs::new(latency_ns, latency_ns, latency_ns / sample.bytes.max(1) as f64);
+        let costs = *self.costs[sample.direction as usize].get_or_insert_with(first);
+        if sample.was_alone && sample.is_urgent && sample.direction == Direction::Read {
+            if self.lone_reads.len() == LONE_READS {
+                self.lone_reads.pop_front();
+            }
+            self.lone_reads.push_back(sample);
+        }
+        let starts_group = self.round.gap_ns(&sample) > GROUPED_WITHIN * costs.request_ns;
+        // A round ends between groups, or its rates would be those of a part of one.
+        if self.round.is_over() && (starts_group || self.round.is_full()) {
+            self.judge_round(mode);
+            self.round.restart();
+            self.groups = 0;
+        }
+        self.groups += usize::from(starts_group || self.groups == 0);
+        if !self.round.is_full() {
+            self.round.add(sample, costs.latency_ns);
+        }
+    }
+
+    fn judge_round(&mut self, mode: Mode) {
+        let busy = self.learn_costs(Direction::Read) + self.learn_costs(Direction::Write);
+        let was_probing = self.prober.has_disturbed();
+        let found = Findings {
+            mode,
+            doubt: self.doubt(busy, mode),
+            latency_ns: self.costs.iter().flatten().map(|it| it.latency_ns).sum(),
+            in_flight: self.requests_in_flight,
+        };
+        self.prober.end_round(&self.round, found);
+        if !self.round.was_limited || was_probing {
+            // The device was not tried: it may do more than this, but never less.
+            self.capacity = self.capacity.max(busy);
+        } else if mode == Mode::Alone {
+            self.steer_alone(busy);
+        } else {
+            self.steer_shared(busy);
+        }
+    }
+
+    /// Updates the costs of one direction, and gives the part of the round that it kept the device busy.
+    fn learn_costs(&mut self, direction: Direction) -> f64 {
+        let (round, elapsed_ns) = (&self.round, self.round.elapsed_ns());
+        let own = || round.samples.iter().filter(|it| it.direction == direction);
+        let (Some(costs), Some(latency_ns), Some(overall_ns)) = (
+            &mut self.costs[direction as usize],
+            typical_latency_ns(own()),
+            typical_latency_ns(round.samples.iter()),
+        ) else {
+            return 0.0;
+        };
+        // A few cached reads among slow writes do not show that the device has become faster.
+        let usual_ns = costs.latency_ns.min(overall_ns);
+        let served = || round.samples.iter().filter(|it| !it.was_cached(usual_ns));
+        let own_served = || served().filter(|it| it.direction == direction);
+        if own_served().next().is_none() {
+            return 0.0;
+        }
+        costs.latency_ns = costs.latency_ns.min(latency_ns);
+        // Among a few samples one slow request is the typical one, and must not raise the latency.
+        let middle_ns = median_latency_ns(own_served()).unwrap_or(latency_ns);
+        if round.samples.iter().all(|it| it.is_urgent && it.was_alone) {
+            costs.latency_ns = costs.latency_ns.midpoint(middle_ns);
+        } else if let Some(unqueued_ns) = self.prober.without_queue_ns(round, middle_ns) {
+            let longest = own().map(|it| it.bytes).max().unwrap_or(0);
+            let least_ns = unqueued_ns - longest as f64 * costs.byte_ns;
+            if least_ns > LATENCY_NOISE * costs.latency_ns {
+                // Its rates may have changed too, so the budget grows from what it was.
+                costs.slow_down(least_ns / costs.latency_ns);
+                (costs.latency_ns, self.capacity) = (least_ns, 1.0);
+            }
+        }
+        if latency_ns > FULL_AT_LATENCIES * costs.latency_ns {
+            self.batch_requests.get_or_insert(BATCH_REQUESTS);
+        }
+        // A limit on requests is one for reads and writes together.
+        costs.note_throughput(served().count(), own_served().map(|it| it.bytes).sum(), elapsed_ns);
+        own_served().map(|it| costs.of(it.bytes)).sum::<f64>() / elapsed_ns
+    }
+
+    /// Rules 1 and 2.
+    fn steer_alone(&mut self, busy: f64) {
+        self.capacity = busy.max((1.0 - LARGEST_CUT) * self.capacity);
+        if self.capacity < SLOWED_BELOW {
+            let factor = SLOWED_BELOW / self.capacity;
+            self.costs.iter_mut().flatten().for_each(|costs| costs.slow_down(factor));
+            self.capacity = SLOWED_BELOW;
+        }
+        let group = self.round.samples.len() as f64 / self.groups as f64;
+        let batch = (BATCH_COMPLETION_GROUPS * group).clamp(BATCH_REQUESTS, MOST_BATCH_REQUESTS);
+        self.batch_requests =
+            Some(batch.max((1.0 - LARGEST_CUT) * self.batch_requests.unwrap_or(0.0)));
+    }
+
+    /// Rule 3.
+    fn steer_shared(&mut self, busy: f64) {
+        let aim = if busy < IDLE_BELOW { URGENT_SLOWDOWN_WHEN_IDLE } else { URGENT_SLOWDOWN };
+        // With no urgent request to go by, the budget creeps up to what suits an ideal device.
+        let blind = (URGENT_SLOWDOWN / self.shared_load).clamp(1.0, BLIND_GROWTH);
+        let wanted = self.urgent_slowdown().map_or(blind, |it| aim / it);
+        // Half a step, since the effect of one shows a round late.
+        let step = wanted.sqrt().max(1.0 - LARGEST_CUT);
+        self.shared_load =
+            (self.shared_load * step).clamp(*SHARED_LOAD.start(), *SHARED_LOAD.end());
+    }
+
+    /// How many times their latency alone this round's urgent requests took, on average.
+    fn urgent_slowdown(&self) -> Option<f64> {
+        let alone_ns = |direction| {
+            let latency_ns = self.latency_ns(direction)?;
+            let lone_ns =
+                median_latency_ns(self.lone_reads.iter().filter(|it| it.direction == direction));
+            Some(
+                lone_ns
+                    .filter(|it| LONE_READS_WITHIN.contains(&(it / latency_ns)))
+                    .unwrap_or(latency_ns),
+            )
+        };
+        let alone_ns = [alone_ns(Direction::Read)?, alone_ns(Direction::Write)?];
+        let urgent = self.round.samples.iter().filter(|it| it.is_urgent);
+        let (count, sum) = urgent
+            .map(|it| (it, alone_ns[it.direction as usize]))
+            .filter(|&(it, alone_ns)| !it.was_cached(alone_ns))
+            .fold((0.0, 0.0), |(count, sum), (it, alone_ns)| {
+                (count + 1.0, sum + it.latency_ns() / alone_ns)
+            });
+        (count > 0.0).then(|| sum / count)
+    }
+
+    /// Whether the device may have become slower (rule 4).
+    fn doubt(&self, busy: f64, mode: Mode) -> Doubt {
+        let busy = busy.max(self.capacity);
+        let cannot_be_cut = self.round.most_ahead() < FEWEST_ALONE;
+        match mode {
+            Mode::Alone if busy <= SLOWED_BELOW => Doubt::Strong,
+            Mode::Alone if busy < SUSPECT_BELOW || cannot_be_cut => Doubt::Slight,
+            Mode::Shared if self.shared_load <= *SHARED_LOAD.start() => Doubt::Slight,
+            _ => Doubt::None,
+        }
+    }
+}
