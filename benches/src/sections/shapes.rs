@@ -61,6 +61,7 @@ pub fn threads(judge: &mut dyn Judge) -> Result<()> {
                 time(foreread.line("scan", cluster.directory(), &arguments).stdout(Stdio::null()))
             };
             let contest = Contest::new(format!("{work}, {state}"), rows as usize, "row")
+                .rounds(9)
                 .subject("two threads", || on("2"))
                 .peer("one thread", Target::Speedup(1.8), || on("1"));
             judge.run(contest)?;

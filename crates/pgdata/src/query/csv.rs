@@ -7,7 +7,7 @@
 
 use heapam::{Column, Schema, ToastPointer, Value, Values};
 
-use super::quoting::{write_quoted, write_text};
+use super::quoting::{write_quoted, write_roomy_text, write_text};
 use super::row::{Reader, Row};
 use crate::error::Fault;
 use crate::format::Malformed;
@@ -253,10 +253,11 @@ fn push_field(
     text: &mut Text,
     scratch: &mut Text,
 ) -> Result<(), Malformed> {
-    match printed_aside(ty, bytes, scratch)? {
-        Some(field) => text.append(|room| write_text(field, room)),
-        None => text.append(|room| write_directly(ty.ty(), bytes, room)),
+    if is_direct(ty) {
+        return text.append(|room| write_directly(ty.ty(), bytes, room));
     }
+    print_aside(ty, bytes, scratch)?;
+    text.append(|room| write_roomy_text(scratch, room))
 }
 
 #[inline(never)]
@@ -266,26 +267,22 @@ fn write_field(
     room: &mut [u8],
     scratch: &mut Text,
 ) -> Result<usize, Unwritten> {
-    match printed_aside(ty, bytes, scratch)? {
-        Some(field) => write_text(field, room),
-        None => write_directly(ty.ty(), bytes, room),
+    if is_direct(ty) {
+        return write_directly(ty.ty(), bytes, room);
     }
+    print_aside(ty, bytes, scratch)?;
+    write_roomy_text(scratch, room)
 }
 
-/// The value's text, in `scratch`, if it has to be made before it can be searched for CSV's special
-/// characters.
+/// The text of any other type has to be made before it can be searched for special characters.
+fn is_direct(ty: &ResolvedType) -> bool {
+    ty.is_plain() && !matches!(ty.ty(), Type::Jsonb | Type::Char)
+}
+
 #[inline(never)]
-fn printed_aside<'s>(
-    ty: &ResolvedType,
-    bytes: &[u8],
-    scratch: &'s mut Text,
-) -> Result<Option<&'s [u8]>, Malformed> {
-    if ty.is_plain() && !matches!(ty.ty(), Type::Jsonb | Type::Char) {
-        return Ok(None);
-    }
+fn print_aside(ty: &ResolvedType, bytes: &[u8], scratch: &mut Text) -> Result<(), Malformed> {
     scratch.len = 0;
-    scratch.append(|room| ty.write(bytes, room))?;
-    Ok(Some(scratch.as_bytes()))
+    scratch.append(|room| ty.write(bytes, room))
 }
 
 /// Writes a value that is stored as its text, or whose text never needs quotes.

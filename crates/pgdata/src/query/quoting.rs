@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use crate::value::{Unwritten, reserve};
+use crate::value::{Text, Unwritten, reserve};
 
 const QUOTE: u8 = b'"';
 const SPECIAL: &[u8; 4] = b",\"\n\r";
@@ -19,6 +19,16 @@ pub(super) fn write_text(text: &[u8], room: &mut [u8]) -> Result<usize, Unwritte
     } else {
         write_quoted(text, room)
     }
+}
+
+/// As [`write_text`], for text that has room after it, which spares its end a copy.
+#[inline(always)]
+pub(super) fn write_roomy_text(text: &mut Text, room: &mut [u8]) -> Result<usize, Unwritten> {
+    if copy_if_plain(text.as_bytes(), reserve(room, text.len)?) {
+        return Ok(text.len);
+    }
+    text.make_room(2 * BLOCK);
+    write_start_quoted(&text.buffer, text.len, room)
 }
 
 /// A bit for each byte of `piece` that is one of `wanted`.
@@ -58,35 +68,51 @@ fn copy_if_plain(text: &[u8], out: &mut [u8]) -> bool {
 }
 
 /// Writes `text` between quotes, with those within it doubled.
-#[inline(never)]
 pub(super) fn write_quoted(text: &[u8], room: &mut [u8]) -> Result<usize, Unwritten> {
-    let room_for = |quotes: usize| 1 + text.len() + quotes + 3 * BLOCK;
-    if room.len() < room_for(text.len()) {
-        reserve(room, room_for(memchr::memchr_iter(QUOTE, text).count()))?;
+    write_start_quoted(text, text.len(), room)
+}
+
+/// The same for the first `left` bytes of `bytes`. It may read the others.
+#[inline(never)]
+fn write_start_quoted(
+    mut bytes: &[u8],
+    mut left: usize,
+    room: &mut [u8],
+) -> Result<usize, Unwritten> {
+    let room_for = |quotes: usize| 1 + left + quotes + 3 * BLOCK;
+    if room.len() < room_for(left) {
+        reserve(room, room_for(memchr::memchr_iter(QUOTE, &bytes[..left]).count()))?;
     }
     room[0] = QUOTE;
-    let (mut len, mut rest) = (1, text);
-    while let Some(window) = rest.first_chunk() {
-        len += BLOCK + double_quotes(window, &mut room[len..]);
-        rest = &rest[BLOCK..];
+    let mut len = 1;
+    while left >= BLOCK
+        && let Some(window) = bytes.first_chunk()
+    {
+        len += BLOCK + double_quotes(window, BLOCK, &mut room[len..]);
+        (bytes, left) = (&bytes[BLOCK..], left - BLOCK);
     }
-    for block in rest.chunks(BLOCK) {
-        let mut window = [0; 2 * BLOCK];
-        window[..block.len()].copy_from_slice(block);
-        len += block.len() + double_quotes(&window, &mut room[len..]);
+    while left > 0 {
+        let (mut padded, block) = ([0; 2 * BLOCK], left.min(BLOCK));
+        let window = bytes.first_chunk().unwrap_or_else(|| {
+            padded[..block].copy_from_slice(&bytes[..block]);
+            &padded
+        });
+        len += block + double_quotes(window, block, &mut room[len..]);
+        (bytes, left) = (&bytes[block..], left - block);
     }
     room[len] = QUOTE;
     Ok(len + 1)
 }
 
-/// Copies the first half of `window`, and returns how many quotes it added. From each quote on,
+/// Copies `len` bytes, from 1 to a block, and returns how many quotes it added. From each quote on,
 /// the text is copied again, one place further. Every copy has one size, so none is a call.
 #[inline(always)]
-fn double_quotes(window: &[u8; 2 * BLOCK], room: &mut [u8]) -> usize {
+fn double_quotes(window: &[u8; 2 * BLOCK], len: usize, room: &mut [u8]) -> usize {
     let room: &mut [u8; 3 * BLOCK] = room.first_chunk_mut().expect("the room was checked");
     room[..BLOCK].copy_from_slice(&window[..BLOCK]);
     let pieces = window.as_chunks().0;
     let mut quotes = find(&[QUOTE], &pieces[0]) | find(&[QUOTE], &pieces[1]) << PIECE;
+    quotes &= u32::MAX >> (BLOCK - len);
     let mut added = 0;
     while quotes != 0 {
         let at = quotes.trailing_zeros() as usize;
@@ -100,7 +126,6 @@ fn double_quotes(window: &[u8; 2 * BLOCK], room: &mut [u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::value::Text;
 
     #[test]
     fn a_special_byte_is_found_at_every_place_in_text_of_every_length() {

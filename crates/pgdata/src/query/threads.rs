@@ -34,11 +34,11 @@ use crate::value::Text;
 
 /// The pages behind a stripe that is printed, those of its out-of-line values included. Its text
 /// should fit the CPU's second cache, and take far longer to make than a turn does to pass.
-const PRINTED_STRIPE_PAGES: u64 = 64;
+const PRINTED_STRIPE_PAGES: u64 = 32;
 /// The same for one that is counted or summed, which takes a tenth of the time for each page.
 const TALLIED_STRIPE_PAGES: u64 = 512;
 /// How many stripes a thread may leave behind, which evens out stripes that differ in cost.
-const STRIPES_AHEAD: u32 = 4;
+const STRIPES_AHEAD: u32 = 2;
 /// The text at which a thread waits for its turn in the middle of a stripe.
 const MAX_HELD_BYTES: usize = 4 << 20;
 
@@ -176,6 +176,7 @@ impl Job<'_, '_> {
             if self.end_stripe(stripe.get(), &mut results, scanned).is_err() || !is_sound {
                 break;
             }
+            unpacker.skip_stripes();
             stripe.set(stripe.get().saturating_add(scans.get()));
         }
         (results.totals, rows.stats() + unpacker.stats())

@@ -10,6 +10,9 @@
 //! Following is tried when a list has run out and the ids are close. Whatever it does not deliver,
 //! for any reason, is listed, so only listing reports errors.
 //!
+//! A thread that shares a scan wants the values of every so-many-th stripe of the table. It follows
+//! on through those of the other threads, which costs less than starting to read ahead anew.
+//!
 //! A value is visible if its row is, whatever became of the transactions named in its chunks: a
 //! row that `heap_force_freeze` brought back has chunks that are marked as deleted. So listing
 //! takes every version. Following passes over deleted chunks, as nearly all belong to dead rows.
@@ -31,6 +34,8 @@ use crate::error::{Fault, damaged};
 const MAX_CHUNKS_AHEAD: usize = 16_384;
 /// Ids come from a counter that all tables share, so neighbours may be this far apart.
 const CLOSE_IDS: u32 = 16;
+/// The same for the last value of one stripe and the first of the thread's next.
+const CLOSE_STRIPES: u32 = 1 << 16;
 
 pub(super) struct Fetcher<'a> {
     table: &'a ToastTable,
@@ -42,6 +47,10 @@ pub(super) struct Fetcher<'a> {
     /// Whether `following` gave the last value, and so stands before the one stored after it.
     in_step: bool,
     last_id: u32,
+    /// Whether the last value was stored close after the one before it.
+    was_close: bool,
+    /// Whether other threads' values come before the next.
+    is_after_gap: bool,
 }
 
 impl<'a> Fetcher<'a> {
@@ -55,11 +64,17 @@ impl<'a> Fetcher<'a> {
             following: heap.index_scan(index.range(KeyRange::all(), options)?, live, options),
             in_step: false,
             last_id: 0,
+            was_close: false,
+            is_after_gap: false,
         })
     }
 
     pub(super) fn stats(&self) -> ReadStats {
         self.entries.stats() + self.listing.stats() + self.following.stats()
+    }
+
+    pub(super) fn skip_stripes(&mut self) {
+        self.is_after_gap = true;
     }
 
     /// Replaces `chunks` with those of `pointer`. `later` are the values to be wanted after it.
@@ -70,9 +85,12 @@ impl<'a> Fetcher<'a> {
         chunks: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let last_id = std::mem::replace(&mut self.last_id, pointer.value_id);
+        let may_skip = std::mem::take(&mut self.is_after_gap) && self.was_close;
+        let most = if may_skip { CLOSE_STRIPES } else { CLOSE_IDS };
+        self.was_close = (1..=most).contains(&pointer.value_id.wrapping_sub(last_id));
         if self.listed.front() != Some(&pointer) {
-            let is_close = (1..=CLOSE_IDS).contains(&pointer.value_id.wrapping_sub(last_id));
-            self.in_step = is_close && self.follow(pointer, chunks).unwrap_or(false);
+            self.in_step =
+                self.was_close && self.follow(pointer, may_skip, chunks).unwrap_or(false);
             if self.in_step {
                 return Ok(());
             }
@@ -85,15 +103,37 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Says whether the value was the next along the index, and was read whole.
-    fn follow(&mut self, pointer: ToastPointer, chunks: &mut Vec<u8>) -> Result<bool, Fault> {
+    fn follow(
+        &mut self,
+        pointer: ToastPointer,
+        may_skip: bool,
+        chunks: &mut Vec<u8>,
+    ) -> Result<bool, Fault> {
         let ToastPointer { value_id, stored_size, .. } = pointer;
         if !self.in_step {
             self.listed.clear();
             let onwards = KeyRange::all().within(i64::from(value_id)..);
             self.following.rescan(|entries| entries.set_range(onwards))?;
+        } else if may_skip && !self.skip_to(value_id)? {
+            return Ok(false);
         }
         read_chunks(self.table, &mut self.following, value_id, stored_size, chunks)?;
         Ok(chunks.len() == stored_size as usize)
+    }
+
+    /// Moves `following` to just before the chunks of `value_id`, unless that is too far.
+    fn skip_to(&mut self, value_id: u32) -> Result<bool, Fault> {
+        for _ in 0..MAX_CHUNKS_AHEAD {
+            self.following.mark();
+            match self.following.next_row(Direction::Forward)? {
+                Some(chunk) if self.table.id_of(chunk).is_some_and(|id| id < value_id) => {}
+                _ => {
+                    self.following.restore();
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Lists the first of `pointers`, and as many of the rest as is useful.

@@ -80,6 +80,12 @@ struct ToastTable {
 }
 
 impl ToastTable {
+    /// The id of the value that a chunk is part of.
+    fn id_of(&self, chunk: Tuple<'_>) -> Option<u32> {
+        let Ok(Value::Bytes(id)) = chunk.values(&self.schema).next()? else { return None };
+        format::u32_at(id, 0).ok()
+    }
+
     /// The data of a chunk, which must be the one that `pointer` needs next.
     fn chunk<'a>(&self, tuple: Tuple<'a>, id: u32, sequence: u32) -> Result<&'a [u8], Malformed> {
         let mut values = tuple.values(&self.schema);
@@ -111,6 +117,11 @@ impl<'a> Unpacker<'a> {
 
     pub(crate) fn stats(&self) -> ReadStats {
         self.fetcher.as_deref().map(Fetcher::stats).unwrap_or_default()
+    }
+
+    /// Says that the scan goes on after rows that other threads take.
+    pub(crate) fn skip_stripes(&mut self) {
+        self.fetcher.iter_mut().for_each(|fetcher| fetcher.skip_stripes());
     }
 
     /// The bytes of `value`, or `None` for null. `missing` stands for a column that the row lacks.

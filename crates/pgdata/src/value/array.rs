@@ -7,10 +7,13 @@
 //! Without nulls there is no bitmap, and the start is given as zero. Offsets count the value's
 //! four-byte header, which we are not given.
 
+use std::ops::Range;
+
 use heapam::relation::aligned;
 use heapam::{Column, Value, Width};
+use wide::u8x16;
 
-use super::pen::{Unwritten, Writer};
+use super::pen::{PIECE, Unwritten, Writer, first_piece};
 use super::{ResolvedType, Type};
 use crate::format::{Malformed, u32_at};
 
@@ -18,15 +21,6 @@ const DAMAGED: Malformed = Malformed("an array is damaged");
 const MAX_DIMENSIONS: usize = 6;
 const VALUE_HEADER_SIZE: usize = 4;
 const LENGTHS_AT: usize = 12;
-
-/// The bytes that put an element in quotes.
-static NEEDS_QUOTES: [bool; 256] = {
-    let (mut table, mut rest): (_, &[u8]) = ([false; 256], b"\"\\{}, \t\n\r\x0B\x0C");
-    while let [byte, others @ ..] = rest {
-        (table[*byte as usize], rest) = (true, others);
-    }
-    table
-};
 
 /// What an array holds.
 #[derive(Debug)]
@@ -36,19 +30,19 @@ pub(super) struct Element {
 }
 
 /// An array's elements, in order.
+#[derive(Clone, Copy)]
 struct Elements<'a> {
     /// A clear bit marks a null. `None` if there is none.
     bitmap: Option<&'a [u8]>,
     data: &'a [u8],
-    storage: Column,
     index: usize,
     offset: usize,
 }
 
 impl<'a> Elements<'a> {
-    /// The next element's bytes, or `None` for null.
+    /// Where in `data` the next element's bytes are, or `None` for null.
     #[inline(always)]
-    fn next(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
+    fn next(&mut self, storage: Column) -> Result<Option<Range<usize>>, Malformed> {
         let index = self.index;
         self.index += 1;
         if let Some(bitmap) = self.bitmap
@@ -57,15 +51,16 @@ impl<'a> Elements<'a> {
             return Ok(None);
         }
         let rest = self.data.get(self.offset..).ok_or(DAMAGED)?;
-        let (bytes, size) = match self.storage.width {
+        let (bytes, size) = match storage.width {
             Width::Fixed(width) => (rest.get(..width.into()).ok_or(DAMAGED)?, width.into()),
             _ => match Value::parse_variable(rest) {
                 Some((Value::Bytes(bytes), size)) => (bytes, size),
                 _ => return Err(DAMAGED),
             },
         };
-        self.offset = self.storage.align.round_up(self.offset + size);
-        Ok(Some(bytes))
+        let end = self.offset + size;
+        self.offset = storage.align.round_up(end);
+        Ok(Some(end - bytes.len()..end))
     }
 }
 
@@ -102,49 +97,129 @@ pub(super) fn write(element: &Element, array: &[u8], room: &mut [u8]) -> Result<
         }
     };
     let data = array.get(start..).ok_or(DAMAGED)?;
-    let mut elements = Elements { bitmap, data, storage: element.storage, index: 0, offset: 0 };
-    put_dimensions(&mut out, lengths, &mut elements, &element.ty)?;
+    let mut elements = Elements { bitmap, data, index: 0, offset: 0 };
+    out.nest(|room| write_dimensions(lengths, &mut elements, element, room))?;
     Ok(out.len)
 }
 
 /// Writes the next elements within braces, for each of `lengths`, none of which is zero.
-fn put_dimensions(
-    out: &mut Writer<'_>,
+fn write_dimensions(
     lengths: &[u32],
     elements: &mut Elements<'_>,
-    ty: &ResolvedType,
-) -> Result<(), Unwritten> {
-    use Type::{Bool, Float4, Float8, Int2, Int4, Int8, Numeric, Oid, Uuid};
-    let is_bare =
-        matches!(ty.ty(), Bool | Int2 | Int4 | Int8 | Oid | Float4 | Float8 | Numeric | Uuid);
+    element: &Element,
+    room: &mut [u8],
+) -> Result<usize, Unwritten> {
+    let (count, inner) = (lengths[0], &lengths[1..]);
+    let mut out = Writer::new(room);
     out.put(b"{")?;
-    for _ in 0..lengths[0] {
-        if lengths.len() > 1 {
-            put_dimensions(out, &lengths[1..], elements, ty)?;
-        } else if let Some(bytes) = elements.next()? {
-            let start = out.len;
-            out.nest(|room| ty.write(bytes, room))?;
-            if !is_bare {
-                quote_if_needed(out, start)?;
+    // The commonest types have loops of their own. Numbers never need quotes.
+    macro_rules! numbers {
+        ($ty:expr) => {
+            put_each(
+                &mut out,
+                count,
+                elements,
+                $ty.storage(),
+                #[inline(always)]
+                |out, data, at| {
+                    out.nest(
+                        #[inline(always)]
+                        |room| $ty.write(&data[at], room),
+                    )
+                },
+            )?
+        };
+    }
+    match element.ty.ty() {
+        _ if !inner.is_empty() => {
+            for _ in 0..count {
+                out.nest(|room| write_dimensions(inner, elements, element, room))?;
+                out.put(b",")?;
             }
-        } else {
-            out.put(b"NULL")?;
+        }
+        Type::Int4 => numbers!(Type::Int4),
+        Type::Int8 => numbers!(Type::Int8),
+        Type::Float8 => numbers!(Type::Float8),
+        Type::Text => put_each(&mut out, count, elements, Column::TEXT, put_text)?,
+        _ => put_each(&mut out, count, elements, element.storage, |out, data, at| {
+            let start = out.len;
+            out.nest(|room| element.ty.write(&data[at], room))?;
+            let text = out.since(start);
+            if needs_quotes(text, text.len()).0 { quote(out, start) } else { Ok(()) }
+        })?,
+    }
+    out.len -= 1;
+    out.put(b"}")?;
+    Ok(out.len)
+}
+
+/// Writes `count` elements, by `put` unless they are null, each with a comma after it.
+#[inline(always)]
+fn put_each(
+    out: &mut Writer<'_>,
+    count: u32,
+    elements: &mut Elements<'_>,
+    storage: Column,
+    put: impl Fn(&mut Writer<'_>, &[u8], Range<usize>) -> Result<(), Unwritten>,
+) -> Result<(), Unwritten> {
+    // A copy stays in registers.
+    let mut own = *elements;
+    for _ in 0..count {
+        match own.next(storage)? {
+            Some(at) => put(out, own.data, at)?,
+            None => out.put(b"NULL")?,
         }
         out.put(b",")?;
     }
-    out.len -= 1;
-    out.put(b"}")
+    *elements = own;
+    Ok(())
 }
 
-/// Puts what was written from `start` on in quotes, if it could be misread without them.
+/// Whether the first `len` of `bytes` could be misread without quotes, and whether some of them
+/// need a backslash too.
 #[inline(always)]
-fn quote_if_needed(out: &mut Writer<'_>, start: usize) -> Result<(), Unwritten> {
-    let text = out.since(start);
-    let has_special = text.iter().fold(false, |any, &byte| any | NEEDS_QUOTES[usize::from(byte)]);
-    if !has_special && !text.is_empty() && !text.eq_ignore_ascii_case(b"NULL") {
-        return Ok(());
+fn needs_quotes(bytes: &[u8], len: usize) -> (bool, bool) {
+    let (mut special, mut escaped) = (0, 0);
+    for at in (0..len).step_by(PIECE) {
+        let piece = u8x16::from_array(first_piece(&bytes[at..]));
+        let is = |byte| piece.simd_eq(u8x16::splat(byte));
+        let is_control_space =
+            piece.max(u8x16::splat(b'\t')).min(u8x16::splat(b'\r')).simd_eq(piece);
+        let within = (1 << PIECE.min(len - at)) - 1;
+        special |=
+            (is(b'{') | is(b'}') | is(b',') | is(b' ') | is_control_space).to_bitmask() & within;
+        escaped |= (is(b'"') | is(b'\\')).to_bitmask() & within;
     }
+    let is_null =
+        bytes[..len].as_array().is_some_and(|word| word.map(|byte| byte | 0x20) == *b"null");
+    ((special | escaped != 0) | (len == 0) | is_null, escaped != 0)
+}
+
+#[inline(always)]
+fn put_text(out: &mut Writer<'_>, data: &[u8], at: Range<usize>) -> Result<(), Unwritten> {
+    let (bytes, len) = (&data[at.start..], at.len());
+    let (is_quoted, has_escapes) = needs_quotes(bytes, len);
+    if has_escapes {
+        let start = out.len;
+        out.put(&data[at])?;
+        return quote(out, start);
+    }
+    // Both quotes are written in any case, and passed over if they are not wanted.
+    let (room, quotes) = (out.ahead(len + PIECE + 2)?, usize::from(is_quoted));
+    room[0] = b'"';
+    for at in (0..len).step_by(PIECE) {
+        room[quotes + at..][..PIECE].copy_from_slice(&first_piece(&bytes[at..]));
+    }
+    room[quotes + len] = b'"';
+    out.len += len + 2 * quotes;
+    Ok(())
+}
+
+/// Puts what was written from `start` on in quotes.
+#[inline(always)]
+fn quote(out: &mut Writer<'_>, start: usize) -> Result<(), Unwritten> {
     let is_escaped = |byte: u8| byte == b'"' || byte == b'\\';
+    let text = out.since(start);
     let (mut unmoved, mut escapes) = (text.len(), text.iter().filter(|&&b| is_escaped(b)).count());
     out.ahead(escapes + 2)?;
     out.len += escapes + 2;

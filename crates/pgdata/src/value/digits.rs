@@ -44,6 +44,13 @@ pub(super) fn eight(value: u32) -> [u8; 8] {
     (spread(value.into()) | ZEROS).to_le_bytes()
 }
 
+/// Writes `value`, which is below 10,000, without leading zeros.
+#[inline(always)]
+pub(super) fn put_tiny(pen: &mut Pen<'_>, value: u32) {
+    let zeros = usize::from(value < 10) + usize::from(value < 100) + usize::from(value < 1000);
+    pen.put_first(4 - zeros, &(u32::from_le_bytes(four(value)) >> (8 * zeros)).to_le_bytes());
+}
+
 /// Writes `value`, which is below 10^8, without leading zeros.
 #[inline(always)]
 pub(super) fn put_small(pen: &mut Pen<'_>, value: u32) {

@@ -16,8 +16,8 @@ use heapam::Value;
 use smallvec::SmallVec;
 use wide::u8x16;
 
-use super::Type;
-use super::pen::{Unwritten, Writer};
+use super::numeric::Numeric;
+use super::pen::{PIECE, Unwritten, Writer, first_piece};
 use crate::format::{Malformed, u32_at};
 
 const DAMAGED: Malformed = Malformed("a jsonb value is damaged");
@@ -38,9 +38,6 @@ const FALSE: u32 = 2;
 const TRUE: u32 = 3;
 const NULL: u32 = 4;
 const CONTAINER: u32 = 5;
-
-/// The bytes in a vector.
-const PIECE: usize = 16;
 
 /// A child's type, and where in the document its bytes are.
 struct Child {
@@ -142,7 +139,8 @@ pub(super) fn write(document: &[u8], room: &mut [u8]) -> Result<usize, Unwritten
                 STRING => put_string(&mut out, document, value)?,
                 NUMBER => match document.get(aligned..value.end).and_then(Value::parse_variable) {
                     Some((Value::Bytes(bytes), _)) => {
-                        out.nest(|room| Type::Numeric.write(bytes, room))?;
+                        let number = Numeric::parse(bytes)?;
+                        out.len += number.write(out.ahead(number.room())?);
                     }
                     _ => return Err(DAMAGED.into()),
                 },
@@ -164,18 +162,13 @@ pub(super) fn write(document: &[u8], room: &mut [u8]) -> Result<usize, Unwritten
     }
 }
 
-/// Copies a string a vector at a time, up to each byte that needs an escape. A vector may reach
-/// into the bytes after the string, which spares most strings a copy of variable length.
+/// Copies a string a vector at a time, up to each byte that needs an escape.
 #[inline(always)]
 fn put_string(out: &mut Writer<'_>, document: &[u8], string: Child) -> Result<(), Unwritten> {
     let Child { start: mut at, end, .. } = string;
     out.put(b"\"")?;
     while at < end {
-        let piece = document[at..].first_chunk().copied().unwrap_or_else(|| {
-            let mut padded = [0; PIECE];
-            padded[..end - at].copy_from_slice(&document[at..end]);
-            padded
-        });
+        let piece = first_piece(&document[at..]);
         out.ahead(PIECE)?.copy_from_slice(&piece);
         let bytes = u8x16::from_array(piece);
         let escaped = bytes.simd_eq(u8x16::splat(b'"'))

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use super::digits::{four, put_small};
+use super::digits::{four, put_tiny};
 use super::pen::Pen;
 use crate::format::{Malformed, bytes_at};
 
@@ -97,7 +97,7 @@ impl<'a> Numeric<'a> {
             Class::Negative | Class::Positive => self.weight.max(0),
         };
         pen.put_first((self.class == Class::Negative).into(), b"-");
-        put_small(&mut pen, self.digit(first));
+        put_tiny(&mut pen, self.digit(first));
         for power in (0..first).rev() {
             pen.put(&four(self.digit(power)));
         }

@@ -49,7 +49,7 @@ impl Text {
     /// Gives `write` the room that it asks for, and keeps as many bytes as it says.
     pub(crate) fn append(
         &mut self,
-        write: impl Fn(&mut [u8]) -> Result<usize, Unwritten>,
+        mut write: impl FnMut(&mut [u8]) -> Result<usize, Unwritten>,
     ) -> Result<(), Malformed> {
         loop {
             match write(&mut self.buffer[self.len..]) {
@@ -176,4 +176,24 @@ impl<'a> Writer<'a> {
     fn needs(room: usize) -> Unwritten {
         Unwritten::NeedsRoom(2 * room)
     }
+}
+
+/// The bytes in a vector.
+pub(super) const PIECE: usize = 16;
+
+/// The first bytes of `bytes`, and zeros if there are too few. Text is read in such pieces from the
+/// whole value that it is part of, which spares most of it a copy of variable length.
+#[inline(always)]
+pub(super) fn first_piece(bytes: &[u8]) -> [u8; PIECE] {
+    if let Some(piece) = bytes.first_chunk() {
+        return *piece;
+    }
+    let number = match (bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
+        (Some(&first), Some(&last)) => {
+            u128::from(u64::from_le_bytes(first))
+                | u128::from(u64::from_le_bytes(last)) << (8 * (bytes.len() - 8))
+        }
+        _ => bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)).into(),
+    };
+    number.to_le_bytes()
 }
