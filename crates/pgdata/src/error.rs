@@ -223,7 +223,11 @@ impl std::fmt::Display for Object {
 
 impl Object {
     pub(crate) fn not_found(self, name: &str, hint: impl Into<String>) -> Error {
-        Refusal::NotFound { kind: self, name: name.into(), hint: hint.into() }.into()
+        let mut hint = hint.into();
+        if name.trim() != name {
+            hint += " (the name that was given begins or ends with white space)";
+        }
+        Refusal::NotFound { kind: self, name: name.into(), hint }.into()
     }
 
     pub(crate) fn unsupported(self, name: impl ToString, reason: impl Into<String>) -> Error {

@@ -206,3 +206,22 @@ fn redo_refuses_a_record_that_does_not_fit() {
     }
     assert_eq!(scan_all(table.heap(), &Snapshot::frozen()).len(), 3);
 }
+
+#[test]
+fn a_page_that_a_panic_left_half_changed_is_an_error_for_a_scan_that_has_it_pinned() {
+    let (rig, manager) = (Rig::new(16), Arc::new(Manager::default()));
+    let tids = rig.load(3, 100);
+    let table = rig.table(manager.unlogged());
+    let (heap, file) = (table.heap(), table.heap().file());
+    let mut scan =
+        heap.index_scan(TidList::new(tids), &Snapshot::frozen(), &ScanOptions::default());
+    assert!(scan.next_row(Direction::Forward).unwrap().is_some());
+    let writer = || {
+        let page = file.pool().pin(file.page(0)).unwrap();
+        let _latch = page.write().unwrap();
+        panic!("in the middle of a change");
+    };
+    assert!(std::thread::scope(|scope| scope.spawn(writer).join()).is_err());
+    let error = scan.next_row(Direction::Forward).err();
+    assert!(matches!(error, Some(Error::Pool(bufmgr::Error::Poisoned { .. }))), "{error:?}");
+}

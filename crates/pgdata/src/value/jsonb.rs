@@ -130,13 +130,16 @@ pub(super) fn write(document: &[u8], room: &mut [u8]) -> Result<usize, Unwritten
                     return Err(DAMAGED.into());
                 }
                 put_string(&mut out, document, key)?;
-                out.put(b": ")?;
+                out.put(b"\": ")?;
             }
             let value = current.take(document, &mut values)?;
             current = Container { left: current.left - 1, keys, values, ..current };
             let aligned = value.start.next_multiple_of(4);
             match value.kind {
-                STRING => put_string(&mut out, document, value)?,
+                STRING => {
+                    put_string(&mut out, document, value)?;
+                    out.put(b"\"")?;
+                }
                 NUMBER => match document.get(aligned..value.end).and_then(Value::parse_variable) {
                     Some((Value::Bytes(bytes), _)) => {
                         let number = Numeric::parse(bytes)?;
@@ -162,27 +165,32 @@ pub(super) fn write(document: &[u8], room: &mut [u8]) -> Result<usize, Unwritten
     }
 }
 
-/// Copies a string a vector at a time, up to each byte that needs an escape.
+/// Writes a string but for its closing quote, a vector at a time up to each byte that needs an
+/// escape.
 #[inline(always)]
 fn put_string(out: &mut Writer<'_>, document: &[u8], string: Child) -> Result<(), Unwritten> {
     let Child { start: mut at, end, .. } = string;
     out.put(b"\"")?;
-    while at < end {
+    loop {
         let piece = first_piece(&document[at..]);
         out.ahead(PIECE)?.copy_from_slice(&piece);
         let bytes = u8x16::from_array(piece);
         let escaped = bytes.simd_eq(u8x16::splat(b'"'))
             | bytes.simd_eq(u8x16::splat(b'\\'))
             | bytes.min(u8x16::splat(0x1F)).simd_eq(bytes);
-        let len = PIECE.min(end - at);
-        let plain = (escaped.to_bitmask() | 1 << len).trailing_zeros() as usize;
+        let (plain, left) =
+            ((escaped.to_bitmask() | 1 << PIECE).trailing_zeros() as usize, end - at);
+        // Here the next place follows from the length alone, and does not wait for the search.
+        if plain >= left {
+            out.len += left;
+            return Ok(());
+        }
         (out.len, at) = (out.len + plain, at + plain);
-        if plain < len {
+        if plain < PIECE {
             put_escape(out, document[at])?;
             at += 1;
         }
     }
-    out.put(b"\"")
 }
 
 #[inline(always)]

@@ -119,6 +119,7 @@ fn every_table_of_the_catalogs_can_be_walked_by_each_of_its_indexes() {
         let indexed = count.access(pgdata::AccessPath::Index(index.into()));
         assert_eq!(answer(&mut database, &indexed).unwrap(), walked, "{table}");
     }
+    assert!(database.table("history\r").unwrap_err().to_string().contains("white space"));
     let missing = database.table(&"long".repeat(1000)).unwrap_err();
     assert!(matches!(missing, Error::Refused(Refusal::NotFound { kind: Object::Relation, .. })));
 }
