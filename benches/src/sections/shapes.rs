@@ -50,7 +50,9 @@ pub fn threads(judge: &mut dyn Judge) -> Result<()> {
     };
     let foreread = Foreread::find()?;
     let tables = [2, 4, 5, 6].map(|at| (shapes, TABLES[at]));
-    for (cluster, (work, table)) in tables.into_iter().chain([(documents, DOCUMENTS[0])]) {
+    for (cluster, (work, table)) in
+        tables.into_iter().chain([0, 1].map(|at| (documents, DOCUMENTS[at])))
+    {
         let count = Query::new(table).output(Output::Count);
         let rows = plan(cluster, &count)?.run(&ScanOptions::default(), &mut io::sink())?.rows;
         let cold: fn(&mut Command) -> Result<Sample> =
