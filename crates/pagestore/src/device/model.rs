@@ -315,7 +315,12 @@ impl Model {
         // Among a few samples one slow request is the typical one, and must not raise the latency.
         let middle_ns = median_latency_ns(own_served()).unwrap_or(latency_ns);
         if round.samples.iter().all(|it| it.is_urgent && it.was_alone) {
-            costs.latency_ns = costs.latency_ns.midpoint(middle_ns);
+            let lone_ns = costs.latency_ns.midpoint(middle_ns);
+            if SLOWED_BELOW * lone_ns > costs.latency_ns {
+                // The rates may have been learnt from cached answers too.
+                costs.slow_down(lone_ns / costs.latency_ns);
+            }
+            costs.latency_ns = lone_ns;
         } else if let Some(unqueued_ns) = self.prober.without_queue_ns(round, middle_ns) {
             let longest = own().map(|it| it.bytes).max().unwrap_or(0);
             let least_ns = unqueued_ns - longest as f64 * costs.byte_ns;
@@ -355,6 +360,10 @@ impl Model {
         let wanted = self.urgent_slowdown().map_or(blind, |it| aim / it);
         // Half a step, since the effect of one shows a round late.
         let step = wanted.sqrt().max(1.0 - LARGEST_CUT);
+        if step < 1.0 && self.shared_load <= *SHARED_LOAD.start() && busy < SLOWED_BELOW {
+            // The least budget still queues on a device that seems idle, so its costs are too low.
+            self.costs.iter_mut().flatten().for_each(|costs| costs.slow_down(1.0 / step));
+        }
         self.shared_load =
             (self.shared_load * step).clamp(*SHARED_LOAD.start(), *SHARED_LOAD.end());
     }

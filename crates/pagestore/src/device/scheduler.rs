@@ -108,6 +108,7 @@ pub(super) struct Scheduler<T> {
     weights: u64,
     cost_ns: u64,
     in_flight: usize,
+    paced_in_flight: usize,
     /// The last request to begin found another in flight.
     has_overlapped: bool,
     shared_until_ns: u64,
@@ -130,6 +131,7 @@ impl<T> Scheduler<T> {
             weights: 0,
             cost_ns: 0,
             in_flight: 0,
+            paced_in_flight: 0,
             has_overlapped: false,
             shared_until_ns: 0,
             urgent_in_a_row: 0,
@@ -241,7 +243,10 @@ impl<T> Scheduler<T> {
     }
 
     fn has_room_for(&mut self, rank: Rank, now_ns: u64) -> bool {
-        let has_room = !matches!(rank, Rank::Stamped(_)) || self.model.has_room(self.mode(now_ns));
+        // Those that wait for nobody may fill the budget for good, and must not starve the others.
+        let has_room = !matches!(rank, Rank::Stamped(_))
+            || self.paced_in_flight == 0
+            || self.model.has_room(self.mode(now_ns));
         if !has_room {
             self.model.note_limited();
         }
@@ -290,6 +295,7 @@ impl<T> Scheduler<T> {
         let counted = (!flow.is_miss()).then(|| self.model.begin(direction, bytes));
         self.has_overlapped = self.in_flight > 0;
         self.in_flight += 1;
+        self.paced_in_flight += usize::from(flow.is_paced);
         (
             payload,
             Begun {
@@ -308,6 +314,7 @@ impl<T> Scheduler<T> {
     pub(super) fn finish(&mut self, begun: Begun, has_succeeded: bool, now_ns: u64) {
         let Begun { flow, direction, bytes, cost_ns, counted, started_ns, ahead } = begun;
         self.in_flight -= 1;
+        self.paced_in_flight -= usize::from(flow.is_paced);
         if let Some(counted) = counted {
             self.model.end(counted);
             self.cost_ns -= cost_ns;
