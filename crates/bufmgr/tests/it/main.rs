@@ -8,6 +8,7 @@ mod files;
 mod layers;
 mod pins;
 mod rig;
+mod scheduling;
 mod stores;
 mod tasks;
 mod writes;
