@@ -67,7 +67,9 @@ impl BulkFile {
         }
         let engine = match &options.engine {
             Some(engine) => engine.clone(),
-            None => EngineKind::Auto.start().map_err(|cause| engine_error(path, cause))?,
+            // A ring's completions would interrupt the calls with which the caller fetches rows, and
+            // writes of this size gain nothing from one.
+            None => EngineKind::Threads.start().map_err(|cause| engine_error(path, cause))?,
         };
         let mut bulk = BulkFile {
             engine,
@@ -237,9 +239,15 @@ impl BulkFile {
     }
 
     fn publish(mut self) -> Result<(), Error> {
-        let directory = File::open_directory(directory_of(&self.path))
-            .map(Arc::new)
-            .map_err(|cause| engine_error(&self.path, cause))?;
+        let directory = match File::open_directory(directory_of(&self.path)) {
+            Ok(directory) => Some(Arc::new(directory)),
+            // A folder that may be written but not listed cannot be synced by anyone.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => None,
+            Err(cause) => return Err(engine_error(&self.path, cause)),
+        };
+        let sync_names = |bulk: &mut Self| {
+            directory.iter().try_for_each(|it| bulk.run(Request::sync(it.clone(), 0)))
+        };
         let mut drafts = std::mem::take(&mut self.segments);
         drafts.extend(self.map.take());
         for draft in &drafts {
@@ -249,13 +257,13 @@ impl BulkFile {
         let mut named = Vec::new();
         while let Some(Draft { temporary, name, .. }) = drafts.pop() {
             if drafts.is_empty() && !named.is_empty() {
-                self.run(Request::sync(directory.clone(), 0))?;
+                sync_names(&mut self)?;
             }
             let absolute = std::path::absolute(&name).map_err(|cause| Error::io(&name, cause))?;
             temporary.persist_noclobber(&name).map_err(|cause| Error::io(&name, cause.error))?;
             named.insert(0, TempPath::try_from_path(absolute).map_err(|e| Error::io(&name, e))?);
         }
-        self.run(Request::sync(directory, 0))?;
+        sync_names(&mut self)?;
         named.iter_mut().for_each(|name| name.disable_cleanup(true));
         Ok(())
     }

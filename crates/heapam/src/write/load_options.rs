@@ -29,7 +29,7 @@ impl LoadOptions {
     }
 
     /// The engine to write through, which nothing else may use meanwhile, a pool included. By
-    /// default the writer starts its own.
+    /// default the writer starts worker threads of its own.
     #[must_use]
     pub fn engine(self, engine: Arc<dyn Engine>) -> Self {
         LoadOptions { engine: Some(engine), ..self }

@@ -77,6 +77,30 @@ fn no_file_is_replaced() {
     assert_eq!(std::fs::read(rig.path()).unwrap(), b"precious");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_heap_is_published_in_a_folder_that_may_not_be_listed() {
+    use std::os::unix::fs::PermissionsExt;
+    let rig = Rig::new(16);
+    let (path, folder) = (rig.path(), rig.path().parent().unwrap().to_owned());
+    let set_mode =
+        |mode| std::fs::set_permissions(&folder, PermissionsExt::from_mode(mode)).unwrap();
+    set_mode(0o333);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            if rustix::process::geteuid().is_root() {
+                rustix::thread::set_thread_uid(rustix::process::Uid::from_raw(65534)).unwrap();
+            }
+            std::fs::read_dir(&folder).unwrap_err();
+            let mut loader = HeapLoader::create(path, &schema(), LoadOptions::default()).unwrap();
+            wide(1).with_values(|row| loader.push(row)).unwrap();
+            loader.finish().unwrap();
+        });
+    });
+    set_mode(0o700);
+    assert_eq!(scan_all(&rig.heap(), &Snapshot::frozen()).len(), 1);
+}
+
 #[test]
 fn a_dropped_loader_leaves_nothing_and_an_empty_one_an_empty_heap() {
     let rig = Rig::new(16);
