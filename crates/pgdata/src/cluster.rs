@@ -17,6 +17,8 @@ use crate::{Database, Error, Refusal, catalog};
 const DEFAULT_TABLESPACE: u32 = 1663;
 const CONTROL_FILE: &str = "global/pg_control";
 const LOCK_FILE: &str = "postmaster.pid";
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
 
 /// A cleanly stopped PostgreSQL cluster, open for reading. Clones are handles to the same one.
 #[derive(Clone)]
@@ -99,10 +101,18 @@ impl Cluster {
         }
     }
 
-    /// Whether `path` exists and, links followed, lies in the data directory, the log's folder or
-    /// a tablespace. Ask before writing to a path that a user gave.
+    /// Whether `path`, links followed, lies in the data directory, the log's folder or a tablespace,
+    /// or would if it were made. Ask before writing to a path that a user gave.
     pub fn contains(&self, path: impl AsRef<Path>) -> bool {
-        let Ok(path) = path.as_ref().canonicalize() else { return false };
+        let mut path = Path::new(".").join(path);
+        // A link that leads nowhere yet is followed too, as making the file would follow it.
+        for _ in 0..MOST_LINKS {
+            let Ok(target) = path.read_link() else { break };
+            path.set_file_name(target);
+        }
+        let Some(path) = path.ancestors().find_map(|it| it.canonicalize().ok()) else {
+            return false;
+        };
         let directory = &self.0.directory;
         let tablespaces = directory.join("pg_tblspc").read_dir().into_iter().flatten().flatten();
         let tablespaces =

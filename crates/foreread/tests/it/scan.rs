@@ -71,6 +71,7 @@ fn wrong_arguments_exit_with_2_and_no_file_of_the_cluster_is_written() {
         _ = fs::remove_dir_all(&link);
         std::os::unix::fs::symlink(outside, link).unwrap();
     }
+    std::os::unix::fs::symlink("data/new", copy.path().join("dangling")).unwrap();
     for (arguments, cause) in [
         ("--stats data/pg_tblspc/7/PG_18_202506291/file", "in DATADIR"),
         ("--trace space/PG_18_202506291/file", "in DATADIR"),
@@ -82,6 +83,8 @@ fn wrong_arguments_exit_with_2_and_no_file_of_the_cluster_is_written() {
         ("--count --sum id", "cannot be used with"),
         ("--index history_id --bitmap history_id", "cannot be used with"),
         ("--stats data/PG_VERSION", "in DATADIR"),
+        ("--stats data/new", "in DATADIR"),
+        ("--trace dangling", "in DATADIR"),
         ("--trace data/global/../PG_VERSION", "in DATADIR"),
     ] {
         let ended = Ended::of(&mut scan(&copy, &format!("history {arguments}")));
