@@ -11,6 +11,7 @@ mod probe;
 mod rate;
 mod round;
 mod scheduler;
+mod urgency;
 
 use std::{
     sync::{

@@ -21,17 +21,9 @@ use super::{
     model::{Counted, Mode, Model},
     rate::{Pacer, RateLimit},
     round::Sample,
+    urgency::Urgency,
 };
 use crate::Direction;
-
-/// Every scan begins with a miss, so one alone says little. After this many urgent requests in a
-/// row, more are expected, and the queue is kept short for them.
-const URGENT_IN_A_ROW: u32 = 3;
-/// A row ends after this pause, so a service with a few point reads a second is served quickly.
-const LONGEST_PAUSE_NS: u64 = 500_000_000;
-/// On a slow device the pause is this many latencies, since a reader that waits for each of its
-/// misses comes back only when the queue has drained.
-const LONGEST_PAUSE_IN_LATENCIES: f64 = 64.0;
 
 /// What a flow should keep to on a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,10 +103,7 @@ pub(super) struct Scheduler<T> {
     paced_in_flight: usize,
     /// The last request to begin found another in flight.
     has_overlapped: bool,
-    shared_until_ns: u64,
-    /// Urgent requests that have met others' I/O with no long pause between them, and the last's time.
-    urgent_in_a_row: u32,
-    last_urgent_ns: u64,
+    urgency: Urgency,
     /// The lowest priority that has waited since the queue was last empty.
     lowest_waiting: Priority,
 }
@@ -133,9 +122,7 @@ impl<T> Scheduler<T> {
             in_flight: 0,
             paced_in_flight: 0,
             has_overlapped: false,
-            shared_until_ns: 0,
-            urgent_in_a_row: 0,
-            last_urgent_ns: 0,
+            urgency: Urgency::default(),
             lowest_waiting: Priority::Urgent,
         }
     }
@@ -156,10 +143,6 @@ impl<T> Scheduler<T> {
         !self.waiting.is_empty()
     }
 
-    fn mode(&self, now_ns: u64) -> Mode {
-        if now_ns < self.shared_until_ns { Mode::Shared } else { Mode::Alone }
-    }
-
     /// An equal part of the budget, or whatever the other flows leave of it.
     pub(super) fn allowance(
         &self,
@@ -168,7 +151,7 @@ impl<T> Scheduler<T> {
         bytes: usize,
         now_ns: u64,
     ) -> Allowance {
-        let mode = if flow.is_paced { self.mode(now_ns) } else { Mode::Alone };
+        let mode = if flow.is_paced { self.urgency.mode(now_ns) } else { Mode::Alone };
         let depth = self.model.depth(mode, direction, bytes);
         // A short queue runs dry before a consumer wakes up, so as much again waits here.
         let all = if mode == Mode::Shared { 2.0 * depth } else { depth };
@@ -226,27 +209,18 @@ impl<T> Scheduler<T> {
         let is_another_s = |other: &Active| {
             !other.flow.is_urgent() && (flow.thread.is_none() || other.flow.thread != flow.thread)
         };
-        let is_shared = self.mode(now_ns) == Mode::Shared;
-        if !(self.active.values().any(is_another_s) || (self.active.is_empty() && is_shared)) {
-            return;
+        let is_shared = self.urgency.mode(now_ns) == Mode::Shared;
+        if self.active.values().any(is_another_s) || (self.active.is_empty() && is_shared) {
+            let latency_ns = self.model.latency_ns(Direction::Read).unwrap_or(0.0);
+            self.urgency.note(latency_ns as u64, self.cost_ns, now_ns);
         }
-        let latency_ns = self.model.latency_ns(Direction::Read).unwrap_or(0.0);
-        let pause_ns = LONGEST_PAUSE_NS.max((LONGEST_PAUSE_IN_LATENCIES * latency_ns) as u64);
-        let goes_on =
-            now_ns.saturating_sub(std::mem::replace(&mut self.last_urgent_ns, now_ns)) <= pause_ns;
-        self.urgent_in_a_row = if goes_on { self.urgent_in_a_row.saturating_add(1) } else { 1 };
-        // Otherwise only until this one's thread could be back with the next.
-        let brief_ns =
-            self.cost_ns.saturating_add(latency_ns as u64).saturating_mul(2).min(pause_ns);
-        let shared_ns = if self.urgent_in_a_row >= URGENT_IN_A_ROW { pause_ns } else { brief_ns };
-        self.shared_until_ns = self.shared_until_ns.max(now_ns.saturating_add(shared_ns));
     }
 
     fn has_room_for(&mut self, rank: Rank, now_ns: u64) -> bool {
         // Those that wait for nobody may fill the budget for good, and must not starve the others.
         let has_room = !matches!(rank, Rank::Stamped(_))
             || self.paced_in_flight == 0
-            || self.model.has_room(self.mode(now_ns));
+            || self.model.has_room(self.urgency.mode(now_ns));
         if !has_room {
             self.model.note_limited();
         }
@@ -335,7 +309,7 @@ impl<T> Scheduler<T> {
                 was_alone: ahead == 0 && !self.has_overlapped,
                 is_urgent: flow.is_urgent(),
             };
-            self.model.observe(sample, self.mode(now_ns));
+            self.model.observe(sample, self.urgency.mode(now_ns));
         }
     }
 }

@@ -39,7 +39,10 @@ fn run(device: Device, beside: Beside, seed: u64, change: impl Fn(&mut Mix<'_>))
     }
     // Long enough for a hundred point reads, and for each scan to get dozens of turns.
     let turn = Duration::from_secs(1) / device.iops as u32;
-    let reads = if device.latency > Duration::from_millis(9) { 100 } else { 400 };
+    // A straggler holds a scan up for eight latencies, so scans then need longer to even out.
+    let has_stragglers = device.tail.is_some() && mix.scans > 1;
+    let reads =
+        if device.latency > Duration::from_millis(9) && !has_stragglers { 100 } else { 400 };
     mix.time = ((device.latency + turn) * reads).max(turn * 60 * mix.scans as u32);
     change(&mut mix);
     mix.run(&pool.open(path, FileOptions::read_only()).unwrap()).unwrap()
