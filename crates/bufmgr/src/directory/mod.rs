@@ -12,11 +12,14 @@ use std::ops::Range;
 use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::eviction::{Need, Shortage};
 use self::{
     eviction::{Clock, Eviction},
     heat::Heat,
     translation::Translation,
+};
+pub(crate) use self::{
+    eviction::{Need, Shortage},
+    translation::next_base,
 };
 use crate::{
     cpu,

@@ -9,15 +9,14 @@
 //! Changes are made under the directory lock, where look-ups are exact. Without it a look-up is a
 //! hint: a hit is confirmed by pinning, a miss by taking the lock. Hence all accesses are Relaxed.
 
+use std::f64::consts::GOLDEN_RATIO;
+
 use crate::{
     error::Result,
     frame::{FrameId, Frames, LazyArray},
     id::PageKey,
     sync::{AtomicU32, Relaxed},
 };
-
-/// A chain that is being rearranged could lead a reader in circles; it gives up after this many.
-const HINT_STEPS: usize = 8;
 
 pub(super) struct Translation {
     slots: LazyArray<AtomicU32>,
@@ -33,10 +32,23 @@ fn follow(link: &AtomicU32) -> FrameId {
     FrameId(link.load(Relaxed).wrapping_sub(1))
 }
 
+fn slots_for(frames: usize) -> usize {
+    (2 * frames).next_power_of_two()
+}
+
+/// The base of the file that follows one of `pages` at `base`. Where that passes the array's end it
+/// skips ahead by the golden section, or files whose sizes are powers of two would all start at the
+/// same few slots.
+pub(crate) fn next_base(base: u32, pages: u64, frames: usize) -> u32 {
+    let slots = slots_for(frames) as u64;
+    let end = u64::from(base).saturating_add(pages);
+    let skip = if end < slots { 0 } else { (slots as f64 / GOLDEN_RATIO) as u64 | 1 };
+    ((end % slots + skip) % slots) as u32
+}
+
 impl Translation {
     pub(super) fn new(frames: usize) -> Result<Self> {
-        let slots = (2 * frames).next_power_of_two();
-        Ok(Self { slots: LazyArray::new(slots)? })
+        Ok(Self { slots: LazyArray::new(slots_for(frames))? })
     }
 
     #[inline(always)]
@@ -47,9 +59,10 @@ impl Translation {
         &self.slots[(key.file.wrapping_add(key.block).wrapping_add(fold) & mask) as usize]
     }
 
-    fn search(&self, frames: &Frames, key: PageKey, steps: usize) -> Option<FrameId> {
+    /// A chain that is being rearranged could lead a reader in circles, so its steps are counted.
+    pub(super) fn find(&self, frames: &Frames, key: PageKey) -> Option<FrameId> {
         let mut link = self.slot(key);
-        for _ in 0..steps {
+        for _ in 0..frames.len() {
             let frame = frames.try_get(follow(link))?;
             if frame.header.key() == key {
                 return Some(frame.id);
@@ -66,11 +79,7 @@ impl Translation {
 
     #[cold]
     pub(super) fn hint(&self, frames: &Frames, key: PageKey) -> Option<FrameId> {
-        self.search(frames, key, HINT_STEPS)
-    }
-
-    pub(super) fn find(&self, frames: &Frames, key: PageKey) -> Option<FrameId> {
-        self.search(frames, key, frames.len())
+        self.find(frames, key)
     }
 
     pub(super) fn insert(&self, frames: &Frames, key: PageKey, frame: FrameId) {
@@ -87,6 +96,22 @@ impl Translation {
                 next if next == frame => return link.store(header.next.load(Relaxed), Relaxed),
                 next => link = &frames.header(next).next,
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_lie_side_by_side_until_the_array_is_full_and_then_start_apart() {
+        const FRAMES: usize = 1 << 15;
+        assert_eq!(next_base(100, 1000, FRAMES), 1100);
+        for pages in [1 << 10, 1 << 13, 1 << 16, 1 << 17, 1 << 40] {
+            let bases = std::iter::successors(Some(0), |&it| Some(next_base(it, pages, FRAMES)));
+            let distinct: std::collections::HashSet<_> = bases.take(1000).collect();
+            assert_eq!(distinct.len(), 1000, "{pages}");
         }
     }
 }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::{open_file::OpenFile, options::FileOptions, stored::StoredFile};
 use crate::{
+    directory::next_base,
     error::{Error, Result},
     frame::Frames,
     id::{Access, file_id},
@@ -109,7 +110,7 @@ impl Files {
                 break;
             }
         }
-        table.next_base = table.next_base.wrapping_add(span as u32);
+        table.next_base = next_base(table.next_base, span, frames.len());
         let file = Arc::new(OpenFile::new(file, options.hooks));
         table.by_id.insert(file.id, file.clone());
         Ok(file)

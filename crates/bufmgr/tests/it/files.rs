@@ -191,3 +191,11 @@ fn a_truncation_takes_back_a_growth_that_failed_half_way() {
     file.truncate(2).and(file.close()).unwrap();
     assert_eq!(rig.on_disk("a").len(), 2 * PAGE);
 }
+
+#[test]
+fn a_pinned_page_is_cached_however_many_files_fold_over_its_slot() {
+    let rig = Rig::new(256);
+    let files = Vec::from_iter((0..100).map(|nth| rig.file(&nth.to_string(), 512)));
+    let _pins = Vec::from_iter(files.iter().map(|file| rig.pool.pin(file.page(0)).unwrap()));
+    assert!(files.iter().all(|it| rig.pool.residency(it.page(0)) == bufmgr::Residency::Cached));
+}
