@@ -27,6 +27,8 @@ struct Client {
 struct Output<W> {
     out: W,
     process: u32,
+    /// The number of each client of each process, as a thread.
+    threads: HashMap<(u32, u64), usize>,
     separator: &'static str,
     /// The time of the trace's first record, so that traces start together.
     origin_ns: Option<u64>,
@@ -36,7 +38,8 @@ impl<W: Write> Perfetto<W> {
     /// Starts the file. `out` should be buffered.
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
-        let output = Output { out, process: 0, separator: "", origin_ns: None };
+        let output =
+            Output { out, process: 0, threads: HashMap::new(), separator: "", origin_ns: None };
         Ok(Self { output, clients: HashMap::new() })
     }
 
@@ -117,8 +120,9 @@ impl<W: Write> Output<W> {
     ) -> io::Result<()> {
         let separator = std::mem::replace(&mut self.separator, ",");
         let time = Microseconds(now_ns.saturating_sub(self.origin_ns.unwrap_or(0)));
-        // Perfetto takes thread 0 for the idle task, and a thread's number to be unique.
-        let (pid, tid) = (self.process, u128::from(client) * 16 + 16 + u128::from(self.process));
+        // Perfetto keeps 32 bits of a thread's number, takes 0 for the idle task, and the rest to be unique.
+        let (pid, next) = (self.process, self.threads.len() + 1);
+        let tid = self.threads.entry((pid, client)).or_insert(next);
         writeln!(self.out, "{separator}")?;
         write!(self.out, r#"{{{fields},"pid":{pid},"tid":{tid},"ts":{time},"args":{{{args}}}}}"#)
     }

@@ -46,8 +46,10 @@ pub(crate) struct ReadLog {
 impl ReadLog {
     pub(super) fn new(id: u64, cache: &Cache) -> Self {
         let io = &cache.waiting.io;
+        // As a child, it would keep the caller's span open for as long as the client lives.
         let span = span!(
             target: "foreread",
+            parent: None,
             Level::DEBUG,
             "client",
             client = id,

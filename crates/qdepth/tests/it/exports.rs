@@ -55,3 +55,24 @@ fn a_page_of_two_long_runs_is_small() {
     qdepth::write_html(&[("a".into(), report.clone()), ("b".into(), report)], &mut page).unwrap();
     assert!(page.len() < 2_500_000, "{} bytes", page.len());
 }
+
+#[test]
+fn each_client_of_a_real_pool_is_a_thread_with_a_number_that_perfetto_can_hold() {
+    let trace = trace_of(|| {
+        let pool = bufmgr::Pool::builder().memory(1 << 20).build().unwrap();
+        drop([pool.client(), pool.client(), pool.client()]);
+    });
+    let mut json = Vec::new();
+    let mut perfetto = Perfetto::new(&mut json).unwrap();
+    perfetto.add("run", TraceReader::new(&trace[..]).unwrap()).unwrap();
+    perfetto.finish().unwrap();
+    let json: Value = serde_json::from_slice(&json).unwrap();
+    let named =
+        json["traceEvents"].as_array().unwrap().iter().filter(|it| it["name"] == "thread_name");
+    let threads: std::collections::BTreeSet<_> =
+        named.map(|it| it["tid"].as_u64().unwrap()).collect();
+    assert!(
+        threads.len() >= 3 && threads.iter().all(|it| (1..1 << 31).contains(it)),
+        "{threads:?}"
+    );
+}

@@ -127,3 +127,18 @@ fn other_layers_keep_their_events_and_we_take_none_of_them() {
     assert_eq!(seen.try_iter().take(2).collect::<Vec<_>>(), ["engine", "foreread"]);
     assert_eq!(Report::read(file).unwrap().counters.reads, 1);
 }
+
+#[test]
+fn a_client_does_not_keep_open_the_span_that_it_was_made_in() {
+    use tracing_subscriber::{Registry, registry::LookupSpan};
+    let dispatch = tracing::Dispatch::new(
+        tracing_subscriber::registry().with(tracing_subscriber::layer::Identity::new()),
+    );
+    tracing::dispatcher::with_default(&dispatch, || {
+        let pool = bufmgr::Pool::builder().memory(1 << 20).build().unwrap();
+        let request = tracing::info_span!("request");
+        let (id, _client) = (request.id().unwrap(), request.in_scope(|| pool.client()));
+        drop(request);
+        assert!(dispatch.downcast_ref::<Registry>().unwrap().span(&id).is_none());
+    });
+}
