@@ -8,6 +8,7 @@
 //!    checkpoint then fails, unless the user has heard already that the file has failed.
 
 use std::{
+    io::ErrorKind,
     ops::Range,
     panic::{self, AssertUnwindSafe},
     task::Waker,
@@ -241,11 +242,19 @@ impl Lifecycle {
 
     /// Lets go of a file that this thread has marked closed, so that it can be opened again. A
     /// change of length that began earlier must not reach the next opener, hence the lock.
-    fn forget(&self, file: &OpenFile, _resizing: MutexGuard<'_, ()>) {
+    fn forget(&self, file: &OpenFile, resizing: MutexGuard<'_, ()>) {
         // Nor may a sync still be running when the store is closed.
         drop(lock(&file.syncing));
+        // Reads that are still queued would hold frames and take others' turns, to no purpose.
+        let unwanted = file.device.withdraw(&file.store);
         file.store.close();
         self.files.remove(file);
+        drop(resizing);
+        let closed =
+            || pageio::Error::new(ErrorKind::NotConnected, "the file has been closed").into();
+        pagestore::deferring_wakes(|| {
+            unwanted.into_iter().for_each(|it| it.complete(Err(closed())))
+        });
     }
 
     pub(crate) fn remove(&self, file: &OpenFile) -> Result<()> {

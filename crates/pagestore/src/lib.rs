@@ -44,7 +44,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use pageio::{self, Buffer};
 
 pub use self::{
-    device::{Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit},
+    device::{Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit, SharedStore},
     error::{Error, LayoutProblem, Result},
     io::{Alarm, Driven, Io, deferring_wakes, may_be_completing, wake},
     local::{LocalFile, LocalOptions, Locking},

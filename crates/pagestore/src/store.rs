@@ -37,6 +37,10 @@ pub trait PageStore: Send + Sync + 'static {
 
     /// Starts `transfers`, without blocking. Each may be completed before this returns or later,
     /// on any thread and in any order. A read sees every write that completed before it came.
+    ///
+    /// Completing or dropping a transfer may start the next one of its device, so this can be called
+    /// from inside [`Transfer::complete`], also of another store's transfer. If it panics, the
+    /// transfers that it has not passed on fail, and the panic goes no further.
     fn submit(&self, transfers: Vec<Transfer>);
 
     /// As [`submit`](Self::submit), from a thread that will wait for the transfer anyway. A store
@@ -151,7 +155,8 @@ pub struct StoreInfo {
     /// What its device's reads are thought to cost, until some have been measured. Guess low rates:
     /// higher ones are found within a few round trips.
     pub first_guess: Option<Estimate>,
-    /// The most transfers that it can work on at once.
+    /// The most transfers that it can work on at once. A stream keeps no more in flight, but
+    /// several users together may, so a store must be able to queue the rest.
     pub max_depth: usize,
 }
 

@@ -98,7 +98,8 @@ impl Transfer {
     /// Ends it with the number of bytes moved, or a failure. A read may count fewer than
     /// [`len`](Self::len) only where the store ends; a write that does so has failed.
     ///
-    /// This may wake tasks and submit more transfers, so hold no lock that `submit` takes.
+    /// This may wake tasks and submit more transfers, so hold no lock that `submit` takes. The
+    /// same goes for dropping it.
     pub fn complete(mut self, result: Result<usize>) {
         let result = match result {
             Ok(moved) if moved < self.len && self.direction == Direction::Write => {

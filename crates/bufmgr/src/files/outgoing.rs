@@ -1,14 +1,13 @@
 //! Transfers on their way to their stores.
 
-use pagestore::{Device, Flow, PageStore, Transfer};
+use pagestore::{Device, Flow, SharedStore, Transfer};
 use smallvec::SmallVec;
 
 use super::stored::StoredFile;
-use crate::sync::Arc;
 
 struct ForStore {
     device: Device,
-    store: Arc<dyn PageStore>,
+    store: SharedStore,
     transfers: Vec<Transfer>,
 }
 
@@ -21,7 +20,7 @@ pub(crate) struct Outgoing {
 }
 
 /// A transfer that its device has admitted, for the calling thread to carry out.
-pub(crate) struct OwnTransfer(Arc<dyn PageStore>, Transfer);
+pub(crate) struct OwnTransfer(SharedStore, Transfer);
 
 impl Outgoing {
     pub(crate) fn len(&self) -> usize {
@@ -31,7 +30,7 @@ impl Outgoing {
     pub(crate) fn push(&mut self, file: &StoredFile, transfer: Transfer) {
         self.len += 1;
         match self.by_store.last_mut() {
-            Some(last) if Arc::ptr_eq(&last.store, &file.store) => last.transfers.push(transfer),
+            Some(last) if last.store.is(&file.store) => last.transfers.push(transfer),
             _ => {
                 let (device, store) = (file.device.clone(), file.store.clone());
                 self.by_store.push(ForStore { device, store, transfers: vec![transfer] });

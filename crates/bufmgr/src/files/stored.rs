@@ -7,7 +7,8 @@ use std::{collections::BTreeSet, io::ErrorKind, ops::Range, path::Path, sync::On
 
 use pageio::Buffer;
 use pagestore::{
-    Device, Devices, Direction, Flow, Io, LayoutProblem, PageStore, Priority, StoreInfo, Transfer,
+    Device, Devices, Direction, Flow, Io, LayoutProblem, PageStore, Priority, SharedStore,
+    StoreInfo, Transfer,
 };
 
 use super::options::WritePolicy;
@@ -23,7 +24,7 @@ use crate::{
 /// Locks are taken in the order `resizing`, `syncing`, the directory, `dirty`.
 pub(crate) struct StoredFile {
     pub(crate) id: u64,
-    pub(crate) store: Arc<dyn PageStore>,
+    pub(crate) store: SharedStore,
     pub(crate) info: StoreInfo,
     pub(crate) device: Device,
     pub(crate) policy: Option<WritePolicy>,
@@ -93,7 +94,7 @@ impl StoredFile {
         };
         Ok(Self {
             id: 0,
-            store,
+            store: devices.share(store),
             device: devices.of(&info),
             info,
             policy,

@@ -286,9 +286,5 @@ impl Write {
             waited_on.into_iter().for_each(|(frame, before)| cache.notify(frame, before));
             cache.waiting.note_write_ended();
         });
-        // The file may have been closed by now, and a store's drop may wait for this very thread.
-        if let Some(last) = Arc::into_inner(file) {
-            cache.waiting.io.in_background(|| drop(last));
-        }
     }
 }

@@ -96,3 +96,23 @@ fn no_more_threads_may_start() {
         }
     });
 }
+
+#[test]
+fn a_rate_limit_holds_where_no_thread_may_keep_time() {
+    in_child(|| {
+        become_ordinary();
+        let pool_with_a_thread = pool_of(64).build().unwrap();
+        limit(Resource::Nproc, 0);
+        for pool in [pool_of(64).build().unwrap(), pool_with_a_thread] {
+            let table = Table::new(3);
+            let file = table.open(&pool);
+            let requests_per_second = std::num::NonZero::new(4);
+            let start_ns = pool.now_ns();
+            file.device()
+                .set_rate_limit(bufmgr::RateLimit { requests_per_second, bytes_per_second: None });
+            (0..3).for_each(|block| drop(pool.pin(file.page(block)).unwrap()));
+            // Two turns of 250 ms, less what a miss may run ahead.
+            assert!(pool.now_ns() - start_ns >= 400_000_000);
+        }
+    });
+}

@@ -7,6 +7,7 @@ mod eviction;
 mod files;
 mod layers;
 mod pins;
+mod queues;
 mod rig;
 mod scheduling;
 mod stores;

@@ -11,9 +11,11 @@ mod probe;
 mod rate;
 mod round;
 mod scheduler;
+mod shared_store;
 mod urgency;
 
 use std::{
+    panic::{self, AssertUnwindSafe},
     sync::{
         Arc, Mutex, MutexGuard, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -31,6 +33,7 @@ pub use self::{
     flow::{Flow, Priority},
     rate::RateLimit,
     scheduler::Allowance,
+    shared_store::SharedStore,
 };
 use crate::{DeviceId, Direction, Io, PageStore, StoreInfo, Transfer, deferring_wakes, lock};
 
@@ -44,6 +47,11 @@ impl Devices {
     /// None so far. They will keep the time of `io`.
     pub fn new(io: &Io) -> Self {
         Self { io: io.clone(), by_id: Mutex::default() }
+    }
+
+    /// Makes `store` ready to be given transfers through its device.
+    pub fn share(&self, store: Arc<dyn PageStore>) -> SharedStore {
+        SharedStore::new(store, &self.io)
     }
 
     /// The device of a store.
@@ -72,7 +80,7 @@ struct Shared {
     latency_ns: AtomicU64,
 }
 
-type Job = (Arc<dyn PageStore>, Transfer);
+type Job = (SharedStore, Transfer);
 
 struct State {
     scheduler: Scheduler<Job>,
@@ -117,7 +125,7 @@ impl Device {
     }
 
     /// Hands `transfers` to `store`, now or in their turn. It does not block.
-    pub fn submit(&self, flow: Flow, store: &Arc<dyn PageStore>, transfers: Vec<Transfer>) {
+    pub fn submit(&self, flow: Flow, store: &SharedStore, transfers: Vec<Transfer>) {
         let now_ns = self.0.io.now_ns();
         let mut state = lock(&self.0.state);
         let admit = |transfer| state.scheduler.admit(self.0.request(flow, store, transfer), now_ns);
@@ -128,12 +136,7 @@ impl Device {
     /// Admits a transfer that the calling thread will wait for anyway. Unless it must wait for its
     /// turn, it is given back, and the caller must soon pass it to [`PageStore::run`].
     #[must_use]
-    pub fn admit(
-        &self,
-        flow: Flow,
-        store: &Arc<dyn PageStore>,
-        transfer: Transfer,
-    ) -> Option<Transfer> {
+    pub fn admit(&self, flow: Flow, store: &SharedStore, transfer: Transfer) -> Option<Transfer> {
         let (request, now_ns) = (self.0.request(flow, store, transfer), self.0.io.now_ns());
         let mut state = lock(&self.0.state);
         let Some(((_, transfer), begun)) = state.scheduler.admit(request, now_ns) else {
@@ -146,13 +149,19 @@ impl Device {
 
     /// Somebody of `priority` needs the byte of `store` at `offset`. If a transfer of it is waiting
     /// here at a lower priority, that goes next.
-    pub fn hurry(&self, priority: Priority, store: &Arc<dyn PageStore>, offset: u64) {
+    pub fn hurry(&self, priority: Priority, store: &SharedStore, offset: u64) {
         let mut state = lock(&self.0.state);
         state.scheduler.hurry(priority, |(its_store, transfer)| {
-            Arc::ptr_eq(its_store, store)
-                && offset.wrapping_sub(transfer.offset()) < transfer.len() as u64
+            its_store.is(store) && offset.wrapping_sub(transfer.offset()) < transfer.len() as u64
         });
         self.0.dispatch(state, Vec::new());
+    }
+
+    /// Takes back the transfers of `store` that have not begun, for the caller to complete.
+    #[must_use]
+    pub fn withdraw(&self, store: &SharedStore) -> Vec<Transfer> {
+        let jobs = lock(&self.0.state).scheduler.withdraw(|(its_store, _)| its_store.is(store));
+        jobs.into_iter().map(|(_, transfer)| transfer).collect()
     }
 }
 
@@ -162,7 +171,7 @@ impl Shared {
         Flow { thread: flow.thread.filter(|_| !self.io.engine_at_start().simulated), ..flow }
     }
 
-    fn request(&self, flow: Flow, store: &Arc<dyn PageStore>, transfer: Transfer) -> Request<Job> {
+    fn request(&self, flow: Flow, store: &SharedStore, transfer: Transfer) -> Request<Job> {
         let (direction, bytes) = (transfer.direction(), transfer.len());
         Request { flow: self.identify(flow), direction, bytes, payload: (store.clone(), transfer) }
     }
@@ -188,15 +197,6 @@ impl Shared {
 
     /// Hands `begun` to their stores, and then whatever else may begin.
     fn dispatch(self: &Arc<Self>, state: MutexGuard<'_, State>, mut begun: Vec<(Job, Begun)>) {
-        /// Takes the thread off the list, also if a store panics.
-        struct Dispatcher<'a>(&'a Shared, ThreadId);
-        impl Drop for Dispatcher<'_> {
-            fn drop(&mut self) {
-                let dispatchers = &mut lock(&self.0.state).dispatchers;
-                let own = dispatchers.iter().position(|&it| it == self.1);
-                own.map(|own| dispatchers.swap_remove(own));
-            }
-        }
         if begun.is_empty() && !state.scheduler.has_waiting() {
             return;
         }
@@ -212,18 +212,17 @@ impl Shared {
                 let is_done = begun.is_empty();
                 state.dispatchers.extend((!is_done).then_some(thread));
                 drop(state);
-                if let Some(alarm_ns) = alarm_ns {
-                    self.io
-                        .wake_at(alarm_ns, Arc::new(Alarm(Arc::downgrade(self))).into())
-                        .detach();
+                if let Some(due_ns) = alarm_ns {
+                    let alarm = Alarm { device: Arc::downgrade(self), due_ns };
+                    self.io.wake_at(due_ns, Arc::new(alarm).into()).detach();
                 }
                 if is_done {
                     return;
                 }
-                let dispatcher = Dispatcher(self, thread);
                 self.hand_over(std::mem::take(&mut begun));
-                drop(dispatcher);
                 state = lock(&self.state);
+                let own = state.dispatchers.iter().position(|&it| it == thread);
+                state.dispatchers.swap_remove(own.expect("it was listed above"));
             }
         });
     }
@@ -243,25 +242,32 @@ impl Shared {
     }
 
     fn hand_over(self: &Arc<Self>, begun: Vec<(Job, Begun)>) {
-        // All are followed first, so that a store's panic fails them with their places given back.
         let follow = |((store, transfer), begun)| (store, self.follow(transfer, begun));
         let mut jobs = begun.into_iter().map(follow).collect::<Vec<Job>>().into_iter().peekable();
         while let Some((store, first)) = jobs.next() {
-            let rest = std::iter::from_fn(|| jobs.next_if(|(its, _)| Arc::ptr_eq(its, &store)));
-            store.submit([first].into_iter().chain(rest.map(|(_, transfer)| transfer)).collect());
+            let rest = std::iter::from_fn(|| jobs.next_if(|(its, _)| its.is(&store)));
+            let transfers = [first].into_iter().chain(rest.map(|(_, transfer)| transfer)).collect();
+            // A panic drops these transfers, which fails them. It must go no further: this thread may
+            // be another store's, or be unwinding already, and the rest of the queue depends on it.
+            let _ = panic::catch_unwind(AssertUnwindSafe(move || store.submit(transfers)));
         }
     }
 }
 
 /// Fires when the rate limit lets the next transfer begin.
-struct Alarm(Weak<Shared>);
+struct Alarm {
+    device: Weak<Shared>,
+    due_ns: u64,
+}
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        if let Some(device) = self.0.upgrade() {
+        if let Some(device) = self.device.upgrade() {
             let mut state = lock(&device.state);
-            state.alarm_ns = None;
-            device.dispatch(state, Vec::new());
+            // One that has been replaced must not set a successor too, or alarms would multiply.
+            if state.alarm_ns.take_if(|it| *it == self.due_ns).is_some() {
+                device.dispatch(state, Vec::new());
+            }
         }
     }
 }

@@ -284,6 +284,31 @@ impl<T> Scheduler<T> {
         )
     }
 
+    /// Takes out the waiting requests that are no longer wanted.
+    pub(super) fn withdraw(&mut self, is_unwanted: impl Fn(&T) -> bool) -> Vec<T> {
+        let unwanted: Vec<_> =
+            self.waiting.extract_if(.., |_, it| is_unwanted(&it.request.payload)).collect();
+        let forget = |(_, Waiting { request, cost_ns })| {
+            self.forget(request.flow, cost_ns);
+            request.payload
+        };
+        unwanted.into_iter().map(forget).collect()
+    }
+
+    /// Takes a request off its flow's account.
+    fn forget(&mut self, flow: Flow, cost_ns: u64) {
+        if flow.is_miss() {
+            return;
+        }
+        self.cost_ns -= cost_ns;
+        let active = self.active.get_mut(&flow.id).expect("it has had a request");
+        (active.requests, active.cost_ns) = (active.requests - 1, active.cost_ns - cost_ns);
+        if active.requests == 0 {
+            self.weights -= flow.weight();
+            self.active.remove(&flow.id);
+        }
+    }
+
     /// A failure says nothing of the device's speed, so it is not learnt from.
     pub(super) fn finish(&mut self, begun: Begun, has_succeeded: bool, now_ns: u64) {
         let Begun { flow, direction, bytes, cost_ns, counted, started_ns, ahead } = begun;
@@ -291,14 +316,8 @@ impl<T> Scheduler<T> {
         self.paced_in_flight -= usize::from(flow.is_paced);
         if let Some(counted) = counted {
             self.model.end(counted);
-            self.cost_ns -= cost_ns;
-            let active = self.active.get_mut(&flow.id).expect("it has had a request");
-            (active.requests, active.cost_ns) = (active.requests - 1, active.cost_ns - cost_ns);
-            if active.requests == 0 {
-                self.weights -= flow.weight();
-                self.active.remove(&flow.id);
-            }
         }
+        self.forget(flow, cost_ns);
         if has_succeeded {
             let sample = Sample {
                 direction,

@@ -49,8 +49,8 @@ pub(super) struct Driver {
     pub(super) engine: Arc<dyn Engine>,
     /// Set if the engine has a thread of ours (rule 1).
     pub(super) thread: OnceLock<ThreadId>,
-    /// Wakers that are due by the engine's clock, if that is virtual.
-    pub(super) virtual_alarms: Arc<Alarms>,
+    /// Wakers that are due by the engine's clock, if that is virtual or no thread keeps time.
+    pub(super) alarms: Arc<Alarms>,
     /// Drivers that found nothing to do (rule 3).
     idle: Arc<Alarms>,
     /// Held while collecting, so that each driver sees what the last one took.
@@ -80,7 +80,7 @@ impl Driver {
         Self {
             engine,
             thread: OnceLock::new(),
-            virtual_alarms: Arc::default(),
+            alarms: Arc::default(),
             idle: Arc::default(),
             collecting: Mutex::default(),
             state: Mutex::default(),
@@ -155,12 +155,15 @@ impl Driver {
             // Left before the alarms are looked at, so that a new alarm finds this driver.
             let alarm = self.idle.add(0, waker);
             drop((state, collecting));
-            match self.virtual_alarms.next_due_ns() {
+            match self.alarms.next_due_ns() {
                 Some(due_ns) => self.engine.skip_to(due_ns),
                 None => return Driven::Idle(Some(alarm)),
             }
+            // Our own thread rings them only here, since it seldom has any.
+            self.alarms.ring(self.engine.now_ns(), wake);
+            return Driven::Moved;
         }
-        self.ring_virtual_alarms();
+        self.ring_alarms();
         Driven::Moved
     }
 
@@ -170,13 +173,13 @@ impl Driver {
             if let Ok(collecting) = self.collecting.try_lock() {
                 self.collect(collecting, Wait::No);
             }
-            self.ring_virtual_alarms();
+            self.ring_alarms();
         }
     }
 
-    fn ring_virtual_alarms(&self) {
+    fn ring_alarms(&self) {
         if self.thread.get().is_none() {
-            self.virtual_alarms.ring(self.engine.now_ns(), wake);
+            self.alarms.ring(self.engine.now_ns(), wake);
         }
     }
 

@@ -32,7 +32,7 @@ use self::{
     driver::Driver,
     signal::Signal,
     slot::Slot,
-    threads::{Timer, Workers},
+    threads::{PacingTimer, Timer, Workers},
 };
 use crate::lock;
 
@@ -49,6 +49,7 @@ struct Shared {
     /// As it was at the start.
     info: EngineInfo,
     timer: Timer,
+    pacing: PacingTimer,
     workers: Workers,
     process: Process,
 }
@@ -91,6 +92,7 @@ impl Io {
             driver: Arc::new(Driver::new(engine)),
             origin,
             timer: Timer::default(),
+            pacing: PacingTimer::default(),
             workers: Workers::default(),
             process: Process::current(),
         };
@@ -188,13 +190,13 @@ impl Io {
         self.0.timer.wake_after(delay, waker)
     }
 
-    /// Wakes `waker` when the engine's clock comes to `due_ns`.
+    /// Wakes `waker` when the engine's clock comes to `due_ns`, even if other wakers are blocked.
     pub(crate) fn wake_at(&self, due_ns: u64, waker: Waker) -> Alarm {
-        if !self.0.info.simulated {
-            return self
-                .wake_after(Duration::from_nanos(due_ns.saturating_sub(self.now_ns())), waker);
+        if !self.0.info.simulated && self.0.pacing.start() {
+            let delay = Duration::from_nanos(due_ns.saturating_sub(self.now_ns()));
+            return self.0.pacing.wake_after(delay, waker);
         }
-        let alarm = self.0.driver.virtual_alarms.add(due_ns, waker);
+        let alarm = self.0.driver.alarms.add(due_ns, waker);
         self.0.driver.wake_idle();
         alarm
     }
@@ -319,6 +321,7 @@ impl Drop for Shared {
             // The engine would wait for requests and threads that only the parent has.
             std::mem::forget(self.driver.clone());
             std::mem::forget((std::mem::take(&mut self.timer), std::mem::take(&mut self.workers)));
+            std::mem::forget(std::mem::take(&mut self.pacing));
         } else {
             self.shut_down();
         }

@@ -1,12 +1,12 @@
-//! Threads that start when they are first needed: one keeps time, and others run jobs.
+//! Threads that start when they are first needed: some keep time, and others run jobs.
 //!
 //! None is ever joined, since a waker or a job that runs on it may own the pool.
 
 use std::{
     collections::VecDeque,
     panic::{self, AssertUnwindSafe},
-    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError},
-    task::Waker,
+    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak},
+    task::{Wake, Waker},
     thread,
     time::Duration,
 };
@@ -43,13 +43,17 @@ struct ClockState {
 }
 
 impl Timer {
+    /// Starts its thread the first time, and says whether it has one.
+    fn start(&self) -> bool {
+        *self.is_running.get_or_init(|| {
+            let clock = self.clock.clone();
+            spawn("foreread-timer", move || clock.keep_time())
+        })
+    }
+
     pub(super) fn wake_after(&self, delay: Duration, waker: Waker) -> Alarm {
         let clock = &self.clock;
-        let is_running = self.is_running.get_or_init(|| {
-            let clock = clock.clone();
-            spawn("foreread-timer", move || clock.keep_time())
-        });
-        if !is_running {
+        if !self.start() {
             // With no thread to be had, the waiter must keep coming back to look at the clock.
             wake(waker.clone());
         }
@@ -84,6 +88,34 @@ impl Drop for Timer {
     fn drop(&mut self) {
         lock(&self.clock.state).stopped = true;
         self.clock.changed.notify_one();
+    }
+}
+
+/// A timer for the alarms that I/O depends on. Any waker may come to wait for I/O, and so for the
+/// next alarm. So this shares no thread with users' timeouts or jobs, and calls no waker on the
+/// thread that keeps time.
+#[derive(Default)]
+pub(super) struct PacingTimer {
+    timer: Timer,
+    workers: Arc<Workers>,
+}
+
+impl PacingTimer {
+    /// Starts it if need be, and says whether the system gave it a thread.
+    pub(super) fn start(&self) -> bool {
+        self.timer.start()
+    }
+
+    pub(super) fn wake_after(&self, delay: Duration, waker: Waker) -> Alarm {
+        struct Relay(Weak<Workers>, Waker);
+        impl Wake for Relay {
+            fn wake(self: Arc<Self>) {
+                if let Some(workers) = self.0.upgrade() {
+                    workers.run(Box::new(move || self.1.wake_by_ref()));
+                }
+            }
+        }
+        self.timer.wake_after(delay, Arc::new(Relay(Arc::downgrade(&self.workers), waker)).into())
     }
 }
 
