@@ -225,7 +225,7 @@ impl File<Writable> {
 
     /// Runs blocking calls on a thread of the pool's, for a task on any executor:
     /// `file.unblocked(File::checkpoint).await`. Once it has been polled, it goes on even if the
-    /// future is dropped.
+    /// future is dropped. A pool runs up to 64 such calls at once, and later ones wait for those.
     ///
     /// # Errors
     /// Those of `work`.

@@ -190,3 +190,29 @@ fn a_waker_on_the_pool_s_own_thread_gets_pages_cleaned() {
         assert_eq!(was_pinned.recv().unwrap().unwrap(), 8);
     });
 }
+
+/// A miss is run while wakes are put aside, and on a simulator its thread must complete it too.
+#[test]
+fn a_store_may_wait_in_run_for_a_page_of_the_same_pool() {
+    struct Copying(bufmgr::File);
+    impl PageStore for Copying {
+        fn info(&self) -> StoreInfo {
+            StoreInfo::new("copy")
+        }
+        fn length(&self) -> pagestore::Result<u64> {
+            Ok(self.0.page_count() * PAGE as u64)
+        }
+        fn submit(&self, _: Vec<Transfer>) {}
+        fn run(&self, mut read: Transfer) {
+            let page = self.0.pool().pin(self.0.page(read.offset() / PAGE as u64)).unwrap();
+            let moved = read.copy_from(&page);
+            read.complete(Ok(moved));
+        }
+    }
+    without_hanging(|| {
+        for rig in [Rig::real(8), Rig::new(8)] {
+            let copy = rig.pool.attach(Copying(rig.file("a", 4)), FileOptions::read_only());
+            assert_eq!(touch(&copy.unwrap(), 0..4), 0);
+        }
+    });
+}

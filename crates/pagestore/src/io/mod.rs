@@ -293,6 +293,10 @@ impl Shared {
             if let Driven::Idle(_alarm) = self.driver.step(&waker) {
                 return signal.sleep(deadline);
             }
+            // In a store's `run` this thread's own wake is put aside, so the caller must look.
+            if wake::is_deferring() {
+                return;
+            }
         }
     }
 
