@@ -9,9 +9,9 @@ use clap::Args;
 use heapam::PAGE_SIZE;
 use pgdata::{Cluster, Database, Error, IndexInfo, RelationInfo};
 use qdepth::units;
-use unicode_width::UnicodeWidthStr;
 
 use crate::output::print;
+use crate::table::{printable, push_table};
 
 /// Room for the catalogs of some thousands of tables. Larger ones are read again.
 const POOL_BYTES: usize = 16 << 20;
@@ -99,32 +99,4 @@ fn size(bytes: Option<u64>) -> String {
 
 fn note(problem: &Option<Error>) -> String {
     problem.as_ref().map(Error::to_string).unwrap_or_default()
-}
-
-/// Appends aligned columns, without those that are empty in every row.
-fn push_table<const N: usize>(
-    text: &mut String,
-    headings: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) {
-    let mut rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
-    let used: Vec<_> = (0..N).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
-    rows.insert(0, headings.map(String::from));
-    let widths: [_; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    for row in &rows {
-        let cell =
-            |&at: &usize| format!("  {}{}", row[at], " ".repeat(widths[at] - row[at].width()));
-        *text += used.iter().map(cell).collect::<String>().trim_end();
-        text.push('\n');
-    }
-}
-
-/// A name may hold control characters, which a terminal would obey. `scan` takes this spelling too.
-fn printable(text: &str) -> String {
-    let spell = |character: char| match character.is_control() {
-        true => character.to_string().bytes().map(|byte| format!("\\x{byte:02x}")).collect(),
-        false => character.to_string(),
-    };
-    text.chars().map(spell).collect()
 }

@@ -4,6 +4,7 @@
 
 mod demo;
 mod list;
+mod mix;
 mod options;
 mod output;
 mod progress;
@@ -13,6 +14,7 @@ mod runs;
 mod scan;
 mod scratch;
 mod sweep;
+mod table;
 mod workload;
 
 use std::process::ExitCode;
@@ -32,6 +34,7 @@ enum Command {
     Demo(demo::Demo),
     Replay(replay::Replay),
     Sweep(sweep::Sweep),
+    Mix(mix::Mix),
     List(list::List),
     Scan(scan::Scan),
     Report(report::Report),
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Replay(replay) => replay.run(),
         Command::Sweep(sweep) => sweep.run(),
+        Command::Mix(mix) => mix.run(),
         Command::List(list) => list.run(),
         Command::Scan(scan) => scan.run(),
         Command::Report(report) => report.run(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use bufmgr::{Error, File, Pool};
 use clap::{Args, value_parser};
-use pageio::{Caching, Device, EngineKind, Simulator};
+use pageio::{Caching, Device, Engine, EngineKind, Simulator};
 use read_stream::Depth;
 
 use crate::Usage;
@@ -33,10 +33,16 @@ pub struct Setup {
     /// Pool memory, as 256KiB, 64MiB or 2GiB; 16 frames are enough to work
     #[arg(long, value_name = "SIZE", default_value = DEFAULT_POOL, value_parser = parse_size)]
     pub pool: usize,
-    /// Read the file's bytes with a simulated device's timing: nvme, cloud, remote, gp3, hdd, object,
-    /// or LATENCY,IOPS,MB/s as in 2ms,8000,500
-    #[arg(long, value_name = "DEVICE")]
+    #[arg(long, value_name = "DEVICE", help = device_help())]
     pub device: Option<Device>,
+}
+
+fn device_help() -> String {
+    let names = Device::NAMED.map(|(name, _)| name).join(", ");
+    format!(
+        "Read the file's bytes with a simulated device's timing: {names}, \
+         or LATENCY,IOPS,MB/s as in 2ms,8000,500"
+    )
 }
 
 /// A pool, and its engine if that is simulated.
@@ -56,13 +62,21 @@ impl Setup {
     /// A fresh pool on a fresh engine.
     pub fn rig(&self, page_size: usize) -> Result<Rig> {
         let simulator = self.device.map(|device| Arc::new(Simulator::new(device)));
+        Ok(Rig {
+            pool: self.build_pool(page_size, simulator.clone().map(|it| it as _))?,
+            simulator,
+        })
+    }
+
+    /// A fresh pool on `engine`, or else on the one that `--io` names.
+    pub fn build_pool(&self, page_size: usize, engine: Option<Arc<dyn Engine>>) -> Result<Pool> {
         let builder = Pool::builder().page_size(page_size).memory(self.pool);
-        let builder = match &simulator {
-            Some(simulator) => builder.engine(simulator.clone()),
+        let builder = match engine {
+            Some(engine) => builder.engine(engine),
             None => builder.io(self.io),
         };
         match builder.build() {
-            Ok(pool) => Ok(Rig { pool, simulator }),
+            Ok(pool) => Ok(pool),
             Err(error @ Error::PageSize { .. }) => {
                 Err(Usage(format!("--page-size: {error}")).into())
             }
@@ -79,6 +93,14 @@ impl Setup {
             Caching::Buffered
         } else {
             Caching::Auto
+        }
+    }
+
+    /// How `file` is read, to follow its name in a heading.
+    pub fn via(&self, file: &File) -> String {
+        match self.device {
+            Some(device) => format!("on a simulated device ({device}), in virtual time"),
+            None => format!("via {}", route(file.pool(), Some(file))),
         }
     }
 

@@ -11,7 +11,7 @@ use qdepth::units::ratio;
 use read_stream::Depth;
 use replay::Replay;
 
-use crate::options::{Prefetch, Setup, route};
+use crate::options::{Prefetch, Setup};
 use crate::output::{self, Appears, print};
 use crate::workload::{Workload, WorkloadOptions, uncache};
 
@@ -53,10 +53,7 @@ impl Sweep {
         let [mut html] = output::create([self.html.as_deref()], &inputs, Appears::WhenComplete)?;
         self.setup.explain(&rig.pool, Some(&file));
         let max_depth = rig.pool.engine().max_depth;
-        let via = match self.setup.device {
-            Some(device) => format!("on a simulated device ({device}), in virtual time"),
-            None => format!("via {}", route(&rig.pool, Some(&file))),
-        };
+        let via = self.setup.via(&file);
         let name = format!("{} {via}", self.workload.file.display());
         drop((rig, file));
 

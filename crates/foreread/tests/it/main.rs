@@ -5,6 +5,7 @@ mod demo;
 #[path = "../../../pgdata/tests/fixture/mod.rs"]
 mod fixture;
 mod list;
+mod mix;
 mod outputs;
 mod refusals;
 mod replay;

@@ -102,3 +102,11 @@ fn a_signal_that_nohup_has_turned_off_stays_off() {
     assert!(running.0.wait().unwrap().success());
     assert!(folder.read("old").starts_with(b"{"));
 }
+
+#[test]
+fn an_interrupted_mix_leaves_no_scratch_file() {
+    let folder = Folder::with_sparse_data(1000);
+    let mut mix = command(&folder, "", "mix data --pool 1MiB --checkpoint --time 1min");
+    Running::until_it_writes(&mut mix, &folder).end_with(Signal::INT);
+    assert_eq!(folder.names(), ["data"]);
+}
