@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use foreread_benches::regression::{Case, real, simulated, table};
 use pageio::Device;
 use replay::Workload;
@@ -22,7 +23,7 @@ struct Arguments {
     blocks: Vec<PathBuf>,
 
     /// Only these devices. May be repeated.
-    #[arg(long, value_parser = ["nvme", "cloud", "remote", "disk", "cached"], value_delimiter = ',')]
+    #[arg(long, value_parser = device_names(), value_delimiter = ',')]
     device: Vec<String>,
 
     /// Distinct pages of a pattern on a simulated device.
@@ -36,6 +37,11 @@ struct Arguments {
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+fn device_names() -> PossibleValuesParser {
+    let simulated = Device::NAMED.map(|(name, _)| name);
+    PossibleValuesParser::new(simulated.into_iter().chain(["disk", "cached"]))
 }
 
 fn read_case(path: &PathBuf) -> Result<Case> {
@@ -54,7 +60,7 @@ fn main() -> Result<()> {
         if lists.is_empty() { patterns } else { lists.clone() }
     };
 
-    let devices: Vec<_> = Device::PROFILES.into_iter().filter(|d| is_wanted(d.0)).collect();
+    let devices: Vec<_> = Device::NAMED.into_iter().filter(|d| is_wanted(d.0)).collect();
     let mut rows = simulated::rows(&choose(simulated::patterns(pages, seed)), &devices)?;
 
     let (cases, too_long): (Vec<_>, _) =

@@ -79,6 +79,7 @@ pub struct Contest<'a> {
     pub(crate) units: u64,
     pub(crate) unit: &'static str,
     pub(crate) rounds: usize,
+    pub(crate) cpu_target: Target,
     /// The subject, then its peers.
     pub(crate) contenders: Vec<Contender<'a>>,
     answer: Option<u64>,
@@ -88,12 +89,25 @@ impl<'a> Contest<'a> {
     /// `work` consists of `units` of `unit`, such as 1,000 of "page"; times are shown for one.
     pub fn new(work: impl Into<String>, units: usize, unit: &'static str) -> Self {
         let (work, units) = (work.into(), units as u64);
-        Contest { work, units, unit, rounds: 5, contenders: Vec::new(), answer: None }
+        Contest {
+            work,
+            units,
+            unit,
+            rounds: 5,
+            cpu_target: Target::None,
+            contenders: Vec::new(),
+            answer: None,
+        }
     }
 
     /// How often each contender runs when they alternate. The default is 5.
     pub fn rounds(self, rounds: usize) -> Self {
         Contest { rounds, ..self }
+    }
+
+    /// The subject may also take at most this many times the CPU time of each peer.
+    pub fn cpu_within(self, times: f64) -> Self {
+        Contest { cpu_target: Target::Within(times), ..self }
     }
 
     /// The contender that the targets are about. It is added first.

@@ -92,6 +92,7 @@ impl Judge for SideBySide {
         let standings = alternate(&mut contest)?;
         let per_unit = |time: Duration| time.as_nanos() as f64 / contest.units as f64;
         let subject_ns = per_unit(standings[0].median.wall);
+        let subject_cpu_ns = standings[0].median.cpu.map(per_unit);
         for (place, Standing { label, target, median, .. }) in standings.into_iter().enumerate() {
             let wall_ns = per_unit(median.wall);
             let (work, speedup) = match place {
@@ -108,6 +109,15 @@ impl Judge for SideBySide {
                 target.to_string(),
                 target.is_met(subject_ns, wall_ns).map(verdict).unwrap_or_default(),
             ]);
+            if place > 0
+                && let Some((ours_ns, its_ns)) = subject_cpu_ns.zip(median.cpu.map(per_unit))
+                && let Some(met) = contest.cpu_target.is_met(ours_ns, its_ns)
+            {
+                let (speedup, target) =
+                    (format!("{:.2}x", its_ns / ours_ns), contest.cpu_target.to_string());
+                let cells = ["", "the same, by CPU time", "", "", "", &speedup, &target];
+                self.timings.row(cells.map(String::from).into_iter().chain([verdict(met)]));
+            }
         }
         Ok(())
     }

@@ -41,6 +41,17 @@ pub fn measure(work: impl FnOnce() -> Result<u64>) -> Result<Sample> {
     Ok(Sample { wall, cpu, peak_bytes, answer: Some(answer) })
 }
 
+/// Does `work` on each of `shares`, each on a thread of its own, and adds up the answers.
+pub(crate) fn on_threads<T: Send>(
+    shares: impl Iterator<Item = T>,
+    work: impl Fn(T) -> Result<u64> + Sync,
+) -> Result<u64> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = shares.map(|share| scope.spawn(|| work(share))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a contender panicked")).sum()
+    })
+}
+
 fn cpu_time() -> Result<Duration> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
 
 use super::slots::slots;
-use crate::data::PAGE;
+use crate::data::{PAGE, probe};
+use crate::measure::on_threads;
 use crate::{Sample, measure};
 
 fn open(path: &Path, flags: OFlags) -> Result<File> {
@@ -22,6 +23,23 @@ pub(super) fn open_to_read(path: &Path) -> Result<File> {
 
 pub(super) fn open_to_write(path: &Path) -> Result<File> {
     open(path, OFlags::RDWR | OFlags::CREATE)
+}
+
+/// Times reading `blocks` one by one, shared among `threads` that each have one buffer.
+pub fn read(path: &Path, blocks: &[u64], threads: usize) -> Result<Sample> {
+    let (file, mut pages) = (open_to_read(path)?, slots(threads, PAGE)?);
+    let pages = pages.iter_mut().map(|slot| &mut slot[..]);
+    let shares = blocks.chunks(blocks.len().div_ceil(threads)).zip(pages);
+    measure(|| {
+        on_threads(shares, |(blocks, page)| {
+            let mut sum = 0;
+            for block in blocks {
+                file.read_exact_at(page, block * PAGE as u64)?;
+                sum += probe(page);
+            }
+            Ok(sum)
+        })
+    })
 }
 
 /// Times reading, changing and writing each of `blocks`, then syncing the file. The answer is the

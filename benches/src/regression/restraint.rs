@@ -17,7 +17,7 @@ const FILE_PAGES: u64 = 100_000;
 /// after `wanted` pages.
 pub fn stopped_after(wanted: u64) -> Result<(u64, u64)> {
     let mut most = 0;
-    for (_, device) in Device::PROFILES {
+    for (_, device) in Device::NAMED {
         for (_, pattern) in Pattern::NAMED {
             let (file, _) = open(device, FILE_PAGES)?;
             let pages = pattern.blocks(Fit::file(FILE_PAGES)).map(|block| (file.page(block), ()));

@@ -79,8 +79,8 @@ pub fn run(case: &Case, (name, device): (&str, Device)) -> Result<(Row, ReadStat
     Ok((row, stats))
 }
 
-/// Runs each case on each device. A full set ends with its geometric mean, whose target is twice the
-/// speed of the model of PostgreSQL 19.
+/// Runs each case on each device. A full set on [`Device::PROFILES`] is followed by its geometric
+/// mean, whose target is twice the speed of the model of PostgreSQL 19.
 pub fn rows(cases: &[Case], devices: &[(&str, Device)]) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for &device in devices {
@@ -88,8 +88,9 @@ pub fn rows(cases: &[Case], devices: &[(&str, Device)]) -> Result<Vec<Row>> {
             rows.push(run(case, device)?.0);
         }
     }
-    if rows.len() == Device::PROFILES.len() * replay::Pattern::NAMED.len() {
-        rows.push(geometric_mean(&rows));
+    if devices.starts_with(&Device::PROFILES) && cases.len() == replay::Pattern::NAMED.len() {
+        let full_set = Device::PROFILES.len() * cases.len();
+        rows.insert(full_set, geometric_mean(&rows[..full_set]));
     }
     Ok(rows)
 }
@@ -103,7 +104,7 @@ pub fn geometric_mean(rows: &[Row]) -> Row {
     let model_19 = mean(|row| row.model_19);
     Row {
         case: "geometric mean".to_owned(),
-        device: "all simulated".to_owned(),
+        device: "the three above".to_owned(),
         floor: mean(|row| Some(row.floor)),
         no_read_ahead: mean(|row| Some(row.no_read_ahead)),
         model_18: Some(mean(|row| row.model_18)),

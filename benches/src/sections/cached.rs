@@ -5,6 +5,7 @@ use bufmgr::File;
 
 use crate::data::{GIB_PAGES, draws, forward};
 use crate::input::Input;
+use crate::measure::on_threads;
 use crate::peers::bare::Bare;
 use crate::peers::quick::QuickCache;
 use crate::postgres::Settings;
@@ -65,11 +66,7 @@ pub(super) fn in_parallel(
     blocks: &[u64],
     read: impl Fn(&[u64]) -> Result<u64> + Sync,
 ) -> Result<u64> {
-    std::thread::scope(|scope| {
-        let shares = blocks.chunks(blocks.len().div_ceil(threads));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| read(share))).collect();
-        workers.into_iter().map(|worker| worker.join().expect("a worker panicked")).sum()
-    })
+    on_threads(blocks.chunks(blocks.len().div_ceil(threads)), read)
 }
 
 /// The same work shared among 1, 2 and 64 threads.

@@ -47,7 +47,7 @@ fn race(rig: &Rig<'_>, warmth: Warmth) -> Result<[f64; 2]> {
 /// Every workload, cold, half cached and cached, on the simulated devices and the disk.
 pub fn run(judge: &mut dyn Judge) -> Result<()> {
     let (store, pool) = (Store::new(ROWS)?, subject::pool(256)?);
-    let devices = Device::PROFILES.map(|(name, _)| format!("`{name}`, simulated"));
+    let devices = Device::NAMED.map(|(name, _)| format!("`{name}`, simulated"));
     let mut header = vec!["Speed-up from read-ahead: cold / half cached"];
     header.extend(devices.iter().map(String::as_str).chain([
         "Disk",
@@ -58,7 +58,7 @@ pub fn run(judge: &mut dyn Judge) -> Result<()> {
     let mut table = Table::new(&header);
     for workload in workloads::all() {
         let mut times = Vec::new();
-        for (_, device) in Device::PROFILES {
+        for (_, device) in Device::NAMED {
             for warmth in [Warmth::Cold, Warmth::Half] {
                 let runs = simulate(&workload, &store, device, warmth)?;
                 ensure!(

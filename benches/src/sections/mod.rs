@@ -11,9 +11,11 @@ pub mod index;
 pub mod ledger;
 pub mod matrix;
 pub mod memory;
+pub mod mixed;
 pub mod patterns;
 pub mod scans;
 pub mod shapes;
+pub mod sharing;
 pub mod traces;
 pub mod writes;
 
@@ -41,6 +43,11 @@ pub const ALL: &[Section] = &[
     Section { name: "cold-sequential", run: cold::sequential },
     Section { name: "cold-random", run: cold::random },
     Section { name: "async", run: asynchronous::run },
+    Section { name: "mixed-simulated", run: mixed::simulated },
+    Section { name: "mixed", run: mixed::on_disk },
+    Section { name: "point-misses", run: sharing::point_misses },
+    Section { name: "task-misses", run: sharing::task_misses },
+    Section { name: "idle-streams", run: sharing::idle_streams },
     Section { name: "simulated", run: patterns::simulated },
     Section { name: "restraint", run: patterns::restraint },
     Section { name: "dense-patterns", run: patterns::dense },

@@ -10,7 +10,7 @@ use crate::{Judge, Table, verdict};
 /// Every pattern on every simulated device.
 pub fn simulated(judge: &mut dyn Judge) -> Result<()> {
     let cases = simulated::patterns(simulated::PAGES, 0);
-    judge.show(table(&simulated::rows(&cases, &Device::PROFILES)?));
+    judge.show(table(&simulated::rows(&cases, &Device::NAMED)?));
     Ok(())
 }
 
@@ -28,7 +28,7 @@ pub fn restraint(judge: &mut dyn Judge) -> Result<()> {
     }
     judge.show(stops);
     let mut depths = Table::new(&["Device (simulated)", "Work per page", "Depth", "Target", "Met"]);
-    for (name, device) in Device::PROFILES {
+    for (name, device) in Device::NAMED {
         for work in [device.latency * 2, device.latency / 2, device.latency / 10] {
             let (depth, limit) = restraint::slow_consumer(device, work)?;
             let cells = [format!("{depth:.1}"), format!("{limit:.1}"), verdict(depth <= limit)];

@@ -34,6 +34,21 @@ fn a_table_has_medians_the_best_setting_and_verdicts() {
 }
 
 #[test]
+fn cpu_time_has_a_verdict_of_its_own() {
+    let used = |cpu_us| Ok(Sample { cpu: Some(Duration::from_micros(cpu_us)), ..took(50, 7)? });
+    let contest = Contest::new("Work", 1, "run")
+        .cpu_within(1.2)
+        .subject("ours", || used(13))
+        .peer("thrifty", Target::Speedup(1.0), || used(10))
+        .peer("close", Target::Speedup(1.0), || used(11));
+    let mut judge = SideBySide::default();
+    judge.run(contest).unwrap();
+    let text = judge.to_string();
+    let verdicts = text.lines().filter_map(|line| line.rsplit('|').nth(1)).map(str::trim);
+    assert_eq!(verdicts.skip(3).collect::<Vec<_>>(), ["yes", "**no**", "yes", "yes"]);
+}
+
+#[test]
 fn a_wrong_answer_stops_the_contest() {
     let contest = Contest::new("Work", 1, "run").subject("ours", || took(1, 7));
     let error = SideBySide::default().run(contest.peer("other", Target::None, || took(1, 8)));
@@ -50,6 +65,7 @@ fn every_peer_reads_the_pages_it_is_asked_for() -> Result<()> {
         let expected: u64 =
             blocks.iter().map(|&block| probe(&bytes[block as usize * PAGE..])).sum();
         let mut samples = vec![direct::update(path, blocks, |page| probe(page))?];
+        samples.push(direct::read(path, blocks, 3)?);
         for hint in [Hint::None, Hint::Sequential, Hint::WillNeed] {
             samples.push(kernel_cache::pread(file, blocks, 128 << 10, hint)?);
             samples.push(kernel_cache::mmap(file, blocks, hint)?);
