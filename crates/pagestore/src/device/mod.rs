@@ -93,7 +93,7 @@ struct State {
 impl Device {
     /// What has been learnt of its reads or its writes, once one has finished.
     pub fn estimate(&self, direction: Direction) -> Option<Estimate> {
-        lock(&self.0.state).scheduler.model().estimate(direction)
+        self.0.state_unless_forked()?.scheduler.model().estimate(direction)
     }
 
     /// What a read takes when none is ahead of it. This takes no lock.
@@ -104,17 +104,14 @@ impl Device {
 
     /// Holds this pool's reads and writes to a rate. Misses are served first, and count too.
     pub fn set_rate_limit(&self, limit: RateLimit) {
-        if self.0.io.is_forked() {
-            return;
-        }
-        let mut state = lock(&self.0.state);
+        let Some(mut state) = self.0.state_unless_forked() else { return };
         state.scheduler.set_rate_limit(limit, self.0.io.now_ns());
         self.0.dispatch(state, Vec::new());
     }
 
     /// The limit that was set last.
     pub fn rate_limit(&self) -> RateLimit {
-        lock(&self.0.state).scheduler.rate_limit()
+        self.0.state_unless_forked().map(|it| it.scheduler.rate_limit()).unwrap_or_default()
     }
 
     /// What `flow` should keep to, if its requests are of about `bytes`. More are taken too, but
@@ -166,6 +163,11 @@ impl Device {
 }
 
 impl Shared {
+    /// In a forked child, the lock may be held by a thread that is no longer there.
+    fn state_unless_forked(&self) -> Option<MutexGuard<'_, State>> {
+        (!self.io.is_forked()).then(|| lock(&self.state))
+    }
+
     /// In virtual time one thread plays every part, so it tells nothing about who is asking.
     fn identify(&self, flow: Flow) -> Flow {
         Flow { thread: flow.thread.filter(|_| !self.io.engine_at_start().simulated), ..flow }

@@ -25,6 +25,9 @@ use super::{
 };
 use crate::Direction;
 
+/// Under a rate limit that urgent requests use up, the others still get one request in four.
+const OVERDRAFTS_PER_TURN: u64 = 3;
+
 /// What a flow should keep to on a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -90,6 +93,7 @@ pub(super) enum Next<T> {
 pub(super) struct Scheduler<T> {
     model: Model,
     pacer: Pacer,
+    overdrafts: u64,
     /// By rank, and then by arrival.
     waiting: BTreeMap<(Rank, u64), Waiting<T>>,
     arrivals: u64,
@@ -113,6 +117,7 @@ impl<T> Scheduler<T> {
         Self {
             model: Model::new(guess),
             pacer: Pacer::default(),
+            overdrafts: 0,
             waiting: BTreeMap::new(),
             arrivals: 0,
             stamp: 0,
@@ -265,6 +270,9 @@ impl<T> Scheduler<T> {
         if let Rank::Stamped(stamp) = rank {
             self.stamp = self.stamp.max(stamp);
         }
+        if flow.is_urgent() && self.pacer.next_ns(false) > now_ns {
+            self.note_overdraft();
+        }
         self.pacer.charge(bytes, now_ns);
         let counted = (!flow.is_miss()).then(|| self.model.begin(direction, bytes));
         self.has_overlapped = self.in_flight > 0;
@@ -282,6 +290,18 @@ impl<T> Scheduler<T> {
                 ahead: self.in_flight - 1,
             },
         )
+    }
+
+    /// An urgent request is running ahead of the rate limit. Those that never stop would keep a
+    /// checkpoint waiting for ever, so now and then another request joins them.
+    fn note_overdraft(&mut self) {
+        self.overdrafts += 1;
+        if self.overdrafts.is_multiple_of(OVERDRAFTS_PER_TURN)
+            && let Some(((_, arrival), waiting)) =
+                self.waiting.extract_if((Rank::Unpaced, 0).., |_, _| true).next()
+        {
+            self.waiting.insert((Rank::Urgent, arrival), waiting);
+        }
     }
 
     /// Takes out the waiting requests that are no longer wanted.

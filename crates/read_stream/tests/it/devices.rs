@@ -67,6 +67,23 @@ fn a_rate_limit_holds_streams_and_misses_until_it_is_lifted() {
     assert!(rig.consume(&mut stream, 3000, Duration::ZERO) < Duration::from_millis(100));
 }
 
+#[test]
+fn misses_that_use_up_a_rate_limit_do_not_starve_a_stream() {
+    let rig = Rig::new(Device::NVME, FRAMES);
+    let file = rig.sparse();
+    let limit = RateLimit { requests_per_second: NonZero::new(1000), ..RateLimit::default() };
+    file.device().set_rate_limit(limit);
+    let mut stream = ReadStream::batch(&rig.pool, scattered().map(|it| (file.page(it), ())));
+    let mut pages = 0;
+    for nth in 0..900 {
+        drop(rig.pool.pin(file.page(2 * nth + 1)).unwrap());
+        while stream.is_ready() {
+            pages += u32::from(stream.next_page().unwrap().is_some());
+        }
+    }
+    assert!((250..350).contains(&pages), "{pages}");
+}
+
 /// How many pages two streams deliver while their consumer takes whichever is ready.
 fn race(priorities: [Priority; 2]) -> [u64; 2] {
     let rig = Rig::new(Device::CLOUD, FRAMES);
