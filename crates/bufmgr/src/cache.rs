@@ -19,6 +19,12 @@ pub(crate) struct Cache {
     pub(crate) counters: CachePadded<Counters>,
 }
 
+/// A page that was found and pinned.
+pub(crate) struct Hit {
+    /// Nobody has used it since it was read.
+    pub(crate) is_first_use: bool,
+}
+
 impl Cache {
     #[inline(always)]
     pub(crate) fn frames(&self) -> &Frames {
@@ -43,11 +49,11 @@ impl Cache {
         Some(state)
     }
 
-    /// Pins a valid page for use, and says whether that is its first since it was read.
+    /// Pins a valid page for use.
     #[inline(always)]
-    pub(crate) fn hit(&self, frame: Frame<'_>, key: PageKey) -> Option<bool> {
+    pub(crate) fn hit(&self, frame: Frame<'_>, key: PageKey) -> Option<Hit> {
         let state = self.pin_seen(frame, key, Readiness::Valid)?;
-        Some(self.directory.heat.note_use(frame.header, state))
+        Some(Hit { is_first_use: self.directory.heat.note_use(frame.header, state) })
     }
 
     /// Uses again a frame that the caller has pinned, if that still is `key` and is valid.

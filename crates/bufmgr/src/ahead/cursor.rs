@@ -154,10 +154,10 @@ impl<A: Access> Cursor<A> {
             self.pages += u64::from(is_ready);
             return is_ready;
         }
-        let Some(is_first_use) = cache.hit(frame, page.key) else { return false };
+        let Some(hit) = cache.hit(frame, page.key) else { return false };
         // SAFETY: the cursor keeps the pool alive, and the pin is on a valid page of `A`, which
         // is given up only as this value is dropped.
-        self.hold(unsafe { Pinned::new(&self.pool.layers, frame) }, is_first_use);
+        self.hold(unsafe { Pinned::new(&self.pool.layers, frame) }, hit.is_first_use);
         true
     }
 

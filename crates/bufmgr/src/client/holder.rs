@@ -85,8 +85,8 @@ impl Holder {
                 if cache.hit_again(frame, key) {
                     return Ok((frame.id, self.ledger.enter_in_slot(frame.id, origin).0));
                 }
-            } else if let Some(is_first_use) = cache.hit(frame, key) {
-                self.count_use(is_first_use);
+            } else if let Some(hit) = cache.hit(frame, key) {
+                self.count_use(hit.is_first_use);
                 return Ok((frame.id, self.ledger.enter(frame.id, origin).0));
             }
         }

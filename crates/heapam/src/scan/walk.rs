@@ -28,7 +28,7 @@ use crate::{
 
 /// Looking ahead over this many cached pages costs about as much as the one wait that starting
 /// again would.
-const CALM_PAGES: u32 = 8192;
+const HITS_TO_STOP: u32 = 8192;
 
 /// Where pages come from.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ enum Mode {
     /// Direct pins, always.
     Off,
     /// Direct pins; none has missed.
-    Calm,
+    AllHits,
     /// Direct pins, until the next miss.
     Alert,
     Streaming(Streaming),
@@ -96,7 +96,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             prefetched: 0..0,
             reached: Found::default(),
             prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::ALL),
-            mode: if read_ahead == ReadAhead::Off { Mode::Off } else { Mode::Calm },
+            mode: if read_ahead == ReadAhead::Off { Mode::Off } else { Mode::AllHits },
             judge: Judge::new(snapshot, options),
             mark: 0,
             exhausted: false,
@@ -176,7 +176,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     pub fn rescan<R>(&mut self, change: impl FnOnce(&mut S) -> R) -> R {
         // A consumer that took every row last time will likely want all that look-ahead reads.
         let exhausted = std::mem::take(&mut self.exhausted);
-        self.stop_stream(if exhausted { Mode::Alert } else { Mode::Calm });
+        self.stop_stream(if exhausted { Mode::Alert } else { Mode::AllHits });
         (self.position, self.entered, self.mark) = (0, 0..0, 0);
         let window = self.stream.source_mut();
         window.restart();
@@ -330,7 +330,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         let entry = current.base + current.runs.entrance(self.run, direction) as i64;
         let mut streaming = match self.mode {
             Mode::Off => return Ok(false),
-            Mode::Calm => {
+            Mode::AllHits => {
                 self.mode = Mode::Alert;
                 return Ok(false);
             }
@@ -344,7 +344,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             Mode::Streaming(_) | Mode::Alert => {
                 self.stop_stream(Mode::Alert);
                 self.stream.source_mut().plan_from(self.run, direction);
-                Streaming { direction, frontier: entry, countdown: CALM_PAGES, reads: u64::MAX }
+                Streaming { direction, frontier: entry, countdown: HITS_TO_STOP, reads: u64::MAX }
             }
         };
         (streaming.frontier, streaming.countdown) = (entry, streaming.countdown - 1);
@@ -354,7 +354,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
                 self.stop_stream(Mode::Alert);
                 return Ok(false);
             }
-            (streaming.countdown, streaming.reads) = (CALM_PAGES, reads);
+            (streaming.countdown, streaming.reads) = (HITS_TO_STOP, reads);
         }
         self.mode = Mode::Streaming(streaming);
         self.stream.source_mut().consumer = entry;
@@ -365,7 +365,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
 
     fn stop_stream(&mut self, then: Mode) {
         match self.mode {
-            Mode::Off | Mode::Calm => return,
+            Mode::Off | Mode::AllHits => return,
             Mode::Alert => {}
             Mode::Streaming(_) => self.stream.reset(),
         }
