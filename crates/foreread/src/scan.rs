@@ -55,7 +55,8 @@ pub struct Scan {
     /// Read from the last row to the first
     #[arg(long)]
     backward: bool,
-    /// Keep only rows that meet this, where OP is =, <>, <, <=, > or >=; or 'COLUMN IS [NOT] NULL'.
+    /// Keep only rows that meet this, where OP is =, <>, <, <=, > or >=; or 'COLUMN IS NULL',
+    /// or 'COLUMN IS NOT NULL'.
     /// Repeat it for AND
     #[arg(long = "where", value_name = "COLUMN OP VALUE")]
     conditions: Vec<Condition>,
