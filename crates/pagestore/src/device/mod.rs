@@ -58,7 +58,7 @@ impl Devices {
     pub fn of(&self, store: &StoreInfo) -> Device {
         let new = || {
             let state = State {
-                scheduler: Scheduler::new(store.first_guess),
+                scheduler: Scheduler::new(store.first_guess, self.io.engine_at_start().simulated),
                 dispatchers: Vec::new(),
                 alarm_ns: None,
             };
@@ -117,7 +117,7 @@ impl Device {
     /// What `flow` should keep to, if its requests are of about `bytes`. More are taken too, but
     /// only wait here, holding their memory.
     pub fn allowance(&self, flow: Flow, direction: Direction, bytes: usize) -> Allowance {
-        let (flow, now_ns) = (self.0.identify(flow), self.0.io.now_ns());
+        let now_ns = self.0.io.now_ns();
         lock(&self.0.state).scheduler.allowance(flow, direction, bytes, now_ns)
     }
 
@@ -125,7 +125,8 @@ impl Device {
     pub fn submit(&self, flow: Flow, store: &SharedStore, transfers: Vec<Transfer>) {
         let now_ns = self.0.io.now_ns();
         let mut state = lock(&self.0.state);
-        let admit = |transfer| state.scheduler.admit(self.0.request(flow, store, transfer), now_ns);
+        let admit =
+            |transfer| state.scheduler.admit(Shared::request(flow, store, transfer), now_ns);
         let begun = transfers.into_iter().filter_map(admit).collect();
         self.0.dispatch(state, begun);
     }
@@ -134,7 +135,7 @@ impl Device {
     /// turn, it is given back, and the caller must soon pass it to [`PageStore::run`].
     #[must_use]
     pub fn admit(&self, flow: Flow, store: &SharedStore, transfer: Transfer) -> Option<Transfer> {
-        let (request, now_ns) = (self.0.request(flow, store, transfer), self.0.io.now_ns());
+        let (request, now_ns) = (Shared::request(flow, store, transfer), self.0.io.now_ns());
         let mut state = lock(&self.0.state);
         let Some(((_, transfer), begun)) = state.scheduler.admit(request, now_ns) else {
             self.0.dispatch(state, Vec::new());
@@ -168,14 +169,9 @@ impl Shared {
         (!self.io.is_forked()).then(|| lock(&self.state))
     }
 
-    /// In virtual time one thread plays every part, so it tells nothing about who is asking.
-    fn identify(&self, flow: Flow) -> Flow {
-        Flow { thread: flow.thread.filter(|_| !self.io.engine_at_start().simulated), ..flow }
-    }
-
-    fn request(&self, flow: Flow, store: &SharedStore, transfer: Transfer) -> Request<Job> {
+    fn request(flow: Flow, store: &SharedStore, transfer: Transfer) -> Request<Job> {
         let (direction, bytes) = (transfer.direction(), transfer.len());
-        Request { flow: self.identify(flow), direction, bytes, payload: (store.clone(), transfer) }
+        Request { flow, direction, bytes, payload: (store.clone(), transfer) }
     }
 
     /// Has the scheduler told when `transfer` finishes.

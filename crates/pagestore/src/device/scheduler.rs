@@ -21,7 +21,7 @@ use super::{
     model::{Counted, Mode, Model},
     rate::{Pacer, RateLimit},
     round::Sample,
-    urgency::Urgency,
+    urgency::{Met, Urgency},
 };
 use crate::Direction;
 
@@ -91,6 +91,8 @@ pub(super) enum Next<T> {
 }
 
 pub(super) struct Scheduler<T> {
+    /// In virtual time one thread may be a lone scan, or may play every part in an engine.
+    is_virtual: bool,
     model: Model,
     pacer: Pacer,
     overdrafts: u64,
@@ -113,8 +115,9 @@ pub(super) struct Scheduler<T> {
 }
 
 impl<T> Scheduler<T> {
-    pub(super) fn new(guess: Option<Estimate>) -> Self {
+    pub(super) fn new(guess: Option<Estimate>, is_virtual: bool) -> Self {
         Self {
+            is_virtual,
             model: Model::new(guess),
             pacer: Pacer::default(),
             overdrafts: 0,
@@ -215,10 +218,16 @@ impl<T> Scheduler<T> {
             !other.flow.is_urgent() && (flow.thread.is_none() || other.flow.thread != flow.thread)
         };
         let is_shared = self.urgency.mode(now_ns) == Mode::Shared;
-        if self.active.values().any(is_another_s) || (self.active.is_empty() && is_shared) {
-            let latency_ns = self.model.latency_ns(Direction::Read).unwrap_or(0.0);
-            self.urgency.note(latency_ns as u64, self.cost_ns, now_ns);
-        }
+        let met = if self.active.values().any(is_another_s) || (self.active.is_empty() && is_shared)
+        {
+            Met::Others
+        } else if self.is_virtual && self.active.values().any(|it| !it.flow.is_urgent()) {
+            Met::PerhapsItsOwn
+        } else {
+            return;
+        };
+        let latency_ns = self.model.latency_ns(Direction::Read).unwrap_or(0.0);
+        self.urgency.note(met, latency_ns as u64, self.cost_ns, now_ns);
     }
 
     fn has_room_for(&mut self, rank: Rank, now_ns: u64) -> bool {

@@ -15,6 +15,17 @@ const LONGEST_PAUSE_NS: u64 = 500_000_000;
 /// comes back only when the queue has drained.
 const LONGEST_PAUSE_IN_LATENCIES: u64 = 64;
 
+/// A scan misses fewer pages than this while it descends its index and begins to look ahead.
+const MORE_THAN_A_SCAN_S: u32 = 16;
+
+/// Whose I/O an urgent request has found on the device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Met {
+    Others,
+    /// A scan would only lose by keeping the queue short for its own misses.
+    PerhapsItsOwn,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Urgency {
     expected_until_ns: u64,
@@ -29,8 +40,8 @@ impl Urgency {
         if now_ns < self.expected_until_ns { Mode::Shared } else { Mode::Alone }
     }
 
-    /// An urgent request has met others' I/O, which will keep the device busy for `queue_ns`.
-    pub(super) fn note(&mut self, latency_ns: u64, queue_ns: u64, now_ns: u64) {
+    /// An urgent request has met I/O that will keep the device busy for `queue_ns`.
+    pub(super) fn note(&mut self, met: Met, latency_ns: u64, queue_ns: u64, now_ns: u64) {
         let most_ns = LONGEST_PAUSE_NS.max(latency_ns.saturating_mul(LONGEST_PAUSE_IN_LATENCIES));
         let pause_ns = now_ns.saturating_sub(std::mem::replace(&mut self.last_ns, now_ns));
         (self.in_a_row, self.longest_pause_ns) = if self.in_a_row > 0 && pause_ns <= most_ns {
@@ -38,6 +49,9 @@ impl Urgency {
         } else {
             (1, 0)
         };
+        if met == Met::PerhapsItsOwn && self.in_a_row < MORE_THAN_A_SCAN_S {
+            return;
+        }
         // Whatever the pattern, this one's thread could be back as soon as it has been served.
         let served_ns = queue_ns.saturating_add(latency_ns);
         let pattern_ns = if self.in_a_row >= PATTERN_FROM { self.longest_pause_ns } else { 0 };
@@ -54,7 +68,7 @@ mod tests {
     fn awaited_ms(times_ms: &[u64]) -> usize {
         const MS: u64 = 1_000_000;
         let mut urgency = Urgency::default();
-        times_ms.iter().for_each(|ms| urgency.note(MS, MS, ms * MS));
+        times_ms.iter().for_each(|ms| urgency.note(Met::Others, MS, MS, ms * MS));
         (times_ms[times_ms.len() - 1]..)
             .take_while(|ms| urgency.mode(ms * MS) == Mode::Shared)
             .count()

@@ -84,6 +84,22 @@ fn misses_that_use_up_a_rate_limit_do_not_starve_a_stream() {
     assert!((250..350).contains(&pages), "{pages}");
 }
 
+#[test]
+fn in_virtual_time_a_thread_s_many_misses_shorten_the_queue_and_its_first_few_do_not() {
+    let rig = Rig::new(Device::NVME, FRAMES);
+    let file = rig.sparse();
+    let mut stream = stream(&file, scattered());
+    let latencies_ns = Vec::from_iter((0..200).map(|nth| {
+        rig.consume(&mut stream, 100, Duration::ZERO);
+        let start_ns = rig.pool.now_ns();
+        drop(rig.pool.pin(file.page(2 * nth + 1)).unwrap());
+        rig.pool.now_ns() - start_ns
+    }));
+    let alone_ns = 85_000;
+    assert!(latencies_ns[4..12].iter().all(|&it| it > 2 * alone_ns), "{latencies_ns:?}");
+    assert!(latencies_ns[32..].iter().all(|&it| it <= 2 * alone_ns), "{latencies_ns:?}");
+}
+
 /// How many pages two streams deliver while their consumer takes whichever is ready.
 fn race(priorities: [Priority; 2]) -> [u64; 2] {
     let rig = Rig::new(Device::CLOUD, FRAMES);
