@@ -308,12 +308,9 @@ impl Model {
         let usual_ns = costs.latency_ns.min(overall_ns);
         let served = || round.samples.iter().filter(|it| !it.was_cached(usual_ns));
         let own_served = || served().filter(|it| it.direction == direction);
-        if own_served().next().is_none() {
-            return 0.0;
-        }
-        costs.latency_ns = costs.latency_ns.min(latency_ns);
         // Among a few samples one slow request is the typical one, and must not raise the latency.
-        let middle_ns = median_latency_ns(own_served()).unwrap_or(latency_ns);
+        let Some(middle_ns) = median_latency_ns(own_served()) else { return 0.0 };
+        costs.latency_ns = costs.latency_ns.min(latency_ns);
         if round.samples.iter().all(|it| it.is_urgent && it.was_alone) {
             let lone_ns = costs.latency_ns.midpoint(middle_ns);
             if SLOWED_BELOW * lone_ns > costs.latency_ns {
@@ -370,17 +367,10 @@ impl Model {
 
     /// How many times their latency alone this round's urgent requests took, on average.
     fn urgent_slowdown(&self) -> Option<f64> {
-        let alone_ns = |direction| {
-            let latency_ns = self.latency_ns(direction)?;
-            let lone_ns =
-                median_latency_ns(self.lone_reads.iter().filter(|it| it.direction == direction));
-            Some(
-                lone_ns
-                    .filter(|it| LONE_READS_WITHIN.contains(&(it / latency_ns)))
-                    .unwrap_or(latency_ns),
-            )
-        };
-        let alone_ns = [alone_ns(Direction::Read)?, alone_ns(Direction::Write)?];
+        let read_ns = self.latency_ns(Direction::Read)?;
+        let lone_ns = median_latency_ns(self.lone_reads.iter())
+            .filter(|it| LONE_READS_WITHIN.contains(&(it / read_ns)));
+        let alone_ns = [lone_ns.unwrap_or(read_ns), self.latency_ns(Direction::Write)?];
         let urgent = self.round.samples.iter().filter(|it| it.is_urgent);
         let (count, sum) = urgent
             .map(|it| (it, alone_ns[it.direction as usize]))
