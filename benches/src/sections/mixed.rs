@@ -62,11 +62,6 @@ impl Load {
     }
 }
 
-/// A point read's latency beside the others, as a multiple of its latency alone.
-fn slowdown(outcome: &MixOutcome, quantile: f64) -> f64 {
-    outcome.together.latency(quantile).div_duration_f64(outcome.point_reads_alone.latency(quantile))
-}
-
 /// The share of their speed alone that the point reads keep, and that the others do.
 fn kept(outcome: &MixOutcome) -> [f64; 2] {
     let MixOutcome { point_reads_alone, others_alone, together, .. } = outcome;
@@ -115,7 +110,7 @@ pub fn simulated(judge: &mut dyn Judge) -> Result<()> {
     for (name, device) in Device::NAMED {
         for load in Load::SINGLE.into_iter().chain(many) {
             let outcome = simulate(device, load)?;
-            let [p50, p99] = [0.5, 0.99].map(|quantile| slowdown(&outcome, quantile));
+            let [p50, p99] = [0.5, 0.99].map(|quantile| outcome.slowdown(quantile));
             let busy = outcome.together.busy.context("a simulator says how busy it was")?;
             let (scans, uneven) =
                 (outcome.together.scan_rates.len(), outcome.together.unevenness());
@@ -162,7 +157,7 @@ pub fn on_disk(judge: &mut dyn Judge) -> Result<()> {
             *figures.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
         };
         let [points, others] = [0, 1].map(|side| median(&|run| kept(run)[side]));
-        let p99 = median(&|run| slowdown(run, 0.99));
+        let p99 = median(&|run| run.slowdown(0.99));
         speeds.row([
             load.name(),
             format!("{:.0}", median(&|run| run.point_reads_alone.point_read_rate())),

@@ -258,7 +258,7 @@ impl Mix {
                 ns => duration(ns),
             });
             let change = (!times.contains(&Duration::ZERO))
-                .then(|| format!("{:.2}x", times[1].div_duration_f64(times[0])));
+                .then(|| format!("{:.2}x", outcome.slowdown(quantile)));
             rows.push([format!("  {name}"), before, after, change.unwrap_or_default()]);
         }
         if self.scans > 0 {

@@ -79,6 +79,13 @@ pub struct MixOutcome {
     pub together: Phase,
 }
 
+impl MixOutcome {
+    /// A point read's [latency](Phase::latency) beside the others, as a multiple of the same alone.
+    pub fn slowdown(&self, quantile: f64) -> f64 {
+        self.together.latency(quantile).div_duration_f64(self.point_reads_alone.latency(quantile))
+    }
+}
+
 impl Phase {
     /// The latency that this part of the point reads stayed within; zero if there were none.
     pub fn latency(&self, quantile: f64) -> Duration {

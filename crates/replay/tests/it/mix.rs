@@ -51,8 +51,7 @@ fn run(device: Device, beside: Beside, seed: u64, change: impl Fn(&mut Mix<'_>))
 fn meets_the_targets(device: Device, seed: u64) {
     for (beside, seed) in LOADS.into_iter().zip(seed..) {
         let outcome = run(device, beside, seed, |mix| mix.others_first = seed % 2 == 0);
-        let (alone, together) = (&outcome.point_reads_alone, &outcome.together);
-        let slowdown = |it| together.latency(it).div_duration_f64(alone.latency(it));
+        let (together, slowdown) = (&outcome.together, |it| outcome.slowdown(it));
         let (busy, context) = (together.busy.unwrap(), format!("{beside:?} on {device:?}"));
         assert!(together.latencies.len() >= 50, "{context}");
         assert!(slowdown(0.5) <= 2.0, "median {:.2}x beside {context}", slowdown(0.5));
