@@ -1,10 +1,13 @@
 //! The queue of planned pages, and the source that fills it.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    task::{Context, Poll},
+};
 
 use bufmgr::{PageId, ahead::Guess};
 
-use crate::{Next, Source, Urgency};
+use crate::{Answer, Next, Source, Urgency};
 
 pub(crate) struct Entry<A, T> {
     pub(crate) page: PageId<A>,
@@ -50,7 +53,22 @@ impl<S: Source> Feed<S> {
             return None;
         }
         let urgency = if self.entries.is_empty() { Urgency::Now } else { Urgency::Ahead };
-        match self.source.next(urgency) {
+        let answer = self.source.next(urgency);
+        self.accept(answer)
+    }
+
+    /// As [`pull`](Self::pull), for a task that has nothing else to go on with.
+    #[inline(never)]
+    pub(crate) fn poll_pull(&mut self, cx: &mut Context<'_>) -> Poll<Option<PageId<S::Access>>> {
+        if !matches!(self.status, Status::Open) {
+            return Poll::Ready(None);
+        }
+        self.source.poll_next(cx).map(|answer| self.accept(answer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn accept(&mut self, answer: Answer<S>) -> Option<PageId<S::Access>> {
+        match answer {
             Ok(Next::Page(page, payload)) => {
                 self.entries.push_back(Entry {
                     page,

@@ -29,6 +29,7 @@ mod feed;
 mod future;
 mod hold_back;
 mod issue;
+mod latch;
 mod limits;
 mod options;
 mod pace;
@@ -39,11 +40,15 @@ mod stream;
 mod trace;
 mod window;
 
-pub use bufmgr::{LentPage, Preview, Priority, ReadStats};
+pub use bufmgr::{
+    LentPage, Preview, Priority, ReadStats,
+    ahead::{Waiter, unwrap_ready},
+};
 
 pub use self::{
-    future::NextPage,
+    future::{NextPage, in_task},
+    latch::LatchWait,
     options::{CpuPrefetch, Depth, Options, Order},
-    source::{Next, Pages, Queue, Source, Urgency},
+    source::{Answer, Forecast, Next, Pages, Queue, Source, Urgency},
     stream::ReadStream,
 };

@@ -1,6 +1,10 @@
 //! Where a stream's page ids come from.
 
-use std::{collections::VecDeque, iter::Fuse};
+use std::{
+    collections::VecDeque,
+    iter::Fuse,
+    task::{Context, Poll},
+};
 
 use bufmgr::{Access, PageId, ReadOnly};
 
@@ -8,7 +12,9 @@ use bufmgr::{Access, PageId, ReadOnly};
 ///
 /// For a plain iterator there is [`Pages`], and for pages found along the way [`Queue`]. A source
 /// may block, and may pin pages of the same pool: it is never called with reads half submitted.
-/// In a task, though, it blocks the executor: await what it needs outside, and feed a `Queue`.
+///
+/// To wait without blocking an executor, answer [`Urgency::Ahead`] with [`Next::NotYet`] whenever
+/// an answer would take a wait, and implement [`poll_next`](Self::poll_next).
 pub trait Source {
     /// Whether its pages are read-only or writable.
     type Access: Access;
@@ -22,7 +28,60 @@ pub trait Source {
     /// # Errors
     /// An error is delivered in its turn, after the pages before it. The source is asked again
     /// only if the consumer carries on past it.
-    fn next(&mut self, urgency: Urgency) -> Result<Next<Self::Payload, Self::Access>, Self::Error>;
+    fn next(&mut self, urgency: Urgency) -> Answer<Self>;
+
+    /// What a task calls in place of `next(Urgency::Now)`, which is also the default.
+    ///
+    /// ```
+    /// use std::task::{Context, Poll};
+    ///
+    /// use bufmgr::{PageId, ReadOnly};
+    /// use read_stream::{Answer, Next, Source, Urgency};
+    /// use tokio::sync::mpsc::Receiver;
+    ///
+    /// struct Channel(Receiver<PageId>);
+    ///
+    /// impl Source for Channel {
+    ///     type Access = ReadOnly;
+    ///     type Payload = ();
+    ///     type Error = bufmgr::Error;
+    ///
+    ///     fn next(&mut self, _: Urgency) -> Answer<Self> {
+    ///         Ok(self.0.try_recv().map_or(Next::NotYet, |page| Next::Page(page, ())))
+    ///     }
+    ///
+    ///     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Answer<Self>> {
+    ///         let received = self.0.poll_recv(cx);
+    ///         received.map(|page| Ok(page.map_or(Next::Finished, |page| Next::Page(page, ()))))
+    ///     }
+    /// }
+    /// ```
+    #[inline]
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Answer<Self>> {
+        let _ = cx;
+        Poll::Ready(self.next(Urgency::Now))
+    }
+
+    /// The task for which [`poll_next`](Self::poll_next) was pending has given up. A source that
+    /// waits on a stream of its own passes this on to [that stream](crate::ReadStream::stop_waiting).
+    #[inline]
+    fn stop_waiting(&mut self) {}
+}
+
+/// What a [`Source`] returns.
+pub type Answer<S> =
+    Result<Next<<S as Source>::Payload, <S as Source>::Access>, <S as Source>::Error>;
+
+/// A [`Source`] for a consumer that finds its own way, as a cursor over an index does, and names
+/// each page to [`ReadStream::visit`](crate::ReadStream::visit).
+///
+/// The source only foretells those visits. It is not asked while pages are cached, it is always
+/// asked with [`Urgency::Ahead`], and if it is wrong or fails, only time is lost. A payload says
+/// where in its walk the consumer will be, which tells two visits to one page apart.
+pub trait Forecast: Source<Payload: PartialEq, Error = bufmgr::Error> {
+    /// Makes [`next`](Source::next) go on with the visit that follows the one at `place`. Returns
+    /// false if it can foretell nothing from there.
+    fn resume_after(&mut self, place: &Self::Payload) -> bool;
 }
 
 /// Why a [`Source`] is being asked.

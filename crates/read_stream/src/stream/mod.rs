@@ -1,10 +1,12 @@
 //! The stream, as its consumer sees it.
 
 mod step;
+mod visit;
+mod wait;
 
 use std::{
     fmt,
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
 };
 
 use bufmgr::{
@@ -14,7 +16,7 @@ use bufmgr::{
 };
 
 pub(crate) use self::step::NEAR;
-use self::step::Phase;
+use self::{step::Phase, visit::Visits};
 use crate::{
     Depth, NextPage, Options, Pages, Queue, Source,
     feed::Feed,
@@ -54,6 +56,9 @@ pub struct ReadStream<
     pace: Pace,
     options: Options,
     issuer: Issuer<A>,
+    visits: Visits,
+    /// The page that a task is waiting for out of turn.
+    awaited: Option<PageId<A>>,
 }
 
 impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> ReadStream<Pages<I>> {
@@ -116,6 +121,8 @@ impl<S: Source> ReadStream<S> {
             pace: Pace::default(),
             options,
             issuer: Issuer::new(pool, options.depth),
+            visits: Visits::default(),
+            awaited: None,
         }
     }
 
@@ -147,10 +154,7 @@ impl<S: Source> ReadStream<S> {
     /// pinned.
     #[inline(always)]
     pub fn poll_next_page(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<'_, S>> {
-        let payload = match self.step_on_hit() {
-            None => ready!(self.step(Waiter::Task(cx.waker())))?,
-            payload => payload,
-        };
+        let payload = ready!(self.poll_advance(cx))?;
         Poll::Ready(Ok(self.lend(payload)))
     }
 
@@ -183,8 +187,8 @@ impl<S: Source> ReadStream<S> {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<S::Payload>, S::Error>> {
-        match self.step_on_hit() {
-            None => self.step(Waiter::Task(cx.waker())),
+        match self.step_on_planned_hit() {
+            None => self.step_in_task(cx),
             payload => Poll::Ready(Ok(payload)),
         }
     }
@@ -207,11 +211,7 @@ impl<S: Source> ReadStream<S> {
     /// As for [`Client::pin`](bufmgr::Client::pin).
     #[inline(always)]
     pub fn hold(&mut self, page: PageId<S::Access>) -> bufmgr::Result<()> {
-        if self.try_hold(page) {
-            Ok(())
-        } else {
-            unwrap_ready(self.fetch_alone(page, Waiter::Thread))
-        }
+        unwrap_ready(self.hold_with(page, Waiter::Thread))
     }
 
     /// As [`hold`](Self::hold), if the page is cached and ready for use. Otherwise does nothing.
@@ -225,8 +225,15 @@ impl<S: Source> ReadStream<S> {
     ///
     /// Where submits have proved costly, an unhinted stream starts no read here in its first moments.
     pub fn is_ready(&mut self) -> bool {
-        if self.feed.entries.is_empty() && self.feed.pull().is_none() {
-            return true;
+        if self.feed.entries.is_empty() {
+            match self.feed.poll_pull(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(Some(_)) => {}
+                Poll::Ready(None) => return true,
+                Poll::Pending => {
+                    self.feed.source.stop_waiting();
+                    return false;
+                }
+            }
         }
         if self.is_all_hits()
             && self.pool().residency(self.feed.entries[0].page) == Residency::Cached
@@ -268,10 +275,17 @@ impl<S: Source> ReadStream<S> {
     /// The source is left as it is: reposition it with [`source_mut`](Self::source_mut), or for a
     /// [`Queue`] call [`clear`](Self::clear) instead.
     pub fn reset(&mut self) {
+        let used_everything = self.visits.restart() || self.feed.is_finished();
+        self.start_again(if used_everything {
+            Ending::UsedEverything
+        } else {
+            Ending::StoppedEarly
+        });
+    }
+
+    fn start_again(&mut self, ending: Ending) {
         self.stop_waiting();
         self.cursor.release();
-        let ending =
-            if self.feed.is_finished() { Ending::UsedEverything } else { Ending::StoppedEarly };
         self.ramp.restart(ending);
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();

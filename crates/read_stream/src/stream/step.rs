@@ -173,7 +173,7 @@ impl<S: Source> ReadStream<S> {
             }
         };
         let waited = self.cursor.is_waiting();
-        self.stop_waiting();
+        self.end_wait();
         let payload = self.take_first();
         if self.pace.end_turn(self.pool().now_ns()) && !waited {
             self.issuer.note_costly_turn();
@@ -226,7 +226,7 @@ impl<S: Source> ReadStream<S> {
 
 impl<S: Source, A: Access, T, E> ReadStream<S, A, T, E> {
     #[inline(always)]
-    pub(crate) fn stop_waiting(&mut self) {
+    pub(crate) fn end_wait(&mut self) {
         if self.cursor.is_waiting()
             && let Some(entry) = self.feed.entries.front()
         {

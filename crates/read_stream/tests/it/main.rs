@@ -5,3 +5,5 @@ mod devices;
 mod policy;
 mod rig;
 mod sharing;
+mod visits;
+mod waiting;
