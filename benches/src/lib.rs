@@ -27,4 +27,5 @@ pub use table::{Table, verdict};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/engine.md")]
+#[doc = include_str!("../../docs/bytes.md")]
 struct Manual;

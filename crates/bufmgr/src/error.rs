@@ -1,6 +1,6 @@
 //! Everything that can go wrong, by name.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{io, ops::Range, path::Path, sync::Arc, time::Duration};
 
 use pagestore::LayoutProblem;
 
@@ -43,7 +43,8 @@ pub enum Error {
     /// Another pool or process has the file open, and one of the two would write to it.
     #[error("{} is locked by another pool or process", path.display())]
     Locked { path: Arc<Path> },
-    /// The pool had given up a file's descriptor, and no name leads to the file as it was.
+    /// The pool had given up a file's descriptor, and no name leads to the file as it was; or an
+    /// object is no longer the version that was opened.
     #[error("{} was deleted, replaced or changed while it was open", path.display())]
     Replaced { path: Arc<Path> },
     /// A forked child has neither the pool's memory nor its threads.
@@ -61,12 +62,22 @@ pub enum Error {
     /// The file has no such block.
     #[error("block {block} is past the end of {}, which has {pages} pages", path.display())]
     PastEnd { path: Arc<Path>, block: u64, pages: u64 },
-    /// The file ends before the page does.
+    /// A range of bytes runs backwards, or past the file's end.
+    #[error("bytes {range:?} are not within {}, which has {bytes}", path.display())]
+    Range { path: Arc<Path>, range: Range<u64>, bytes: u64 },
+    /// The system refused the memory to copy a range of bytes into.
+    #[error("bytes {range:?} of {} do not fit in memory; take them in pieces", path.display())]
+    RangeTooLong { path: Arc<Path>, range: Range<u64> },
+    /// The file ends before the page does. If that is no damage, open it with
+    /// [`any_length`](crate::FileOptions::any_length).
     #[error("block {block} of {} is a partial page: the file ends after {bytes} of its bytes", path.display())]
     PartialPage { path: Arc<Path>, block: u64, bytes: usize },
     /// The device failed a read.
     #[error("cannot read block {block} of {}: {cause}", path.display())]
     Read { path: Arc<Path>, block: u64, cause: pageio::Error },
+    /// The decode hook refused a page.
+    #[error("block {block} of {} cannot be decoded: {cause}", path.display())]
+    Decode { path: Arc<Path>, block: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
     /// The verify hook refused a page.
     #[error("block {block} of {} failed verification: {cause}", path.display())]
     Verify { path: Arc<Path>, block: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
@@ -111,6 +122,44 @@ pub enum Error {
 }
 
 impl Error {
+    /// The class of the failure: the system's or the store's own, where one of them is the cause.
+    pub fn kind(&self) -> io::ErrorKind {
+        use io::ErrorKind as Kind;
+        match self {
+            Self::Engine(cause)
+            | Self::Open { cause, .. }
+            | Self::Header { cause, .. }
+            | Self::Read { cause, .. }
+            | Self::Write { cause, .. }
+            | Self::Resize { cause, .. }
+            | Self::Remove { cause, .. }
+            | Self::Sync { cause, .. } => match cause.kind() {
+                // The pool has already tried again, and `read_exact` would go on for ever.
+                Kind::Interrupted | Kind::WouldBlock => Kind::Other,
+                kind => kind,
+            },
+            Self::Lost { cause, .. } => cause.kind(),
+            Self::PageSize { .. } | Self::PoolSize { .. } => Kind::InvalidInput,
+            Self::Range { range, .. } if range.start > range.end => Kind::InvalidInput,
+            Self::Range { .. } | Self::PastEnd { .. } | Self::PartialPage { .. } => {
+                Kind::UnexpectedEof
+            }
+            Self::Layout { .. }
+            | Self::Decode { .. }
+            | Self::Verify { .. }
+            | Self::Poisoned { .. } => Kind::InvalidData,
+            Self::Memory { .. }
+            | Self::MemoryLimit { .. }
+            | Self::RangeTooLong { .. }
+            | Self::Exhausted { .. } => Kind::OutOfMemory,
+            Self::AlreadyOpen { .. } | Self::Locked { .. } | Self::Pinned { .. } => {
+                Kind::ResourceBusy
+            }
+            Self::Replaced { .. } => Kind::StaleNetworkFileHandle,
+            _ => Kind::Other,
+        }
+    }
+
     /// A store's failure, where `plain` says what was being done if the store does not.
     pub(crate) fn from_store(
         error: pagestore::Error,
@@ -124,6 +173,13 @@ impl Error {
             pagestore::Error::Replaced { path } => Self::Replaced { path },
             pagestore::Error::Sync { path, cause } => Self::Sync { path, cause },
         }
+    }
+}
+
+/// Keeps the message and the [kind](Error::kind). [`io::Error::downcast`] gives the error back.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.kind(), error)
     }
 }
 

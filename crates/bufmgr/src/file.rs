@@ -113,17 +113,23 @@ impl Pool {
     }
 }
 
-fn half_open(blocks: impl RangeBounds<u64>) -> Range<u64> {
-    let start = match blocks.start_bound() {
+/// `last_end` is the end of a range that has none.
+fn bounded(range: impl RangeBounds<u64>, last_end: impl FnOnce() -> u64) -> Range<u64> {
+    let start = match range.start_bound() {
         Bound::Included(&start) => start,
         Bound::Excluded(&before) => before.saturating_add(1),
         Bound::Unbounded => 0,
     };
-    let end = match blocks.end_bound() {
+    let end = match range.end_bound() {
         Bound::Included(&last) => last.saturating_add(1),
         Bound::Excluded(&end) => end,
-        Bound::Unbounded => u64::MAX,
+        Bound::Unbounded => last_end(),
     };
+    start..end
+}
+
+fn half_open(blocks: impl RangeBounds<u64>) -> Range<u64> {
+    let Range { start, end } = bounded(blocks, || u64::MAX);
     start..end.max(start)
 }
 
@@ -151,9 +157,33 @@ impl<A: Access> File<A> {
         PageId::new(PageKey { file: self.id, block })
     }
 
-    /// The number of pages. A partial last page counts, and is an error when it is read.
+    /// The number of pages. A partial last page counts, and is an error when it is read, unless the
+    /// file may have [any length](FileOptions::any_length).
     pub fn page_count(&self) -> u64 {
         self.handle.file.page_count()
+    }
+
+    /// The length in bytes, without the [header](FileOptions::header_bytes).
+    pub fn byte_count(&self) -> u64 {
+        self.handle.file.byte_count()
+    }
+
+    /// Names a range of bytes, for `read_stream` to read. Offsets count from the start of block 0.
+    /// A range that passes the end is an error when it is read.
+    pub fn range(&self, bytes: impl RangeBounds<u64>) -> FileRange<A> {
+        FileRange { file: self.clone(), bytes: bounded(bytes, || self.byte_count()) }
+    }
+
+    /// Names the bytes of a run of pages, as [`range`](Self::range) does. A partial last page adds
+    /// only the bytes that it has.
+    pub fn run(&self, blocks: impl RangeBounds<u64>) -> FileRange<A> {
+        let (pages, page_size) = (self.page_count(), self.pool().page_size() as u64);
+        let offset_of = |block: u64| match block == pages {
+            true => self.byte_count(),
+            false => block.saturating_mul(page_size),
+        };
+        let blocks = bounded(blocks, || pages);
+        self.range(offset_of(blocks.start)..offset_of(blocks.end))
     }
 
     /// The path that the file was opened by, or its store's name.
@@ -325,6 +355,38 @@ impl File<Writable> {
     /// If a page is pinned or the store cannot be removed, and then nothing changes; or if the system refuses.
     pub fn remove(&self) -> Result<()> {
         self.operate(|layers, file| layers.lifecycle.remove(file))
+    }
+}
+
+/// Names some adjacent bytes of a file, and keeps that open. Made by [`File::range`] and [`File::run`].
+#[derive(Clone, Debug)]
+pub struct FileRange<A = ReadOnly> {
+    file: File<A>,
+    bytes: Range<u64>,
+}
+
+impl<A: Access> FileRange<A> {
+    /// The file that it is of.
+    pub fn file(&self) -> &File<A> {
+        &self.file
+    }
+
+    /// Its offsets.
+    pub fn bytes(&self) -> Range<u64> {
+        self.bytes.clone()
+    }
+
+    /// The blocks that hold its bytes.
+    ///
+    /// # Errors
+    /// [`Error::Range`] if it runs backwards or past the file's end.
+    pub fn blocks(&self) -> Result<Range<u64>> {
+        let (Range { start, end }, bytes) = (self.bytes(), self.file.byte_count());
+        if start > end || end > bytes {
+            return Err(Error::Range { path: self.file.path().into(), range: start..end, bytes });
+        }
+        let page_size = self.file.pool().page_size() as u64;
+        Ok(if start == end { 0..0 } else { start / page_size..end.div_ceil(page_size) })
     }
 }
 

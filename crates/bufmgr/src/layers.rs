@@ -14,7 +14,7 @@ use crate::{
     frame::{Frames, Header},
     lifecycle::Lifecycle,
     loading::Loader,
-    sync::Arc,
+    sync::{Arc, advice},
     waiting::Waiting,
     write_back::{Cleaner, Writer},
 };
@@ -29,6 +29,8 @@ pub(crate) struct Layers {
     pub(crate) writer: Arc<Writer>,
     pub(crate) cleaner: Arc<Cleaner>,
     pub(crate) lifecycle: Arc<Lifecycle>,
+    /// How many frames the pool's `PageRun`s may pin between them.
+    pub(crate) frames_in_runs: CachePadded<advice::AtomicUsize>,
     reservation: Option<Reservation>,
 }
 
@@ -60,6 +62,7 @@ impl Layers {
             cache,
             files,
             writer,
+            frames_in_runs: CachePadded::default(),
             reservation: Some(reservation),
         })
     }

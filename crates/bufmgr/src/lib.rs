@@ -68,6 +68,9 @@ mod client;
 
 pub mod ahead;
 
+mod run;
+
+pub use bytes::Bytes;
 pub use pageio::{self, Caching, EngineKind};
 pub use pagestore::{self, LayoutProblem, Locking, Priority, RateLimit};
 
@@ -77,11 +80,12 @@ pub use self::{
     client::{Client, Leak, LeakKind, Page, Scope},
     cpu::prefetch,
     error::{Error, HookError, Result},
-    file::File,
+    file::{File, FileRange},
     files::{FileOptions, WritePolicy},
     id::{Access, PageId, ReadOnly, Writable},
     pins::{OwnedPage, Pinned, Preview, ReadGuard, WriteGuard},
     pool::{Pool, Residency},
+    run::PageRun,
     stats::{PoolStats, PoolUsage, ReadStats},
 };
 

@@ -2,7 +2,8 @@
 //!
 //! Name the pages that you will want, in any order and over any files. A [`ReadStream`] combines
 //! their reads, keeps as many in flight as the device and your pace call for, and hands the pages
-//! over in order, already in the CPU's cache.
+//! over in order, already in the CPU's cache. [`RangeStream`], [`ReadAt`] and [`Reader`] do the
+//! same for bytes.
 //!
 //! ```
 //! use bufmgr::{FileOptions, Pool};
@@ -35,6 +36,7 @@ mod options;
 mod pace;
 mod plan;
 mod ramp;
+mod ranges;
 mod source;
 mod stream;
 mod trace;
@@ -49,6 +51,7 @@ pub use self::{
     future::{NextPage, in_task},
     latch::LatchWait,
     options::{CpuPrefetch, Depth, Options, Order},
+    ranges::{AsyncReader, Pushed, RangeStream, ReadAt, Reader},
     source::{Answer, Forecast, Next, Pages, Queue, Source, Urgency},
     stream::ReadStream,
 };

@@ -3,6 +3,7 @@
 mod open_file;
 mod options;
 mod outgoing;
+mod padded;
 mod stored;
 mod table;
 

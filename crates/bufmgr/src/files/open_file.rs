@@ -33,6 +33,24 @@ impl OpenFile {
         Self { stored: Arc::new(stored), hooks, writers: Mutex::default() }
     }
 
+    /// Whether a page that has been read needs [`check_read`](Self::check_read) before its first use.
+    pub(crate) fn checks_reads(&self) -> bool {
+        self.hooks.decode.is_some() || self.hooks.verify.is_some()
+    }
+
+    /// Decodes and verifies a page that has been read.
+    pub(crate) fn check_read(&self, block: u64, page: &mut [u8]) -> Result<()> {
+        let len = if self.policy.is_none() { self.bytes_in(block) } else { page.len() };
+        let page = &mut page[..len];
+        if let Some(Err(cause)) = self.hooks.decode.as_ref().map(|decode| decode(block, page)) {
+            return Err(Error::Decode { path: self.path(), block, cause: cause.into() });
+        }
+        if let Some(Err(cause)) = self.hooks.verify.as_ref().map(|verify| verify(block, page)) {
+            return Err(Error::Verify { path: self.path(), block, cause: cause.into() });
+        }
+        Ok(())
+    }
+
     /// Marks the calling thread as one that may be in a write hook, until the scope is dropped.
     pub(crate) fn enter_hooks(&self) -> HookScope<'_> {
         lock(&self.writers).threads.push(thread::current().id());

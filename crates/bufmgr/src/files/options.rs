@@ -25,11 +25,13 @@ pub enum WritePolicy {
 }
 
 type Check = Arc<dyn Fn(u64, &[u8]) -> Result<(), HookError> + Send + Sync>;
+type Decode = Arc<dyn Fn(u64, &mut [u8]) -> Result<(), HookError> + Send + Sync>;
 type Seal = Arc<dyn Fn(u64, &mut [u8]) + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Hooks {
-    pub(crate) verify: Option<Check>,
+    pub(super) decode: Option<Decode>,
+    pub(super) verify: Option<Check>,
     pub(crate) before_write: Option<Check>,
     pub(crate) seal: Option<Seal>,
 }
@@ -44,6 +46,7 @@ pub(crate) struct Hooks {
 pub struct FileOptions<A = ReadOnly> {
     pub(super) policy: Option<WritePolicy>,
     pub(super) header_bytes: u64,
+    pub(super) any_length: bool,
     mode: Mode,
     caching: Caching,
     locking: Locking,
@@ -60,6 +63,7 @@ impl<A> FileOptions<A> {
             caching: Caching::Auto,
             locking: Locking::On,
             header_bytes: 0,
+            any_length: false,
             segment_pages: None,
             hooks: Hooks::default(),
             access: PhantomData,
@@ -87,6 +91,20 @@ impl<A> FileOptions<A> {
     /// shared for reading.
     pub fn locking(self, locking: Locking) -> Self {
         Self { locking, ..self }
+    }
+
+    /// Undoes [`seal`](FileOptions::seal), as by decrypting: it changes each page in place after it
+    /// is read, before [`verify`](Self::verify) sees it. A refusal is
+    /// [`Error::Decode`](crate::Error::Decode) for that page alone.
+    ///
+    /// A page that a file was extended by, and that was never written, was never sealed either. It
+    /// comes as zeroes, which the hook should leave as they are, or refuse.
+    pub fn decode(
+        mut self,
+        hook: impl Fn(u64, &mut [u8]) -> Result<(), HookError> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.decode = Some(Arc::new(hook));
+        self
     }
 
     /// Checks each page once after it is read, just before its first use. A refusal is
@@ -125,6 +143,13 @@ impl FileOptions<ReadOnly> {
     pub fn read_only() -> Self {
         Self::new(Mode::Read, None)
     }
+
+    /// The file is bytes rather than pages, so it may end inside a page. That page is then filled
+    /// up with zeroes, which hooks do not see. Without this it is taken for damage, and reading it
+    /// is [`Error::PartialPage`](crate::Error::PartialPage).
+    pub fn any_length(self) -> Self {
+        Self { any_length: true, ..self }
+    }
 }
 
 impl FileOptions<Writable> {
@@ -151,8 +176,8 @@ impl FileOptions<Writable> {
         self
     }
 
-    /// Has the last word on each image that is written, to set its checksum. The cached page does
-    /// not change.
+    /// Has the last word on each image that is written, to set its checksum or encrypt it. The
+    /// cached page does not change.
     pub fn seal(mut self, hook: impl Fn(u64, &mut [u8]) + Send + Sync + 'static) -> Self {
         self.hooks.seal = Some(Arc::new(hook));
         self
@@ -166,6 +191,7 @@ impl<A> fmt::Debug for FileOptions<A> {
             .field("caching", &self.caching)
             .field("locking", &self.locking)
             .field("header_bytes", &self.header_bytes)
+            .field("any_length", &self.any_length)
             .field("segment_pages", &self.segment_pages)
             .finish_non_exhaustive()
     }

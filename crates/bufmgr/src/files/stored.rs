@@ -11,7 +11,10 @@ use pagestore::{
     StoreInfo, Transfer,
 };
 
-use super::options::WritePolicy;
+use super::{
+    options::{FileOptions, WritePolicy},
+    padded::Padded,
+};
 use crate::{
     error::{Error, Result},
     id::PageKey,
@@ -30,6 +33,8 @@ pub(crate) struct StoredFile {
     pub(crate) policy: Option<WritePolicy>,
     page_size: u64,
     header_bytes: u64,
+    /// What followed the header then. It still says where a partial last page ends.
+    bytes_at_open: u64,
     /// Pages as the user sees them. It shrinks only under the directory lock.
     pages: AtomicU64,
     /// Pages that the store has room for. It changes under `resizing`, and shrinks under the
@@ -58,13 +63,13 @@ fn refusal(why: &str) -> pageio::Error {
 
 impl StoredFile {
     /// Its id is left for the table of files to set.
-    pub(super) fn new(
-        store: Arc<dyn PageStore>,
+    pub(super) fn new<A>(
+        mut store: Arc<dyn PageStore>,
         devices: &Devices,
-        policy: Option<WritePolicy>,
+        options: &FileOptions<A>,
         page_size: usize,
-        header_bytes: u64,
     ) -> Result<Self> {
+        let FileOptions { policy, header_bytes, any_length, .. } = *options;
         let (info, page_size) = (store.info(), page_size as u64);
         let cannot_open = |cause| Error::Open { path: info.name.clone(), cause };
         let wrong = |problem| Error::Layout { path: info.name.clone(), problem };
@@ -92,6 +97,10 @@ impl StoredFile {
             }
             length => (length - header_bytes).div_ceil(page_size),
         };
+        if has_partial_page && any_length {
+            let padded_end = header_bytes + pages * page_size;
+            store = Arc::new(Padded { store, end: length, padded_end });
+        }
         Ok(Self {
             id: 0,
             store: devices.share(store),
@@ -100,6 +109,7 @@ impl StoredFile {
             policy,
             page_size,
             header_bytes,
+            bytes_at_open: length.saturating_sub(header_bytes),
             pages: AtomicU64::new(pages),
             stored_pages: AtomicU64::new(pages),
             has_partial_page: advice::AtomicBool::new(has_partial_page),
@@ -146,6 +156,18 @@ impl StoredFile {
     /// Acquire, here and below: pairs with the store of whoever resized or closed the file.
     pub(crate) fn page_count(&self) -> u64 {
         self.pages.load(Acquire)
+    }
+
+    /// The file's length without its header.
+    pub(crate) fn byte_count(&self) -> u64 {
+        let pages = self.page_count();
+        pages.checked_sub(1).map_or(0, |last| last * self.page_size + self.bytes_in(last) as u64)
+    }
+
+    /// How much of the page at `block` is in the file.
+    pub(super) fn bytes_in(&self, block: u64) -> usize {
+        let rest = self.bytes_at_open % self.page_size;
+        (if self.is_partial(block) { rest } else { self.page_size }) as usize
     }
 
     pub(crate) fn stored_pages(&self) -> u64 {

@@ -81,13 +81,7 @@ impl Files {
         options: FileOptions<A>,
         frames: &Frames,
     ) -> Result<Arc<OpenFile>> {
-        let mut file = StoredFile::new(
-            store,
-            &self.devices,
-            options.policy,
-            frames.page_size(),
-            options.header_bytes,
-        )?;
+        let mut file = StoredFile::new(store, &self.devices, &options, frames.page_size())?;
         // An odd share of the array, so that the bases of growing files do not come round again.
         let room_to_grow = if A::WRITABLE { (frames.len() as u64 * 5 / 7) | 1 } else { 0 };
         let span = file.page_count() + room_to_grow;

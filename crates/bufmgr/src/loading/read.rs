@@ -98,7 +98,7 @@ impl Mapped {
     /// A page that the file was extended by, and that was never written, is zeroes.
     pub(super) fn fill_with_zeroes(self, cache: &Cache, file: &OpenFile) {
         self.buffer(cache).parts_mut().for_each(|part| part.fill(0));
-        arrive(cache, self.frames[0], file.hooks.verify.is_some());
+        arrive(cache, self.frames[0], file.checks_reads());
         cache.waiting.note_release();
     }
 
@@ -117,7 +117,7 @@ impl Mapped {
             block: self.blocks.start,
             frames: self.frames,
             address: buffer.address(),
-            needs_check: file.hooks.verify.is_some(),
+            needs_check: file.checks_reads(),
             mailbox,
             news,
         };

@@ -181,18 +181,16 @@ impl Fetch {
         Ok(Look::Done(Step::Ready(frame)))
     }
 
-    /// Shows a frame that this thread has made busy to the verify hook. That runs here, and not
-    /// when the read finishes, so that it warms the right core's cache and skips pages never used.
+    /// Shows a frame that this thread has made busy to the decode and verify hooks. They run here, and
+    /// not when the read finishes, so that they warm the right core's cache and skip pages never used.
     fn verify(&self, frame: FrameId) -> Result<()> {
         let cache = &self.layers.cache;
         let mut unproven = Unproven { cache, frame, failure: None };
         let file = self.layers.files.get(self.key.file)?;
-        cache.frames().memory.witness(frame, Touch::Read);
+        cache.frames().memory.witness(frame, Touch::Write);
         // SAFETY: a busy frame that is not valid is this thread's alone.
-        let bytes = unsafe { cache.frames().memory.bytes(frame).as_ref() };
-        let block = self.key.block;
-        if let Some(Err(cause)) = file.hooks.verify.as_ref().map(|verify| verify(block, bytes)) {
-            let error = Error::Verify { path: file.path(), block, cause: cause.into() };
+        let bytes = unsafe { cache.frames().memory.bytes(frame).as_mut() };
+        if let Err(error) = file.check_read(self.key.block, bytes) {
             return Err(unproven.failure.insert(error).clone());
         }
         unproven.accept(None);

@@ -56,7 +56,7 @@ impl<A: Access> Pinned<A> {
     }
 
     #[inline(always)]
-    fn layers(&self) -> &Layers {
+    pub(crate) fn layers(&self) -> &Layers {
         // SAFETY: promised to `new`.
         unsafe { self.layers.as_ref() }
     }
@@ -73,7 +73,7 @@ impl<A: Access> Pinned<A> {
 
     #[inline(always)]
     #[cfg_attr(loom, track_caller)]
-    fn touch(&self, touch: Touch) -> *mut [u8] {
+    pub(crate) fn touch(&self, touch: Touch) -> *mut [u8] {
         if cfg!(loom) {
             self.layers().cache.frames().memory.witness(self.frame(), touch);
         }

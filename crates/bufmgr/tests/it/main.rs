@@ -1,5 +1,6 @@
 //! The pool, through its public API.
 
+mod bytes;
 mod callbacks;
 mod closing;
 mod completions;

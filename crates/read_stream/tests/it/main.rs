@@ -3,6 +3,8 @@
 mod delivery;
 mod devices;
 mod policy;
+mod ranges;
+mod readers;
 mod rig;
 mod sharing;
 mod visits;

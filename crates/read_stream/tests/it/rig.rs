@@ -46,6 +46,16 @@ impl Rig {
         self.pool.open(path, FileOptions::read_only().caching(caching)).unwrap()
     }
 
+    /// A file of `len` seeded random bytes, and those bytes.
+    pub fn random(&self, len: usize) -> (File, Vec<u8>) {
+        let (path, mut bytes) = (self.dir.path().join(format!("random-{len}")), vec![0; len]);
+        fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
+        std::fs::write(&path, &bytes).unwrap();
+        let caching = if self.pool.engine().simulated { Caching::Buffered } else { Caching::Auto };
+        let options = FileOptions::read_only().any_length().caching(caching);
+        (self.pool.open(path, options).unwrap(), bytes)
+    }
+
     /// A million pages of zeroes that take no space.
     pub fn sparse(&self) -> File {
         let path = self.dir.path().join("sparse");
