@@ -1,0 +1,132 @@
+//! From a URL and the usual variables to a client.
+
+use std::{env, io::ErrorKind, sync::Arc};
+
+use bufmgr::Result;
+use object_store::{ClientOptions, ObjectStore, http::HttpBuilder, path::Path};
+use url::Url;
+
+use crate::{
+    Location,
+    failure::{public_part, without_signatures},
+    location::cannot_open,
+};
+
+/// Each scheme, and how the names of its variables begin.
+const SCHEMES: [(&str, Option<&str>); 5] = [
+    ("s3", Some("AWS_")),
+    ("gs", Some("GOOGLE_")),
+    ("az", Some("AZURE_")),
+    ("http", None),
+    ("https", None),
+];
+
+fn scheme_of(url: &str) -> Option<(&'static str, Option<&'static str>)> {
+    let (scheme, _) = url.split_once("://")?;
+    SCHEMES.into_iter().find(|(known, _)| scheme.eq_ignore_ascii_case(known))
+}
+
+impl Location {
+    /// Whether `text` begins as the URLs do that [`parse`](Self::parse) takes.
+    pub fn is_url(text: &str) -> bool {
+        scheme_of(text).is_some()
+    }
+
+    /// The object or folder at an `s3://`, `gs://`, `az://`, `http://` or `https://` URL. The first
+    /// three are configured by the process's `AWS_*`, `GOOGLE_*` and `AZURE_*` variables. The last
+    /// two are fetched as they are, so they may be signed. It makes no request.
+    ///
+    /// If the process has no default cryptography for `rustls` yet, this makes it `ring`.
+    ///
+    /// # Errors
+    /// If the URL or a variable is malformed.
+    pub fn parse(url: &str) -> Result<Self> {
+        let prefix = scheme_of(url).and_then(|(_, prefix)| prefix);
+        // Azure's hosts set one variable that lacks the prefix.
+        let is_meant = |name: &str| {
+            prefix.is_some_and(|it| {
+                name.starts_with(it) || (it, name) == ("AZURE_", "IDENTITY_ENDPOINT")
+            })
+        };
+        let variables = env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(name, _)| is_meant(name));
+        Self::parse_with(url, variables)
+    }
+
+    /// As [`parse`](Self::parse), with `settings` in place of the process's variables. They have
+    /// the same names, in either case, or any other that `object_store`'s builders know.
+    ///
+    /// # Errors
+    /// As for `parse`.
+    pub fn parse_with(
+        url: &str,
+        settings: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
+    ) -> Result<Self> {
+        let settings: Vec<(String, String)> = settings
+            .into_iter()
+            .map(|(name, value)| (name.as_ref().to_ascii_lowercase(), value.into()))
+            .collect();
+        let name = public_part(url);
+        let (store, path) = client_for(url, &settings).map_err(|why| {
+            cannot_open(&name, ErrorKind::InvalidInput, without_secrets(&why, &settings))
+        })?;
+        Self::named(store, path, &name)
+    }
+}
+
+fn client_for(
+    text: &str,
+    settings: &[(String, String)],
+) -> Result<(Arc<dyn ObjectStore>, Path), String> {
+    let Some((scheme, variables)) = scheme_of(text) else {
+        return Err("it is not an s3://, gs://, az://, http:// or https:// URL".into());
+    };
+    let mut url = Url::parse(text).map_err(|why| format!("it is not a valid URL: {why}"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("a URL may not hold a user or a password".into());
+    }
+    // Another may be there already, and is then used.
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but is far quicker to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+
+    let Some(variables) = variables else {
+        // The whole URL is the store's root, so that a signed one is sent exactly as it is.
+        url.path_segments_mut().map_err(|()| "it has no path")?.pop_if_empty();
+        let options = ClientOptions::new().with_allow_http(scheme == "http");
+        let builder = HttpBuilder::new().with_url(url).with_client_options(options);
+        let known = settings.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
+        let builder = known.fold(builder, |builder, (key, value)| builder.with_config(key, value));
+        return Ok((Arc::new(builder.build().map_err(|why| why.to_string())?), Path::default()));
+    };
+    if url.host_str().is_none_or(str::is_empty) {
+        return Err("it names no bucket".into());
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(format!(
+            "write ? and # in a name as %3F and %23, and give settings in {variables}* variables"
+        ));
+    }
+    // Whoever names a plain endpoint means it. Their own setting comes later, and so counts.
+    let is_plain = |(name, value): &(String, String)| {
+        let names = ["aws_", "azure_storage_", "azure_"].map(|it| name.strip_prefix(it));
+        let name = names.into_iter().flatten().next().unwrap_or(name);
+        matches!(name, "endpoint" | "endpoint_url" | "endpoint_url_s3")
+            && value.starts_with("http://")
+    };
+    let allow_http = settings.iter().any(is_plain).then_some(("allow_http", "true"));
+    let settings = settings.iter().map(|(name, value)| (&**name, &**value));
+    let (store, path) = object_store::parse_url_opts(&url, allow_http.into_iter().chain(settings))
+        .map_err(|why| why.to_string())?;
+    Ok((store.into(), path))
+}
+
+/// A builder's complaint may quote the setting that it could not understand.
+fn without_secrets(message: &str, settings: &[(String, String)]) -> String {
+    let is_secret = |name: &str| ["key", "secret", "token"].iter().any(|word| name.contains(word));
+    let secrets = settings.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
+    let hide = |message: String, (name, value): &(String, String)| {
+        message.replace(value, &format!("<{name}>"))
+    };
+    without_signatures(&secrets.fold(message.to_owned(), hide))
+}
