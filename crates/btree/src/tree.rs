@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use bufmgr::pagestore::PageStore;
 use bufmgr::{File, FileOptions, Pool};
-use heapam::relation::open_relation;
-use heapam::{Column, Damage, Error, Lsn, OpenOptions, ScanOptions, Schema};
+use heapam::relation::{attach_relation, open_relation};
+use heapam::{Checksums, Column, Damage, Error, Lsn, OpenOptions, ScanOptions, Schema};
 
 use crate::dead::DeadEntries;
 use crate::key::key_schema;
@@ -55,7 +56,23 @@ impl BTree {
     ) -> Result<BTree, Error> {
         let schema = key_schema(&keys)?;
         let file = open_relation(pool, path.as_ref(), FileOptions::read_only(), options, log_end)?;
-        let meta_page = pool.pin(file.page(0))?;
+        BTree::of_file(file, keys, schema)
+    }
+
+    /// As [`open_up_to`](Self::open_up_to), for an index in a store of any kind.
+    pub fn attach(
+        pool: &Pool,
+        store: impl PageStore,
+        keys: Vec<KeyColumn>,
+        checksums: Checksums,
+        log_end: Option<Lsn>,
+    ) -> Result<BTree, Error> {
+        let schema = key_schema(&keys)?;
+        BTree::of_file(attach_relation(pool, store, checksums, log_end)?, keys, schema)
+    }
+
+    fn of_file(file: File, keys: Vec<KeyColumn>, schema: Schema) -> Result<BTree, Error> {
+        let meta_page = file.pool().pin(file.page(0))?;
         let root = Root::parse(&meta_page).map_err(|damage| damage.in_file(file.path()))?;
         let pivots = Pivots::of(&meta_page);
         Ok(BTree(Arc::new(Tree { file, root, pivots, keys, schema, dead: Arc::default() })))

@@ -1,7 +1,8 @@
 //! Opening a heap.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use bufmgr::pagestore::PageStore;
 use bufmgr::{Access, Caching, File, FileOptions, Pool, ReadOnly};
 
 use crate::format::checksum::verify_page;
@@ -38,6 +39,32 @@ pub fn open_relation<A: Access>(
     options: OpenOptions,
     log_end: Option<Lsn>,
 ) -> Result<File<A>, Error> {
+    let file_options = file_options.segment_pages(SEGMENT_PAGES).caching(options.caching);
+    let file_options = with_checks(file_options, options.checksums, log_end);
+    open_pages(pool, path, || pool.open(path, file_options))
+}
+
+/// As [`open_relation`], for reading a store that holds all the relation's segments.
+pub fn attach_relation(
+    pool: &Pool,
+    store: impl PageStore,
+    checksums: Checksums,
+    log_end: Option<Lsn>,
+) -> Result<File, Error> {
+    let file_options = with_checks(FileOptions::read_only(), checksums, log_end);
+    open_pages(pool, &store.info().name, || pool.attach(store, file_options))
+}
+
+/// Where the visibility map is of the heap whose first segment is `path`.
+pub fn map_path(path: &Path) -> PathBuf {
+    with_suffix(path, MAP_SUFFIX)
+}
+
+fn open_pages<A: Access>(
+    pool: &Pool,
+    path: &Path,
+    open: impl FnOnce() -> bufmgr::Result<File<A>>,
+) -> Result<File<A>, Error> {
     if pool.page_size() != PAGE_SIZE {
         return Err(Error::invalid(format!(
             "{} has pages of {PAGE_SIZE} bytes, but the pool's are of {}",
@@ -45,22 +72,29 @@ pub fn open_relation<A: Access>(
             pool.page_size()
         )));
     }
-    let mut file_options = file_options.segment_pages(SEGMENT_PAGES).caching(options.caching);
-    let has_checksums = options.checksums == Checksums::Verify;
-    if has_checksums || log_end.is_some() {
-        file_options = file_options.verify(move |block, bytes| {
-            let page = bytes.try_into()?;
-            if has_checksums {
-                verify_page(page, block as u32)?;
-            }
-            log_end.map_or(Ok(()), |log_end| check_lsn(Header::of(page).lsn(), log_end))
-        });
-    }
-    let file = pool.open(path, file_options)?;
+    let file = open()?;
     if u32::try_from(file.page_count()).is_err() {
         return Err(Damage::page(u32::MAX, "the relation has too many pages").in_file(path));
     }
     Ok(file)
+}
+
+fn with_checks<A>(
+    options: FileOptions<A>,
+    checksums: Checksums,
+    log_end: Option<Lsn>,
+) -> FileOptions<A> {
+    let has_checksums = checksums == Checksums::Verify;
+    if !has_checksums && log_end.is_none() {
+        return options;
+    }
+    options.verify(move |block, bytes| {
+        let page = bytes.try_into()?;
+        if has_checksums {
+            verify_page(page, block as u32)?;
+        }
+        log_end.map_or(Ok(()), |log_end| check_lsn(Header::of(page).lsn(), log_end))
+    })
 }
 
 fn check_lsn(lsn: Lsn, log_end: Lsn) -> Result<(), HookError> {
@@ -73,18 +107,6 @@ fn check_lsn(lsn: Lsn, log_end: Lsn) -> Result<(), HookError> {
          together"
     )
     .into())
-}
-
-/// The pages of `file` without a partial last one, which a failed extension leaves behind.
-fn whole_pages(file: &File) -> u32 {
-    let Some(last) = file.page_count().checked_sub(1) else { return 0 };
-    let segment = match last / SEGMENT_PAGES {
-        0 => file.path().to_owned(),
-        number => with_suffix(file.path(), &format!(".{number}")),
-    };
-    // If the size cannot be had, the page counts, and reading it reports whatever is wrong.
-    let is_partial = segment.metadata().is_ok_and(|file| file.len() % PAGE_SIZE as u64 != 0);
-    last as u32 + u32::from(!is_partial)
 }
 
 /// A table's rows, and its visibility map if it has one. Cheap to clone.
@@ -117,10 +139,27 @@ impl Heap<ReadOnly> {
         let open =
             |path: &Path| open_relation(pool, path, FileOptions::read_only(), options, log_end);
         let file = open(path.as_ref())?;
-        let map = with_suffix(path.as_ref(), MAP_SUFFIX);
+        let map = map_path(path.as_ref());
         let has_map = map.try_exists().map_err(|cause| Error::io(&map, cause))?;
-        let fixed_pages = Some(whole_pages(&file));
-        Ok(Heap { file, map: has_map.then(|| open(&map)).transpose()?, fixed_pages })
+        Ok(Heap::fixed(file, has_map.then(|| open(&map)).transpose()?))
+    }
+
+    /// As [`open_up_to`](Self::open_up_to), for a heap and a visibility map in stores of any kind.
+    pub fn attach<S: PageStore>(
+        pool: &Pool,
+        rows: S,
+        map: Option<S>,
+        checksums: Checksums,
+        log_end: Option<Lsn>,
+    ) -> Result<Heap, Error> {
+        let attach = |store| attach_relation(pool, store, checksums, log_end);
+        Ok(Heap::fixed(attach(rows)?, map.map(attach).transpose()?))
+    }
+
+    /// It leaves out a partial last page, as a failed extension leaves behind.
+    fn fixed(file: File, map: Option<File>) -> Heap {
+        let fixed_pages = Some((file.byte_count() / PAGE_SIZE as u64) as u32);
+        Heap { file, map, fixed_pages }
     }
 }
 

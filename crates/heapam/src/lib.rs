@@ -91,7 +91,7 @@ pub mod relation {
         init_meta_page, init_page, push_item,
     };
     pub use crate::format::value::{Contents, encode_nulls, encode_values};
-    pub use crate::heap::open_relation;
+    pub use crate::heap::{attach_relation, map_path, open_relation};
     pub use crate::write::bulk_file::BulkFile;
 }
 

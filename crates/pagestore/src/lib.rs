@@ -36,6 +36,7 @@ mod error;
 mod io;
 mod local;
 mod memory;
+mod segmented;
 mod store;
 mod transfer;
 
@@ -49,6 +50,7 @@ pub use self::{
     io::{Alarm, Driven, Io, deferring_wakes, may_be_completing, wake},
     local::{LocalFile, LocalOptions, Locking},
     memory::MemoryStore,
+    segmented::Segmented,
     store::{DeviceId, Identity, PageStore, Segments, StoreInfo},
     transfer::{Direction, Transfer},
 };

@@ -123,6 +123,13 @@ impl Transfer {
         self
     }
 
+    /// For a store that is built on another, in which the same bytes lie at `offset`.
+    #[must_use]
+    pub fn with_offset(mut self, offset: u64) -> Self {
+        self.offset = offset;
+        self
+    }
+
     fn finish(&mut self, result: Result<usize>) {
         if let Some(done) = self.done.take() {
             done(result, self.buffer.take());

@@ -1,7 +1,5 @@
 //! A data directory: whether it can be read, and where its files are.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,14 +7,19 @@ use btree::{BTree, KeyColumn};
 use bufmgr::{Caching, Pool};
 use heapam::{Checksums, Heap, Lsn, OpenOptions, PAGE_SIZE, SEGMENT_PAGES, Snapshot, Xid};
 
+use crate::files::Files;
 use crate::format::{Control, FilenodeMap, Malformed, State, VERSIONS, Version};
+use crate::stores::Stores;
 use crate::transactions::TransactionFiles;
 use crate::value::NAME_SIZE;
-use crate::{Database, Error, Refusal, catalog};
+use crate::{Database, Directory, Error, Refusal, catalog};
 
 const DEFAULT_TABLESPACE: u32 = 1663;
 const CONTROL_FILE: &str = "global/pg_control";
 const LOCK_FILE: &str = "postmaster.pid";
+/// Files whose presence says that a cluster has not been stopped for good.
+const MARKERS: [&str; 5] =
+    ["standby.signal", "backup_label", "recovery.signal", "recovery.conf", LOCK_FILE];
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
 
@@ -26,6 +29,7 @@ pub struct Cluster(Arc<Shared>);
 
 struct Shared {
     pool: Pool,
+    files: Files,
     directory: PathBuf,
     version: &'static Version,
     control: Control,
@@ -42,15 +46,32 @@ impl Cluster {
     /// Refuses a cluster that is running or crashed, a backup or a standby, or of another version or
     /// build.
     pub fn open(pool: &Pool, directory: impl AsRef<Path>, caching: Caching) -> Result<Self, Error> {
-        let directory = directory.as_ref();
+        Self::of_files(pool, Files::Local, directory.as_ref(), caching)
+    }
+
+    /// As [`open`](Self::open), for a copy of a data directory that is kept elsewhere, as in object
+    /// storage. Only the files that a query needs are opened, and nothing is listed.
+    ///
+    /// # Errors
+    ///
+    /// As for `open`.
+    pub fn attach(pool: &Pool, directory: impl Directory) -> Result<Self, Error> {
+        let name = directory.name().to_owned();
+        Self::of_files(pool, Files::Stores(Arc::new(Stores::new(directory))), &name, Caching::Auto)
+    }
+
+    fn of_files(
+        pool: &Pool,
+        files: Files,
+        directory: &Path,
+        caching: Caching,
+    ) -> Result<Self, Error> {
         let refuse =
             |reason: String| Err(Refusal::Cluster { path: directory.into(), reason }.into());
-        std::fs::metadata(directory).map_err(|cause| Error::file(directory, cause))?;
-        let version_file = directory.join("PG_VERSION");
-        if !directory.is_dir() || version_file.try_exists().is_ok_and(|exists| !exists) {
+        if !files.has_file(directory, "PG_VERSION")? {
             return refuse("is not a PostgreSQL data directory: it has no PG_VERSION file".into());
         }
-        let named = version_in(directory)?;
+        let named = version_in(&files, directory)?;
         let Some(version) = Version::named(&named) else {
             let [Version { major: oldest, .. }, .., Version { major: newest, .. }] = &VERSIONS;
             let named = named.escape_debug();
@@ -58,15 +79,16 @@ impl Cluster {
                 "is of PostgreSQL version {named}; only versions {oldest} to {newest} can be read"
             ));
         };
-        let control = read_control(directory, version)?;
-        let reason = foreign_build(&control, version).or_else(|| unsettled(directory, &control));
+        let control = read_control(&files, directory, version)?;
+        let markers = files.present(directory, MARKERS)?;
+        let reason = foreign_build(&control, version).or_else(|| unsettled(&markers, &control));
         if let Some(reason) = reason {
             return refuse(reason);
         }
-        let transactions = Arc::new(TransactionFiles::new(directory, &control));
+        let transactions = Arc::new(TransactionFiles::new(files.clone(), directory, &control));
         let snapshot = Snapshot::stopped(transactions, Xid(control.next_transaction));
         let (pool, directory) = (pool.clone(), directory.into());
-        Ok(Self(Arc::new(Shared { pool, directory, version, control, caching, snapshot })))
+        Ok(Self(Arc::new(Shared { pool, files, directory, version, control, caching, snapshot })))
     }
 
     /// The major version of the server that wrote it.
@@ -92,9 +114,9 @@ impl Cluster {
     /// Checks that no server has run since the cluster was opened. [`Plan::run`](crate::Plan::run)
     /// does so before it ends; call it after scans of your own.
     pub fn check_unchanged(&self) -> Result<(), Error> {
-        let Shared { directory, version, control, .. } = &*self.0;
-        let now = read_control(directory, version)?;
-        if now == *control && !directory.join(LOCK_FILE).exists() {
+        let Shared { files, directory, version, control, .. } = &*self.0;
+        let now = read_control(files, directory, version)?;
+        if now == *control && files.present(directory, [LOCK_FILE])?.is_empty() {
             Ok(())
         } else {
             Err(Error::Changed(directory.clone()))
@@ -104,6 +126,9 @@ impl Cluster {
     /// Whether `path`, links followed, lies in the data directory, the log's folder or a tablespace,
     /// or would if it were made. Ask before writing to a path that a user gave.
     pub fn contains(&self, path: impl AsRef<Path>) -> bool {
+        if !matches!(self.0.files, Files::Local) {
+            return false;
+        }
         let mut path = Path::new(".").join(path);
         // A link that leads nowhere yet is followed too, as making the file would follow it.
         for _ in 0..MOST_LINKS {
@@ -131,12 +156,14 @@ impl Cluster {
 
     /// The map of catalog files in `folder`.
     pub(crate) fn filenode_map(&self, folder: &Path) -> Result<FilenodeMap, Error> {
-        read(&folder.join("pg_filenode.map"), |bytes| FilenodeMap::parse(bytes, self.0.version))
+        read(&self.0.files, &folder.join("pg_filenode.map"), |bytes| {
+            FilenodeMap::parse(bytes, self.0.version)
+        })
     }
 
     /// Refuses a database's folder that a server of another version wrote.
     pub(crate) fn check_version_of(&self, folder: &Path) -> Result<(), Error> {
-        let (theirs, ours) = (version_in(folder)?, self.0.version);
+        let (theirs, ours) = (version_in(&self.0.files, folder)?, self.0.version);
         if Version::named(&theirs) == Some(ours) {
             return Ok(());
         }
@@ -163,11 +190,15 @@ impl Cluster {
     }
 
     pub(crate) fn open_heap(&self, path: &Path) -> Result<Heap, Error> {
-        Ok(Heap::open_up_to(&self.0.pool, path, self.open_options(), self.log_end())?)
+        self.0.files.open_heap(&self.0.pool, path, self.open_options(), self.log_end())
     }
 
     pub(crate) fn open_index(&self, path: &Path, keys: Vec<KeyColumn>) -> Result<BTree, Error> {
-        Ok(BTree::open_up_to(&self.0.pool, path, keys, self.open_options(), self.log_end())?)
+        self.0.files.open_index(&self.0.pool, path, keys, self.open_options(), self.log_end())
+    }
+
+    pub(crate) fn relation_bytes(&self, path: &Path) -> Result<u64, Error> {
+        self.0.files.relation_bytes(path)
     }
 
     /// A clean shutdown ends the log with a checkpoint, so no page was changed after that.
@@ -183,29 +214,23 @@ impl Cluster {
 }
 
 /// What the `PG_VERSION` file in `folder` says.
-fn version_in(folder: &Path) -> Result<String, Error> {
-    read(&folder.join("PG_VERSION"), |bytes| Ok(String::from_utf8_lossy(bytes).trim().into()))
+fn version_in(files: &Files, folder: &Path) -> Result<String, Error> {
+    read(files, &folder.join("PG_VERSION"), |bytes| {
+        Ok(String::from_utf8_lossy(bytes).trim().into())
+    })
 }
 
-fn read_control(directory: &Path, version: &Version) -> Result<Control, Error> {
-    read(&directory.join(CONTROL_FILE), |bytes| Control::parse(bytes, version))
+fn read_control(files: &Files, directory: &Path, version: &Version) -> Result<Control, Error> {
+    read(files, &directory.join(CONTROL_FILE), |bytes| Control::parse(bytes, version))
 }
 
 /// Parses a file that is at most a page long.
-fn read<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, Malformed>) -> Result<T, Error> {
-    let mut bytes = Vec::with_capacity(PAGE_SIZE);
-    open_regular(path)
-        .and_then(|file| file.take(PAGE_SIZE as u64).read_to_end(&mut bytes))
-        .map_err(|cause| Error::file(path, cause))?;
-    parse(&bytes).map_err(|problem| Error::malformed(path, problem))
-}
-
-/// Opens a file, unless it is one, such as a pipe, that could block for ever.
-pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
-    if !std::fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    File::open(path)
+fn read<T>(
+    files: &Files,
+    path: &Path,
+    parse: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+) -> Result<T, Error> {
+    parse(&files.first_page(path)?).map_err(|problem| Error::malformed(path, problem))
 }
 
 /// Why the server that wrote the cluster is not one whose files we know.
@@ -221,13 +246,13 @@ fn foreign_build(control: &Control, version: &Version) -> Option<String> {
     Some(format!("was written by a build whose {setting} is {theirs}; only {ours} can be read"))
 }
 
-/// Why the cluster's files may lag behind its log.
-fn unsettled(directory: &Path, control: &Control) -> Option<String> {
+/// Why the cluster's files may lag behind its log. `markers` are those that it has.
+fn unsettled(markers: &[&str], control: &Control) -> Option<String> {
     // Starting a server changes the files, so no advice is to start one on a directory that may be
     // someone's only backup.
     const RECOVER: &str = "recover a copy: copy the directory, start a server on the copy";
     const FINISH: &str = "stop it cleanly, and read the copy";
-    let has = |file: &str| directory.join(file).symlink_metadata().is_ok();
+    let has = |file: &str| markers.contains(&file);
     let (what, then) = match control.state {
         _ if has("standby.signal") => ("is a standby", "promote it"),
         _ if has("backup_label") => ("is a backup that has not been recovered", "let it recover"),

@@ -30,6 +30,7 @@ mod cluster;
 mod database;
 mod error;
 mod family;
+mod files;
 #[cfg(feature = "parsers")]
 pub mod format;
 #[cfg(not(feature = "parsers"))]
@@ -37,6 +38,7 @@ mod format;
 mod index;
 mod listing;
 mod query;
+mod stores;
 mod table;
 mod toast;
 mod transactions;
@@ -48,5 +50,6 @@ pub use error::{Error, Object, Refusal};
 pub use format::Malformed;
 pub use listing::{ColumnInfo, IndexInfo, RelationInfo};
 pub use query::{AccessPath, Condition, ConditionError, Operator, Outcome, Output, Plan, Query};
+pub use stores::Directory;
 pub use table::{Column, Table};
 pub use value::{ResolvedType, Type};

@@ -1,7 +1,6 @@
 //! What a database holds, and which of it we cannot read.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::Refusals;
@@ -147,10 +146,11 @@ impl Database {
     fn table_bytes(&mut self, table: &Table) -> Result<u64, Error> {
         let mut bytes = 0;
         for member in Family::of(table, &mut self.catalog)?.members {
-            bytes += member.path.as_deref().map_or(Ok(0), file_bytes)?;
+            bytes +=
+                member.path.as_deref().map_or(Ok(0), |path| self.cluster.relation_bytes(path))?;
             if member.class.toast_table != 0 {
                 let toast = self.catalog.class(member.class.toast_table)?;
-                bytes += file_bytes(&self.catalog.path(&toast)?)?;
+                bytes += self.cluster.relation_bytes(&self.catalog.path(&toast)?)?;
             }
         }
         Ok(bytes)
@@ -161,7 +161,7 @@ impl Database {
         for oid in self.catalog.with_descendants(oid)? {
             let class = self.catalog.class(oid)?;
             if class.kind == b'i' {
-                bytes += file_bytes(&self.catalog.path(&class)?)?;
+                bytes += self.cluster.relation_bytes(&self.catalog.path(&class)?)?;
             }
         }
         Ok(bytes)
@@ -181,11 +181,4 @@ fn check_columns(table: &Table) -> Result<(), Error> {
         refusals.keep(column.value_type())?;
     }
     refusals.finish()
-}
-
-/// The size of the relation whose first segment is `path`.
-pub(crate) fn file_bytes(path: &Path) -> Result<u64, Error> {
-    let first = path.metadata().map_err(|cause| Error::file(path, cause))?.len();
-    let later = (1_u32..).map_while(|n| path.with_added_extension(n.to_string()).metadata().ok());
-    Ok(first + later.map(|segment| segment.len()).sum::<u64>())
 }

@@ -1,15 +1,14 @@
 //! Answers `heapam`'s questions about transactions from a stopped cluster's files.
 
 use std::cell::RefCell;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use heapam::{HookError, MultiXactId, PAGE_SIZE, Status, Transactions, Xid};
+use heapam::{HookError, MultiXactId, Status, Transactions, Xid};
 use thread_local::ThreadLocal;
 
 use crate::Error;
 use crate::cache::{Cache, Client};
-use crate::cluster::open_regular;
+use crate::files::Files;
 use crate::format::{self, Control, LogPages, Malformed, TransactionLog};
 
 const SEGMENT_PAGES: u32 = 32;
@@ -17,6 +16,7 @@ const SEGMENT_PAGES: u32 = 32;
 const CACHED_PAGES: usize = 4096;
 
 pub(crate) struct TransactionFiles {
+    files: Files,
     directory: PathBuf,
     control: Control,
     /// Each thread has a cache of its own, so no look-up waits for another thread.
@@ -26,8 +26,13 @@ pub(crate) struct TransactionFiles {
 type Pages = Client<(TransactionLog, u32), Vec<u8>>;
 
 impl TransactionFiles {
-    pub(crate) fn new(directory: &Path, control: &Control) -> Self {
-        Self { directory: directory.into(), control: control.clone(), pages: ThreadLocal::new() }
+    pub(crate) fn new(files: Files, directory: &Path, control: &Control) -> Self {
+        Self {
+            files,
+            directory: directory.into(),
+            control: control.clone(),
+            pages: ThreadLocal::new(),
+        }
     }
 
     fn path(&self, log: TransactionLog, page: u32) -> PathBuf {
@@ -40,12 +45,7 @@ impl TransactionFiles {
     }
 
     fn load(&self, log: TransactionLog, page: u32) -> Result<Option<Vec<u8>>, HookError> {
-        let path = self.path(log, page);
-        let mut bytes = vec![0; PAGE_SIZE];
-        let offset = u64::from(page % SEGMENT_PAGES) * PAGE_SIZE as u64;
-        let read = open_regular(&path).and_then(|file| file.read_exact_at(&mut bytes, offset));
-        read.map_err(|cause| Error::file(&path, cause))?;
-        Ok(Some(bytes))
+        Ok(Some(self.files.log_page(&self.path(log, page), page % SEGMENT_PAGES)?))
     }
 }
 

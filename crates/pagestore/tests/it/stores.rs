@@ -3,7 +3,8 @@
 use std::{fs, sync::mpsc, thread};
 
 use pagestore::{
-    Direction, Io, LocalFile, LocalOptions, MemoryStore, PageStore, Result, StoreInfo, Transfer,
+    Direction, Error, Io, LayoutProblem, LocalFile, LocalOptions, MemoryStore, PageStore, Result,
+    Segmented, StoreInfo, Transfer,
     conformance::{PAGE_SIZE, check},
     pageio::{EngineKind, Mode},
 };
@@ -11,6 +12,23 @@ use pagestore::{
 #[test]
 fn the_store_in_memory_conforms() {
     check(|bytes| MemoryStore::new("memory", bytes)).unwrap();
+}
+
+#[test]
+fn segmented_stores_conform_unless_their_lengths_are_wrong() {
+    let join = |segments: &mut dyn Iterator<Item = &[u8]>| {
+        let mut stores = segments.map(|bytes| MemoryStore::new("segment", bytes));
+        let segment_bytes = (25 * PAGE_SIZE as u64).try_into().unwrap();
+        Segmented::new(stores.next().unwrap(), stores, segment_bytes)
+    };
+    check(|bytes| join(&mut bytes.chunks(25 * PAGE_SIZE).chain([&[][..]])).unwrap()).unwrap();
+    let bytes = vec![0; 26 * PAGE_SIZE];
+    for (pages, expected) in
+        [([24, 1], LayoutProblem::ShortSegment), ([25, 26], LayoutProblem::LongSegment)]
+    {
+        let joined = join(&mut pages.iter().map(|pages| &bytes[..pages * PAGE_SIZE]));
+        assert!(matches!(joined, Err(Error::Layout { problem, .. }) if problem == expected));
+    }
 }
 
 #[test]

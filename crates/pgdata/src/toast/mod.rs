@@ -13,7 +13,6 @@ use heapam::{Column, Heap, PAGE_SIZE, ScanOptions, Schema, Snapshot, ToastPointe
 use crate::catalog::Catalog;
 use crate::error::Fault;
 use crate::format::{self, Malformed};
-use crate::listing::file_bytes;
 use crate::{Cluster, Error, Table};
 
 /// A table's out-of-line values. Their files are opened when the first one is wanted, so that
@@ -41,7 +40,7 @@ impl Toast {
 
     /// About how many pages the values take.
     pub(crate) fn pages(&self) -> u64 {
-        let bytes = self.paths.iter().flat_map(|[heap, _]| file_bytes(heap));
+        let bytes = self.paths.iter().flat_map(|[heap, _]| self.cluster.relation_bytes(heap));
         bytes.sum::<u64>() / PAGE_SIZE as u64
     }
 
