@@ -6,26 +6,20 @@
 
 mod cachegrind;
 pub mod command;
-mod contest;
 pub mod data;
 pub mod heaps;
 pub mod input;
-pub mod judges;
-mod measure;
 pub mod peers;
 pub mod postgres;
 pub mod regression;
 pub mod sections;
 pub mod subject;
-mod table;
 
-pub use contest::{Contest, Judge, Target};
-pub use measure::{Sample, measure};
-pub use table::{Table, verdict};
+use bench_harness::table;
+pub use bench_harness::{Contest, Judge, Sample, Table, Target, judges, measure, verdict};
 
 /// Compiles and runs the manual's programs.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/engine.md")]
-#[doc = include_str!("../../docs/bytes.md")]
 struct Manual;

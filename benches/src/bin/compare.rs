@@ -1,10 +1,10 @@
 //! Runs Foreread and its peers side by side, and prints the tables of `docs/benchmarks.md`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use bench_harness::replace_tables;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use foreread_benches::judges::SideBySide;
@@ -50,12 +50,4 @@ fn main() -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn replace_tables(page: &Path, section: &str, tables: &str) -> Result<()> {
-    let (start, end) = (format!("<!-- {section} -->"), "<!-- end -->");
-    let text = fs::read_to_string(page)?;
-    let (before, rest) = text.split_once(&start).with_context(|| format!("it has no {start}"))?;
-    let (_, after) = rest.split_once(end).with_context(|| format!("no {end} follows {start}"))?;
-    Ok(fs::write(page, format!("{before}{start}\n\n{tables}{end}{after}"))?)
 }

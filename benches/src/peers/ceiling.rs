@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use io_uring::{IoUring, opcode, types::Fd};
 
 use super::slots::slots;
-use super::{Tuning, direct, extents};
+use super::{Extent, Tuning, direct, extents};
 use crate::data::{PAGE, probe_all};
 use crate::{Sample, measure};
 
@@ -29,7 +29,12 @@ pub fn is_available() -> bool {
 
 /// Times reading `blocks`.
 pub fn read(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
-    transfer(&direct::open_to_read(path)?, Direction::Read, blocks, tuning)
+    read_extents(path, extents(blocks, tuning.request_bytes), tuning)
+}
+
+/// Times reading `extents`, none of which may be longer than the tuning's requests.
+pub fn read_extents(path: &Path, extents: Vec<Extent>, tuning: Tuning) -> Result<Sample> {
+    transfer(&direct::open_to_read(path)?, Direction::Read, extents, tuning)
 }
 
 /// Prepares the ceiling of a cached scan: reading a word of each cache line of a file's bytes, from
@@ -52,14 +57,20 @@ pub fn write(path: &Path, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
     let file = direct::open_to_write(path)?;
     let end = blocks.iter().max().map_or(0, |last| (last + 1) * PAGE as u64);
     file.set_len(end.max(file.metadata()?.len()))?;
-    Ok(transfer(&file, Direction::Write, blocks, tuning)?.unchecked())
+    Ok(transfer(&file, Direction::Write, extents(blocks, tuning.request_bytes), tuning)?
+        .unchecked())
 }
 
-fn transfer(file: &File, direction: Direction, blocks: &[u64], tuning: Tuning) -> Result<Sample> {
+fn transfer(
+    file: &File,
+    direction: Direction,
+    extents: Vec<Extent>,
+    tuning: Tuning,
+) -> Result<Sample> {
     let mut ring = IoUring::new(tuning.depth.next_power_of_two() as u32)?;
     // After an error requests may still be in flight, so the memory is freed on success alone.
     let mut slots = ManuallyDrop::new(slots(tuning.buffers, tuning.request_bytes)?);
-    let mut extents = extents(blocks, tuning.request_bytes).into_iter();
+    let mut extents = extents.into_iter();
     let mut free: VecDeque<_> = (0..tuning.buffers).collect();
     let mut lens = vec![0; tuning.buffers];
     let fd = Fd(file.as_raw_fd());

@@ -13,6 +13,7 @@ pub mod matrix;
 pub mod memory;
 pub mod mixed;
 pub mod patterns;
+pub mod ranges;
 pub mod scans;
 pub mod shapes;
 pub mod sharing;
@@ -42,6 +43,7 @@ pub const ALL: &[Section] = &[
     Section { name: "memory", run: memory::run },
     Section { name: "cold-sequential", run: cold::sequential },
     Section { name: "cold-random", run: cold::random },
+    Section { name: "cold-ranges", run: ranges::cold },
     Section { name: "async", run: asynchronous::run },
     Section { name: "mixed-simulated", run: mixed::simulated },
     Section { name: "mixed", run: mixed::on_disk },

@@ -72,7 +72,7 @@ impl Contender<'_> {
 }
 
 /// The same work done several ways. A contender is a closure that does it once: it prepares what
-/// is not to be timed, then returns a [`Sample`], usually from [`measure`](crate::measure).
+/// is not to be timed, then returns a [`Sample`], usually from [`measure`](crate::measure()).
 #[must_use = "a contest does nothing until a judge runs it"]
 pub struct Contest<'a> {
     pub(crate) work: String,

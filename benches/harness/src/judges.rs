@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+#[cfg(feature = "criterion")]
 use criterion::{Criterion, SamplingMode, Throughput};
 
 use crate::table::time;
@@ -134,6 +135,7 @@ impl fmt::Display for SideBySide {
     }
 }
 
+#[cfg(feature = "criterion")]
 impl Judge for Criterion {
     fn run(&mut self, mut contest: Contest<'_>) -> Result<()> {
         let mut group = self.benchmark_group(&contest.work);
@@ -161,6 +163,7 @@ impl Judge for Criterion {
 }
 
 /// The whole of a criterion benchmark's `main`.
+#[cfg(feature = "criterion")]
 pub fn with_criterion(sections: &[fn(&mut dyn Judge) -> Result<()>]) -> Result<()> {
     let mut criterion = Criterion::default().configure_from_args();
     sections.iter().try_for_each(|section| section(&mut criterion))?;

@@ -42,7 +42,7 @@ pub fn measure(work: impl FnOnce() -> Result<u64>) -> Result<Sample> {
 }
 
 /// Does `work` on each of `shares`, each on a thread of its own, and adds up the answers.
-pub(crate) fn on_threads<T: Send>(
+pub fn on_threads<T: Send>(
     shares: impl Iterator<Item = T>,
     work: impl Fn(T) -> Result<u64> + Sync,
 ) -> Result<u64> {
@@ -57,7 +57,7 @@ fn cpu_time() -> Result<Duration> {
 }
 
 /// A size from `/proc/<process>/status`.
-pub(crate) fn status_bytes(process: &str, field: &str) -> Result<u64> {
+pub fn status_bytes(process: &str, field: &str) -> Result<u64> {
     let path = format!("/proc/{process}/status");
     let status = fs::read_to_string(&path).with_context(|| format!("reading {path}"))?;
     let kib = status

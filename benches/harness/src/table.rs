@@ -1,6 +1,9 @@
 //! Markdown tables that are also readable at a terminal.
 
-use std::fmt;
+use std::path::Path;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result};
 
 /// A table of text, printed with its columns lined up.
 #[derive(Clone, Debug)]
@@ -52,11 +55,20 @@ pub fn verdict(met: bool) -> String {
 }
 
 /// A time to three figures.
-pub(crate) fn time(ns: f64) -> String {
+pub fn time(ns: f64) -> String {
     let (value, unit) = [(1e9, "s"), (1e6, "ms"), (1e3, "us")]
         .into_iter()
         .find(|&(scale, _)| ns >= scale)
         .map_or((ns, "ns"), |(scale, unit)| (ns / scale, unit));
     let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
     format!("{value:.decimals$} {unit}")
+}
+
+/// Puts `tables` into `page`, between `<!-- SECTION -->` and `<!-- end -->`.
+pub fn replace_tables(page: &Path, section: &str, tables: &str) -> Result<()> {
+    let (start, end) = (format!("<!-- {section} -->"), "<!-- end -->");
+    let text = fs::read_to_string(page)?;
+    let (before, rest) = text.split_once(&start).with_context(|| format!("it has no {start}"))?;
+    let (_, after) = rest.split_once(end).with_context(|| format!("no {end} follows {start}"))?;
+    Ok(fs::write(page, format!("{before}{start}\n\n{tables}{end}{after}"))?)
 }
