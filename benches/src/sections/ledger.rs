@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use anyhow::{Context, Result};
-use bufmgr::internals::{Owner, RefCounts, Sole};
+use bufmgr::internals::{Entry, Owner, RefCounts, Search, Sole};
 
 use super::held::{Blocks, Release, STEPS, steps};
 use crate::peers::ledgers::{EarlyExit, SearchAndSwap};
@@ -13,7 +13,7 @@ type Steps = [(u16, u16)];
 type Kernel = fn(u16, &Steps) -> u64;
 
 /// Takes `held` pins in `state` and then runs the steps. Adds up what `release` returns.
-fn drive<S, T: Copy>(
+fn drive<S, T>(
     mut state: S,
     held: u16,
     steps: &Steps,
@@ -22,12 +22,12 @@ fn drive<S, T: Copy>(
 ) -> u64 {
     // As in a real client, the state lives in memory between calls.
     let state = black_box(&mut state);
-    let mut pins: Vec<_> = (0..held).map(|frame| acquire(state, frame.into())).collect();
+    let mut pins: Vec<_> = (0..held).map(|frame| Some(acquire(state, frame.into()))).collect();
     let mut sum = 0;
     for &(place, frame) in steps {
         let pin = &mut pins[usize::from(place)];
-        sum += release(state, *pin);
-        *pin = acquire(state, frame.into());
+        sum += pin.take().map_or(0, |pin| release(state, pin));
+        *pin = Some(acquire(state, frame.into()));
     }
     sum
 }
@@ -35,9 +35,9 @@ fn drive<S, T: Copy>(
 fn simd(held: u16, steps: &Steps) -> u64 {
     let counts = RefCounts::default();
     let counts = black_box(&counts);
-    let acquire = |(): &mut (), frame| {
-        let sole = counts.vacancy(frame).map(|lane| lane.occupy(frame, ()));
-        (frame, sole.ok_or_else(|| counts.acquire(frame)))
+    let acquire = |(): &mut (), frame| match counts.search(frame) {
+        Search::Vacant(way) => (frame, Ok(way.occupy(frame))),
+        Search::Held(_) | Search::Crowded => (frame, Err(counts.acquire(frame))),
     };
     drive((), held, steps, acquire, |(), (frame, sole)| {
         (sole.is_ok_and(Sole::try_release) || counts.release(frame)).into()
@@ -50,8 +50,14 @@ fn early_exit(held: u16, steps: &Steps) -> u64 {
 }
 
 fn by_slot(held: u16, steps: &Steps) -> u64 {
-    let remember = |owner: &mut Owner<u32>, frame| owner.remember(frame, 0);
-    drive(Owner::default(), held, steps, remember, |owner, slot| owner.forget(slot).into())
+    let owner = Owner::default();
+    let owner = black_box(&owner);
+    let forget = |(): &mut (), entry: Entry<'_, u32>| {
+        let frame = *entry;
+        entry.forget();
+        frame.into()
+    };
+    drive((), held, steps, |(), frame| owner.remember(frame), forget)
 }
 
 fn search_and_swap(held: u16, steps: &Steps) -> u64 {

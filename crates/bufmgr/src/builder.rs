@@ -8,6 +8,7 @@ use pagestore::Io;
 use crate::{
     error::{Error, Result},
     layers::Layers,
+    pins::Anchors,
     pool::Pool,
     sync::Arc,
 };
@@ -99,6 +100,7 @@ impl PoolBuilder {
         }
         let start =
             || engine.map_or_else(|| Io::start(kind), Io::with_engine).map_err(Error::Engine);
-        Ok(Pool { layers: Arc::new(Layers::new(frames, page_size, pin_timeout, start)?) })
+        let layers = Arc::new(Layers::new(frames, page_size, pin_timeout, start)?);
+        Ok(Pool { anchors: Arc::new(Anchors::new(&layers)), layers })
     }
 }

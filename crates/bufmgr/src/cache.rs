@@ -6,8 +6,9 @@
 use crossbeam_utils::CachePadded;
 
 use crate::{
+    cpu,
     directory::Directory,
-    frame::{Frame, FrameId, Frames, Header, Readiness, State},
+    frame::{Announcement, Frame, FrameId, Frames, Header, Lanes, Readiness, State},
     id::PageKey,
     stats::Counters,
     waiting::{Obstacle, Waiting},
@@ -20,7 +21,9 @@ pub(crate) struct Cache {
 }
 
 /// A page that was found and pinned.
-pub(crate) struct Hit {
+pub(crate) struct Hit<'a> {
+    /// `None` if the pin is counted.
+    pub(crate) announcement: Option<Announcement<'a>>,
     /// Nobody has used it since it was read.
     pub(crate) is_first_use: bool,
 }
@@ -49,11 +52,42 @@ impl Cache {
         Some(state)
     }
 
-    /// Pins a valid page for use.
+    /// Announces a pin in one of `lanes`, if the frame is open and holds `key`. If it fails it may
+    /// have called a waker.
     #[inline(always)]
-    pub(crate) fn hit(&self, frame: Frame<'_>, key: PageKey) -> Option<Hit> {
+    pub(crate) fn announce(
+        &self,
+        frame: Frame<'_>,
+        key: PageKey,
+        lanes: Lanes,
+    ) -> Option<Announcement<'_>> {
+        if !frame.header.state().invites_announcements() {
+            return None;
+        }
+        let (announcement, state) = self.frames().announcements.announce(frame, lanes)?;
+        if state.invites_announcements() && frame.header.key() == key {
+            return Some(announcement);
+        }
+        cpu::seldom();
+        self.withdraw(frame.header, announcement);
+        None
+    }
+
+    /// Takes a counted pin on a valid page, and says whether that is its first use.
+    #[inline(always)]
+    pub(crate) fn hit_counted(&self, frame: Frame<'_>, key: PageKey) -> Option<bool> {
         let state = self.pin_seen(frame, key, Readiness::Valid)?;
-        Some(Hit { is_first_use: self.directory.heat.note_use(frame.header, state) })
+        frame.header.note_counted_pin(state);
+        Some(self.directory.heat.note_use(frame.header, state))
+    }
+
+    /// Pins a valid page for use, for a holder that is no client.
+    #[inline(always)]
+    pub(crate) fn hit(&self, frame: Frame<'_>, key: PageKey) -> Option<Hit<'_>> {
+        match self.announce(frame, key, Lanes::UPPER_HALF) {
+            announcement @ Some(_) => Some(Hit { announcement, is_first_use: false }),
+            None => Some(Hit { announcement: None, is_first_use: self.hit_counted(frame, key)? }),
+        }
     }
 
     /// Uses again a frame that the caller has pinned, if that still is `key` and is valid.
@@ -73,7 +107,27 @@ impl Cache {
         self.directory.heat.note_use(header, header.state())
     }
 
-    /// Drops one of the frame's pins.
+    /// Drops an announced pin.
+    #[inline(always)]
+    pub(crate) fn withdraw(&self, header: &Header, announcement: Announcement<'_>) {
+        if announcement.withdraw(header) {
+            self.settle(header);
+        }
+    }
+
+    /// An announced pin or latch has gone from a frame that is draining.
+    #[cold]
+    pub(crate) fn settle(&self, header: &Header) {
+        let frame = self.frames().get(self.frames().id_of(header));
+        let before = self.frames().announcements.settle(frame);
+        if before.is_wanted() && !header.state().is_pinned() {
+            self.note_last_pin_gone(header);
+        } else {
+            self.notify(frame.id, before);
+        }
+    }
+
+    /// Drops one of the frame's counted pins.
     #[inline(always)]
     pub(crate) fn unpin(&self, header: &Header) {
         if header.unpin() {

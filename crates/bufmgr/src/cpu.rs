@@ -22,23 +22,6 @@ pub(crate) fn prefetch_address(address: *const u8) {
     let _ = address;
 }
 
-/// As [`prefetch`], for a line that is about to be written: other cores give up their copies now.
-#[inline(always)]
-pub(crate) fn prefetch_to_write<T>(value: &T) {
-    let address = std::ptr::from_ref(value);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch accesses nothing. Processors that lack this one take it as a no-op.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch accesses nothing.
-    unsafe {
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
-}
-
 /// Marks a branch as seldom taken.
 #[cold]
 #[inline]

@@ -83,7 +83,10 @@ pub use self::{
     file::{File, FileRange},
     files::{FileOptions, WritePolicy},
     id::{Access, PageId, ReadOnly, Writable},
-    pins::{OwnedPage, Pinned, Preview, ReadGuard, WriteGuard},
+    pins::{
+        OwnedPage, PagePin, Pinned, Preview, ReadGuard, ReadLatched, Upgrade, WriteGuard,
+        WriteLatched,
+    },
     pool::{Pool, Residency},
     run::PageRun,
     stats::{PoolStats, PoolUsage, ReadStats},
@@ -92,7 +95,10 @@ pub use self::{
 /// A client's bookkeeping, for benchmarks to time by itself. It changes without notice.
 #[cfg(feature = "internals")]
 pub mod internals {
-    pub use crate::client::ledger::{Owner, RefCounts, Sole};
+    pub use crate::client::{
+        owner::{Entry, Owner},
+        refcounts::{RefCounts, Search, Sole, Way},
+    };
 }
 
 const _: () = {
@@ -100,5 +106,6 @@ const _: () = {
     const fn shared<T: Send + Sync>() {}
     shared::<(Pool, File, File<Writable>, OwnedPage, OwnedPage<Writable>, Error)>();
     shared::<(LentPage<'_, Writable>, ReadGuard<'_>, WriteGuard<'_>)>();
+    shared::<(ReadLatched<OwnedPage<Writable>>, WriteLatched<OwnedPage<Writable>>)>();
     send::<(Client, ahead::Cursor)>();
 };

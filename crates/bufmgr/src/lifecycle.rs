@@ -210,7 +210,9 @@ impl Lifecycle {
         let directory = self.cache.directory.lock();
         let frames = directory.frames_of(file.id, 0..file.page_count());
         let headers = || frames.iter().map(|&frame| self.cache.frames().header(frame));
-        if let Some(pinned) = headers().find(|it| it.state().is_pinned()) {
+        let unseen = self.cache.frames().pinned_unseen();
+        let is_unseen = |header| unseen.binary_search(&self.cache.frames().id_of(header)).is_ok();
+        if let Some(pinned) = headers().find(|it| it.state().is_pinned() || is_unseen(it)) {
             return Err(Error::Pinned { path: file.path(), block: pinned.key().block });
         }
         match headers().find(|it| !file.is_stealable() && it.state().is_dirty()) {

@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     id::{Access, PageId},
     layers::Layers,
-    pins::{OwnedPage, Preview},
+    pins::{Anchors, OwnedPage, Preview},
     stats::{PoolStats, PoolUsage},
     sync::Arc,
 };
@@ -25,16 +25,25 @@ use crate::{
 #[derive(Clone)]
 pub struct Pool {
     pub(crate) layers: Arc<Layers>,
+    pub(crate) anchors: Arc<Anchors>,
 }
 
 impl Pool {
-    /// Pins a page without a client. A [`Client`](crate::Client) is faster on pages that threads share.
+    /// Pins a page without a client. A [`Client`](crate::Client) is faster.
     ///
     /// # Errors
     /// As for [`Client::pin`](crate::Client::pin).
     #[inline(always)]
     pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
-        OwnedPage::pin(&self.layers, page)
+        OwnedPage::pin(&self.anchors, page)
+    }
+
+    /// As [`pin`](Self::pin) if the page is cached. It starts no read and waits for none.
+    ///
+    /// # Errors
+    /// If the page fails verification, or is poisoned.
+    pub fn try_pin<A: Access>(&self, page: PageId<A>) -> Result<Option<OwnedPage<A>>> {
+        OwnedPage::try_pin(&self.anchors, page)
     }
 
     /// As [`pin`](Self::pin), without blocking the executor, whichever it is. Cancel-safe: a read
@@ -43,7 +52,7 @@ impl Pool {
     /// # Errors
     /// As for [`Client::pin`](crate::Client::pin).
     pub async fn pin_async<A: Access>(&self, page: PageId<A>) -> Result<OwnedPage<A>> {
-        OwnedPage::pin_async(&self.layers, page).await
+        OwnedPage::pin_async(&self.anchors, page).await
     }
 
     /// Flushes every steal file and syncs every writable one, beside other threads' changes.
@@ -142,6 +151,7 @@ impl Pool {
             return usage;
         }
         self.io().poll();
+        usage.pinned = self.layers.cache.frames().pinned_unseen().len();
         for state in self.layers.cache.directory.lock().states() {
             usage.cached += usize::from(state.is_mapped());
             usage.hot += usize::from(state.is_hot());

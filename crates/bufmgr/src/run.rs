@@ -34,7 +34,7 @@ impl<A: Access> PageRun<A> {
     /// would then pin more than a quarter of its frames.
     pub fn with_capacity(pool: &Pool, pages: usize) -> Option<Self> {
         // Any number of runs may pin one page, so they must also stay within one frame's count.
-        let limit = (pool.frames() / FRAMES_PER_RUN_FRAME).min(1 << 20);
+        let limit = (pool.frames() / FRAMES_PER_RUN_FRAME).min(1 << 18);
         let add = |taken: usize| taken.checked_add(pages).filter(|&it| it <= limit && !A::WRITABLE);
         // Relaxed, here and in `drop`: the count guards no memory.
         pool.layers.frames_in_runs.fetch_update(Relaxed, Relaxed, add).ok()?;
@@ -50,7 +50,7 @@ impl<A: Access> PageRun<A> {
             && std::ptr::eq(page.layers(), &**layers)
             && self.pages.last().is_none_or(|last| end_of(last) == page.touch(Touch::Read).addr());
         if fits {
-            self.pages.push(OwnedPage::beside(layers, page));
+            self.pages.push(OwnedPage::beside(&self.pool.anchors, page));
         }
         fits
     }

@@ -9,9 +9,12 @@ use super::reads::Reads;
 use crate::{
     cache::Cache,
     error::Result,
-    id::{Access, PageId, ReadOnly},
+    id::{Access, PageId, ReadOnly, Writable},
     loading::{Claim, FinishedRead, ReadLog},
-    pins::{Fetch, Fill, Guess, OwnedPage, Pinned, Step},
+    pins::{
+        Fetch, Fill, Guess, OwnedPage, PagePin, Pinned, ReadLatched, Step, WriteLatched,
+        latch_by_value, sealed,
+    },
     pool::Pool,
     stats::ReadStats,
     sync::Arc,
@@ -128,7 +131,7 @@ impl<A: Access> Cursor<A> {
     #[inline(always)]
     pub fn release(&mut self) {
         if let Some(page) = self.held.take() {
-            self.cache.unpin(page.header());
+            page.release(&self.cache);
         }
     }
 
@@ -140,7 +143,7 @@ impl<A: Access> Cursor<A> {
             self.first_uses += 1;
         }
         if let Some(last) = self.held.replace(page) {
-            self.cache.unpin(last.header());
+            last.release(&self.cache);
         }
     }
 
@@ -157,7 +160,8 @@ impl<A: Access> Cursor<A> {
         let Some(hit) = cache.hit(frame, page.key) else { return false };
         // SAFETY: the cursor keeps the pool alive, and the pin is on a valid page of `A`, which
         // is given up only as this value is dropped.
-        self.hold(unsafe { Pinned::new(&self.pool.layers, frame) }, hit.is_first_use);
+        let page = unsafe { Pinned::new(&self.pool.layers, frame, hit.announcement) };
+        self.hold(page, hit.is_first_use);
         true
     }
 
@@ -182,7 +186,7 @@ impl<A: Access> Cursor<A> {
         match fetch.step(&mut self.log, waiter)? {
             Step::Ready(frame) => {
                 // SAFETY: as in `hit`.
-                let page = unsafe { Pinned::new(layers, self.cache.frames().get(frame)) };
+                let page = unsafe { Pinned::new(layers, self.cache.frames().get(frame), None) };
                 self.hold(page, self.cache.use_fetched(frame));
                 Ok(Fetched::Held)
             }
@@ -325,10 +329,12 @@ pub struct LentPage<'s, A: Access = ReadOnly> {
     cursor: &'s mut Cursor<A>,
 }
 
+latch_by_value!(LentPage<'_>);
+
 impl<A: Access> LentPage<'_, A> {
     /// Turns this into a pin that can outlive the stream and cross threads.
     pub fn into_owned(self) -> OwnedPage<A> {
-        OwnedPage::beside(&self.cursor.pool.layers, &self)
+        OwnedPage::beside(&self.cursor.pool.anchors, &self)
     }
 }
 

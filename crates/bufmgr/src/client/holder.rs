@@ -1,22 +1,32 @@
 //! Taking and releasing pins, for a client and all its scopes.
+//!
+//! A pin of an open frame is announced, in a lane of its own. Any other is counted: in the frame's
+//! state once for the whole client, and in the client's private counts each time.
+#![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    cmp::Reverse,
+    ptr,
+};
 
 use pagestore::Flow;
 
 use super::{
     leak::{Leak, LeakKind},
-    ledger::{Ledger, Origin, ROOT_SCOPE, Receipt},
+    owner::{Entry, Owner},
     prefetch::ClientReads,
+    record::{Origin, Record, ScopePins, name_of},
+    refcounts::{RefCounts, Search, Sole},
 };
 use crate::{
     cache::Cache,
-    cpu,
     error::Result,
-    frame::{Frame, FrameId, Header, Readiness},
+    frame::{Announcement, Frame, FrameId, Lanes},
     id::PageKey,
     layers::Layers,
-    pins::{Fetch, Fill},
+    pins::{Fetch, Fill, Pinned, fetch_if_cached},
+    pool::Pool,
     stats::ReadStats,
     sync::Arc,
     waiting::{Waiter, unwrap_ready},
@@ -25,129 +35,206 @@ use crate::{
 /// A client remembers this many leaks until they are taken; all are logged and counted.
 const MOST_LEAKS_KEPT: usize = 1024;
 
+/// A pin, which lasts until it is given to [`Holder::release`] or its scope ends.
+pub(super) type Held<'c> = Entry<'c, Record<Holder>>;
+
 pub(super) struct Holder {
-    /// That of `layers`, one step nearer for a hit.
+    /// The pool's, one step nearer for a hit.
     cache: Arc<Cache>,
-    ledger: Ledger,
-    /// Pins that were a page's first use since it was read.
+    owner: Owner<Record<Holder>>,
+    /// The lanes that none of its pins is announced in, which saves it trying the others.
+    lanes: Cell<Lanes>,
+    counts: RefCounts,
+    /// How many pins it has ever had.
+    pins: Cell<u64>,
+    /// Those that were a page's first use since it was read.
     first_uses: Cell<u64>,
     reads: ClientReads,
     leaks: RefCell<Vec<Leak>>,
-    pub(super) layers: Arc<Layers>,
+    pub(super) pool: Pool,
 }
 
 impl Holder {
-    pub(super) fn new(layers: Arc<Layers>) -> Self {
+    pub(super) fn new(pool: Pool) -> Self {
         Self {
-            cache: layers.cache.clone(),
-            ledger: Ledger::default(),
+            cache: pool.layers.cache.clone(),
+            owner: Owner::default(),
+            lanes: Cell::new(Lanes::ALL),
+            counts: RefCounts::default(),
+            pins: Cell::new(0),
             first_uses: Cell::new(0),
-            reads: ClientReads::new(&layers.loader),
+            reads: ClientReads::new(&pool.layers.loader),
             leaks: RefCell::default(),
-            layers,
+            pool,
         }
     }
 
-    /// Takes a pin on a frame that holds the page, valid.
+    /// Pins a page that is cached and valid.
     #[inline(always)]
-    pub(super) fn pin(&self, key: PageKey, origin: Origin) -> Result<(Frame<'_>, Receipt<'_>)> {
-        if let Some(pin) = self.pin_hot(key, origin) {
-            return Ok(pin);
-        }
-        cpu::seldom();
-        let (frame, receipt) = self.pin_any(key, origin)?;
-        Ok((self.cache.frames().get(frame), receipt))
-    }
-
-    /// The commonest case of [`pin_any`](Self::pin_any), by itself so that it calls nothing: the
-    /// first pin on a hot page that is first in its chain of the translation array.
-    #[inline(always)]
-    fn pin_hot(&self, key: PageKey, origin: Origin) -> Option<(Frame<'_>, Receipt<'_>)> {
-        let cache = &*self.cache;
-        let frame = cache.directory.first_in_chain(key)?;
+    pub(super) fn hit<'c>(&'c self, key: PageKey, origin: Origin<'c>) -> Option<Held<'c>> {
+        let frame = self.cache.directory.hint(key)?;
         // Whoever pins a page nearly always reads its start next.
-        cpu::prefetch_address(frame.start);
-        let way = self.ledger.vacancy(frame.id, origin)?;
-        // If it were read first, the header would have to come from another core twice.
-        cpu::prefetch_to_write(frame.header);
-        if frame.header.key() != key {
-            return None;
-        }
-        cache.pin_seen(frame, key, Readiness::Referenced)?;
-        Some((frame, self.ledger.occupy(way, frame.id, origin)))
+        crate::cpu::prefetch_address(frame.start);
+        let Some(announcement) = self.cache.announce(frame, key, self.lanes.get()) else {
+            return self.hit_counted(frame.id, key, origin);
+        };
+        self.lanes.update(|lanes| lanes.without(announcement));
+        Some(self.enter(frame, Some(announcement), None, origin))
     }
 
     #[inline(never)]
-    fn pin_any(&self, key: PageKey, origin: Origin) -> Result<(FrameId, Receipt<'_>)> {
-        let cache = &*self.cache;
-        if let Some(frame) = cache.directory.hint(key) {
-            if self.ledger.holds(frame.id) {
-                if cache.hit_again(frame, key) {
-                    return Ok((frame.id, self.ledger.enter_in_slot(frame.id, origin).0));
-                }
-            } else if let Some(hit) = cache.hit(frame, key) {
-                self.count_use(hit.is_first_use);
-                return Ok((frame.id, self.ledger.enter(frame.id, origin).0));
+    fn hit_counted<'c>(
+        &'c self,
+        frame: FrameId,
+        key: PageKey,
+        origin: Origin<'c>,
+    ) -> Option<Held<'c>> {
+        let frame = self.cache.frames().get(frame);
+        let sole = match self.counts.search(frame.id.0) {
+            Search::Held(way) => {
+                self.cache.hit_again(frame, key).then(|| way.count_again())?;
+                None
             }
-        }
-        self.fetch(key, Fill::Read, origin)
+            Search::Vacant(way) => {
+                let is_first_use = self.cache.hit_counted(frame, key)?;
+                let sole = way.occupy(frame.id.0);
+                self.count_use(is_first_use);
+                Some(sole)
+            }
+            Search::Crowded => {
+                self.count_use(self.cache.hit_counted(frame, key)?);
+                return Some(self.enter_counted(frame.id, origin));
+            }
+        };
+        Some(self.enter(frame, None, sole, origin))
     }
 
+    #[inline(always)]
     fn count_use(&self, is_first_use: bool) {
-        self.first_uses.update(|uses| uses + u64::from(is_first_use));
+        if is_first_use {
+            self.first_uses.update(|uses| uses + 1);
+        }
     }
 
+    /// Pins any page, and waits for it if need be.
     #[cold]
-    pub(super) fn fetch(
-        &self,
+    pub(super) fn fetch<'c>(
+        &'c self,
         key: PageKey,
         fill: Fill,
-        origin: Origin,
-    ) -> Result<(FrameId, Receipt<'_>)> {
-        let frame = self.reads.with_log(&self.layers.loader, |log| {
+        origin: Origin<'c>,
+    ) -> Result<Held<'c>> {
+        let layers = &self.pool.layers;
+        let frame = self.reads.with_log(&layers.loader, |log| {
             unwrap_ready(
-                Fetch::new(self.layers.clone(), key, fill, Flow::MISS).poll(log, Waiter::Thread),
+                Fetch::new(layers.clone(), key, fill, Flow::MISS).poll(log, Waiter::Thread),
             )
         })?;
         self.count_use(self.cache.use_fetched(frame));
-        let (receipt, is_first) = self.ledger.enter(frame, origin);
-        if !is_first {
-            self.cache.unpin_frame(frame);
-        }
-        Ok((frame, receipt))
+        Ok(self.enter_counted(frame, origin))
     }
 
-    /// Gives up the pin that `receipt` stands for.
-    #[inline(always)]
-    pub(super) fn release(&self, header: &Header, receipt: Receipt<'_>) {
-        match receipt {
-            Receipt::Way(sole) if sole.try_release() => self.cache.unpin(header),
-            _ => {
-                cpu::seldom();
-                self.release_counted(header, receipt);
-            }
+    /// As [`fetch`](Self::fetch), if that takes no read and no wait.
+    #[cold]
+    pub(super) fn fetch_if_cached<'c>(
+        &'c self,
+        key: PageKey,
+        origin: Origin<'c>,
+    ) -> Result<Option<Held<'c>>> {
+        Ok(fetch_if_cached(&self.pool.layers, key)?.map(|frame| {
+            self.count_use(self.cache.use_fetched(frame));
+            self.enter_counted(frame, origin)
+        }))
+    }
+
+    /// Takes over a pin that has just been counted in the frame's state.
+    #[inline(never)]
+    fn enter_counted<'c>(&'c self, frame: FrameId, origin: Origin<'c>) -> Held<'c> {
+        if !self.counts.acquire(frame.0) {
+            self.cache.unpin_frame(frame);
         }
+        self.enter(self.cache.frames().get(frame), None, None, origin)
+    }
+
+    /// Records a pin that is `announcement`, or else is in the private counts.
+    #[inline(always)]
+    fn enter<'c>(
+        &'c self,
+        frame: Frame<'_>,
+        announcement: Option<Announcement<'_>>,
+        sole: Option<Sole<'c>>,
+        origin: Origin<'c>,
+    ) -> Held<'c> {
+        origin.scope.inspect(|pins| pins.update(|pins| pins + 1));
+        self.owner.remember(Record {
+            // SAFETY: the holder keeps the pool alive, and the pin lasts as long as the record.
+            pinned: unsafe { Pinned::new(&self.pool.layers, frame, announcement) },
+            holder: self,
+            // SAFETY: only the lifetime changes. The counts keep every way that they have had.
+            sole: unsafe { std::mem::transmute::<Option<Sole<'c>>, Option<Sole<'static>>>(sole) },
+            scope: origin.scope.map_or(ptr::null(), ptr::from_ref),
+            serial: self.pins.replace(self.pins.get() + 1),
+            taken_at: origin.call,
+        })
+    }
+
+    /// Gives up one of this holder's pins.
+    #[inline(always)]
+    pub(super) fn release(&self, held: Held<'_>) {
+        // SAFETY: a scope releases its pins as it ends, so this pin's has not ended.
+        unsafe { held.scope.as_ref() }.inspect(|pins| pins.update(|pins| pins - 1));
+        let Some(announcement) = held.pinned.announcement() else {
+            return self.release_counted(held);
+        };
+        self.lanes.update(|lanes| lanes.with(announcement));
+        let is_draining = announcement.withdraw(held.pinned.header());
+        if is_draining {
+            return self.settle(held);
+        }
+        held.forget();
+    }
+
+    #[cold]
+    fn settle(&self, held: Held<'_>) {
+        let frame = self.cache.frames().id_of(held.pinned.header());
+        held.forget();
+        self.cache.settle(self.cache.frames().header(frame));
     }
 
     #[inline(never)]
-    fn release_counted(&self, header: &Header, receipt: Receipt<'_>) {
-        if self.ledger.strike(self.cache.frames().id_of(header), receipt) {
+    fn release_counted(&self, held: Held<'_>) {
+        // SAFETY: the cache owns it. The record goes first, since an unpin may call a waker.
+        let (header, sole) = (unsafe { &*ptr::from_ref(held.pinned.header()) }, held.sole);
+        held.forget();
+        if sole.is_some_and(Sole::try_release)
+            || self.counts.release(self.cache.frames().id_of(header).0)
+        {
             self.cache.unpin(header);
         }
     }
 
-    pub(super) fn prefetch(&self, first: PageKey, pages: u64, origin: Origin) {
-        self.reads.prefetch(&self.layers.loader, first, pages, origin);
-    }
-
-    pub(super) fn begin_scope(&self) -> u32 {
-        self.ledger.begin_scope()
+    pub(super) fn prefetch(&self, first: PageKey, pages: u64, origin: Origin<'_>) {
+        self.reads.prefetch(&self.pool.layers.loader, first, pages, origin);
     }
 
     /// Releases the pins that are left in `scope`, and reports them and its reads in flight.
-    pub(super) fn end_scope(&self, scope: u32) {
-        let Layers { cache, files, loader, .. } = &*self.layers;
-        if self.layers.io().is_forked() {
+    ///
+    /// # Safety
+    /// No guard of a pin in `scope` is used again.
+    #[inline]
+    pub(super) unsafe fn end_scope(&self, scope: &ScopePins) {
+        if scope.get() > 0 || self.reads.has_prefetches() {
+            // SAFETY: passed on to the caller.
+            unsafe { self.clean_up(Some(scope)) };
+        }
+    }
+
+    /// # Safety
+    /// As for `end_scope`. `None` is what lies outside any scope.
+    #[cold]
+    unsafe fn clean_up(&self, scope: Option<&ScopePins>) {
+        let Layers { cache, files, loader, .. } = &*self.pool.layers;
+        if self.pool.io().is_forked() {
             return;
         }
         let mut leaks = Vec::new();
@@ -155,17 +242,21 @@ impl Holder {
             let path = files.get(file).ok().map(|file| file.path());
             leaks.push(Leak { kind, path, blocks, taken_at });
         };
-        for (frame, pin, is_last) in self.ledger.end_scope(scope) {
-            let key = cache.frames().header(frame).key();
-            note(LeakKind::Pin, key.file, key.block..key.block + 1, pin.taken_at);
-            cache.counters.note_leaked_pin();
-            if is_last {
-                cache.unpin_frame(frame);
-            }
+        let mut left = Vec::new();
+        if scope.is_none_or(|pins| pins.get() > 0) {
+            // SAFETY: passed on to the caller.
+            left = unsafe { self.owner.recover(|record| record.scope.addr() == name_of(scope)) };
         }
-        if scope != ROOT_SCOPE {
-            for read in self.reads.take_in_flight(loader, scope) {
-                note(LeakKind::Read, read.file, read.blocks, read.origin.call);
+        left.sort_unstable_by_key(|held| Reverse(held.serial));
+        for held in left {
+            let key = held.pinned.header().key();
+            note(LeakKind::Pin, key.file, key.block..key.block + 1, held.taken_at);
+            cache.counters.note_leaked_pin();
+            self.release(held);
+        }
+        if scope.is_some() {
+            for read in self.reads.take_in_flight(loader, name_of(scope)) {
+                note(LeakKind::Read, read.file, read.blocks, read.taken_at);
             }
         }
         for leak in leaks {
@@ -182,17 +273,16 @@ impl Holder {
     }
 
     pub(super) fn stats(&self) -> ReadStats {
-        let (pages, first_uses) = (self.ledger.total(), self.first_uses.get());
-        self.reads
-            .with_log(&self.layers.loader, |log| log.stats(self.layers.io(), pages, first_uses))
+        let (pool, pages, first_uses) = (&self.pool, self.pins.get(), self.first_uses.get());
+        self.reads.with_log(&pool.layers.loader, |log| log.stats(pool.io(), pages, first_uses))
     }
 }
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        self.end_scope(ROOT_SCOPE);
-        let (pages, first_uses) = (self.ledger.total(), self.first_uses.get());
-        self.reads
-            .with_log(&self.layers.loader, |log| log.finish(self.layers.io(), pages, first_uses));
+        // SAFETY: every guard borrows the holder.
+        unsafe { self.clean_up(None) };
+        let (pool, pages, first_uses) = (&self.pool, self.pins.get(), self.first_uses.get());
+        self.reads.with_log(&pool.layers.loader, |log| log.finish(pool.io(), pages, first_uses));
     }
 }

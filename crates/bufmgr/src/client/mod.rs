@@ -2,17 +2,16 @@
 
 mod holder;
 mod leak;
-pub(crate) mod ledger;
+pub(crate) mod owner;
 mod page;
 mod prefetch;
+mod record;
+pub(crate) mod refcounts;
 mod scope;
 
 use std::fmt;
 
-use self::{
-    holder::Holder,
-    ledger::{Origin, ROOT_SCOPE},
-};
+use self::{holder::Holder, record::Origin};
 pub use self::{
     leak::{Leak, LeakKind},
     page::Page,
@@ -27,17 +26,16 @@ use crate::{
 
 /// Pins pages for one thread or task at a time. Made by [`Pool::client`].
 ///
-/// It counts repeat pins of a page privately, and knows every pin that it has handed out. It can
-/// move between threads, but not be shared by them.
+/// It knows every pin that it has handed out, and a repeat pin of a page writes nothing shared. It
+/// can move between threads, but not be shared by them.
 pub struct Client {
     holder: Holder,
-    pool: Pool,
 }
 
 impl Pool {
     /// A client, to pin pages with. Keep one for each thread.
     pub fn client(&self) -> Client {
-        Client { holder: Holder::new(self.layers.clone()), pool: self.clone() }
+        Client { holder: Holder::new(self.clone()) }
     }
 }
 
@@ -46,10 +44,20 @@ impl Client {
     ///
     /// # Errors
     /// If the page cannot be read or fails verification, or if no frame comes free in time.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn pin<A: Access>(&self, page: PageId<A>) -> Result<Page<'_, A>> {
-        Page::pin(&self.holder, page, Origin::caller(ROOT_SCOPE))
+        Page::pin(&self.holder, page, Origin::caller(None))
+    }
+
+    /// As [`pin`](Self::pin) if the page is cached. It starts no read and waits for none.
+    ///
+    /// # Errors
+    /// If the page fails verification, or is poisoned.
+    #[inline]
+    #[track_caller]
+    pub fn try_pin<A: Access>(&self, page: PageId<A>) -> Result<Option<Page<'_, A>>> {
+        Page::try_pin(&self.holder, page, Origin::caller(None))
     }
 
     /// Replaces a page without reading it: `fill` gets zeroes, under the exclusive latch, and the
@@ -63,14 +71,14 @@ impl Client {
         page: PageId<Writable>,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Page<'_, Writable>> {
-        Page::overwrite(&self.holder, page, Origin::caller(ROOT_SCOPE), fill)
+        Page::overwrite(&self.holder, page, Origin::caller(None), fill)
     }
 
     /// Starts reading those of `pages` pages from `first` that are missing, as far as there are
     /// frames to spare. It waits for nothing; errors come when a page is pinned.
     #[track_caller]
     pub fn prefetch<A: Access>(&self, first: PageId<A>, pages: u64) {
-        self.holder.prefetch(first.key, pages, Origin::caller(ROOT_SCOPE));
+        self.holder.prefetch(first.key, pages, Origin::caller(None));
     }
 
     /// Runs `work` in a scope. When it ends, by return or by panic, pins whose guards were
@@ -107,7 +115,7 @@ impl Client {
 
     /// The pool that it pins in.
     pub fn pool(&self) -> &Pool {
-        &self.pool
+        &self.holder.pool
     }
 }
 

@@ -1,49 +1,63 @@
 //! A pin that a client holds.
 #![allow(unsafe_code)]
 
-use std::{fmt, ops::Deref};
+use std::{fmt, marker::PhantomData, mem::ManuallyDrop, ops::Deref};
 
 use super::{
-    holder::Holder,
-    ledger::{Origin, Receipt},
+    holder::{Held, Holder},
+    record::Origin,
 };
 use crate::{
     error::Result,
-    frame::Frame,
     id::{Access, PageId, ReadOnly, Writable},
-    pins::{Fill, OwnedPage, Pinned},
+    pins::{Fill, OwnedPage, PagePin, Pinned, ReadLatched, WriteLatched, latch_by_value, sealed},
 };
 
 /// A pin that a [`Client`](crate::Client) or a [`Scope`](crate::Scope) holds, until this is dropped.
 #[must_use]
 pub struct Page<'c, A: Access = ReadOnly> {
-    pinned: Pinned<A>,
-    holder: &'c Holder,
-    receipt: Receipt<'c>,
+    /// It is on a page of a file of `A`, which has been valid.
+    held: ManuallyDrop<Held<'c>>,
+    access: PhantomData<A>,
 }
 
+latch_by_value!(Page<'_>);
+
 impl<'c, A: Access> Page<'c, A> {
-    /// The scope of `origin` must outlast `'c`.
     #[inline(always)]
-    pub(super) fn pin(holder: &'c Holder, page: PageId<A>, origin: Origin) -> Result<Self> {
-        let (frame, receipt) = holder.pin(page.key, origin)?;
-        // SAFETY: this is a new pin, on a frame that holds a valid page of `A`.
-        Ok(unsafe { Self::new(holder, frame, receipt) })
+    fn new(held: Held<'c>) -> Self {
+        Self { held: ManuallyDrop::new(held), access: PhantomData }
     }
 
-    /// # Safety
-    /// `receipt` must be the holder's record of a pin on `frame`, and nobody else's to release, in
-    /// a scope that outlasts `'c`. The frame must hold a valid page of a file of `A`.
     #[inline(always)]
-    unsafe fn new(holder: &'c Holder, frame: Frame<'_>, receipt: Receipt<'c>) -> Self {
-        // SAFETY: the holder keeps the pool alive, and the pin lasts until `drop`.
-        let pinned = unsafe { Pinned::new(&holder.layers, frame) };
-        Self { pinned, holder, receipt }
+    pub(super) fn pin(holder: &'c Holder, page: PageId<A>, origin: Origin<'c>) -> Result<Self> {
+        match holder.hit(page.key, origin) {
+            Some(held) => Ok(Self::new(held)),
+            None => holder.fetch(page.key, Fill::Read, origin).map(Self::new),
+        }
+    }
+
+    #[inline]
+    pub(super) fn try_pin(
+        holder: &'c Holder,
+        page: PageId<A>,
+        origin: Origin<'c>,
+    ) -> Result<Option<Self>> {
+        match holder.hit(page.key, origin) {
+            Some(held) => Ok(Some(Self::new(held))),
+            None => Ok(holder.fetch_if_cached(page.key, origin)?.map(Self::new)),
+        }
+    }
+
+    #[inline(always)]
+    fn holder(&self) -> &'c Holder {
+        // SAFETY: the holder has been borrowed since it made the record.
+        unsafe { &*self.held.holder }
     }
 
     /// Turns this into a pin that can outlive its client and cross threads.
     pub fn into_owned(self) -> OwnedPage<A> {
-        OwnedPage::beside(&self.holder.layers, &self)
+        OwnedPage::beside(&self.holder().pool.anchors, &self)
     }
 }
 
@@ -51,14 +65,13 @@ impl<'c> Page<'c, Writable> {
     pub(super) fn overwrite(
         holder: &'c Holder,
         page: PageId<Writable>,
-        origin: Origin,
+        origin: Origin<'c>,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Self> {
-        let (frame, receipt) = holder.fetch(page.key, Fill::Later, origin)?;
-        // SAFETY: the receipt stands for a pin on this frame. If the page is not valid, the fetch
-        // has left it unproven for this thread, and `zeroed` is the first thing done with it.
-        let page = unsafe { Self::new(holder, holder.layers.cache.frames().get(frame), receipt) };
-        fill(&mut page.zeroed()?);
+        // If the page is not valid, the fetch has left it unproven for this thread, and `zeroed`
+        // is the first thing done with it.
+        let page = Self::new(holder.fetch(page.key, Fill::Later, origin)?);
+        fill(&mut WriteLatched::zeroed(&*page)?);
         Ok(page)
     }
 }
@@ -68,19 +81,21 @@ impl<A: Access> Deref for Page<'_, A> {
 
     #[inline(always)]
     fn deref(&self) -> &Pinned<A> {
-        &self.pinned
+        // SAFETY: the page was pinned by an id of `A`.
+        unsafe { self.held.pinned.with_access() }
     }
 }
 
 impl<A: Access> Drop for Page<'_, A> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.holder.release(self.pinned.header(), self.receipt);
+        // SAFETY: it is not used again.
+        self.holder().release(unsafe { ManuallyDrop::take(&mut self.held) });
     }
 }
 
 impl<A: Access> fmt::Debug for Page<'_, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.pinned.fmt(f)
+        (**self).fmt(f)
     }
 }

@@ -1,10 +1,10 @@
 //! A client's reads, and those of them that it starts ahead of its pins.
 
-use std::{cell::RefCell, collections::BTreeMap, ops::Range};
+use std::{cell::RefCell, collections::BTreeMap, ops::Range, panic::Location};
 
 use pagestore::{Flow, Priority};
 
-use super::ledger::Origin;
+use super::record::{Origin, name_of};
 use crate::{
     directory::Need,
     id::PageKey,
@@ -15,7 +15,8 @@ use crate::{
 pub(super) struct Prefetch {
     pub(super) file: u64,
     pub(super) blocks: Range<u64>,
-    pub(super) origin: Origin,
+    pub(super) taken_at: &'static Location<'static>,
+    scope: usize,
 }
 
 pub(super) struct ClientReads {
@@ -45,7 +46,14 @@ impl ClientReads {
         result
     }
 
-    pub(super) fn prefetch(&self, loader: &Loader, mut page: PageKey, pages: u64, origin: Origin) {
+    pub(super) fn prefetch(
+        &self,
+        loader: &Loader,
+        mut page: PageKey,
+        pages: u64,
+        origin: Origin<'_>,
+    ) {
+        let (scope, taken_at) = (name_of(origin.scope), origin.call);
         let Loader { cache, files, .. } = loader;
         let end = page.block.saturating_add(pages.min(cache.directory.spare_frames() as u64));
         let longest = cache.frames().longest_request() as u64;
@@ -58,7 +66,7 @@ impl ClientReads {
                     match batch.read(&Wanted { page, neighbours, need: Need::Ahead }, 0) {
                         Ok(Staged::Reading(blocks, _)) => {
                             page.block = blocks.end;
-                            let read = Prefetch { file: page.file, blocks, origin };
+                            let read = Prefetch { file: page.file, blocks, taken_at, scope };
                             self.prefetches.borrow_mut().insert(number, read);
                             number += 1;
                         }
@@ -70,12 +78,17 @@ impl ClientReads {
         });
     }
 
+    #[inline]
+    pub(super) fn has_prefetches(&self) -> bool {
+        !self.prefetches.borrow().is_empty()
+    }
+
     /// Forgets the prefetches of `scope` that are still in flight, and gives them.
-    pub(super) fn take_in_flight(&self, loader: &Loader, scope: u32) -> Vec<Prefetch> {
-        if !self.prefetches.borrow().is_empty() {
+    pub(super) fn take_in_flight(&self, loader: &Loader, scope: usize) -> Vec<Prefetch> {
+        if self.has_prefetches() {
             self.with_log(loader, ReadLog::open_mail);
         }
         let mut prefetches = self.prefetches.borrow_mut();
-        prefetches.extract_if(.., |_, read| read.origin.scope == scope).map(|(_, it)| it).collect()
+        prefetches.extract_if(.., |_, read| read.scope == scope).map(|(_, it)| it).collect()
     }
 }

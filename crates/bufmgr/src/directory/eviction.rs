@@ -277,7 +277,7 @@ impl Eviction<'_> {
 
     /// Empties `frame` unless it is held or to be spared, and gives the state that it had.
     fn vacate(&self, frame: FrameId, spare: Spare) -> Option<State> {
-        let state = self.frames.header(frame).vacate(spare)?;
+        let state = self.frames.vacate(frame, spare)?;
         if state.is_mapped() {
             self.translation.remove(self.frames, frame);
             self.heat.note_unmapped(state);

@@ -161,7 +161,7 @@ impl LockedDirectory<'_> {
         failure: Option<Error>,
     ) -> State {
         let Directory { frames, translation, heat, .. } = self.directory;
-        let (before, is_vacant) = frames.header(frame).unmap(finished);
+        let (before, is_vacant) = frames.unmap(frame, finished);
         if before.is_mapped() {
             translation.remove(frames, frame);
             heat.note_unmapped(before);
@@ -199,7 +199,7 @@ impl LockedDirectory<'_> {
     pub(crate) fn freeze(&self, frames: &[FrameId], veto: Veto) -> Result<(), (FrameId, State)> {
         let header = |frame| self.directory.frames.header(frame);
         for (done, &frame) in frames.iter().enumerate() {
-            if let Err(state) = header(frame).freeze(veto) {
+            if let Err(state) = self.directory.frames.freeze(frame, veto) {
                 frames[..done].iter().for_each(|&frame| header(frame).thaw());
                 return Err((frame, state));
             }

@@ -3,7 +3,10 @@
 //! A transition gives the state before it, so that the caller can tell whether to notify. One that
 //! can be refused says so by its result. One that cannot asserts, in debug builds, that it is legal.
 
-use std::sync::OnceLock;
+use std::{
+    cell::Cell,
+    sync::{OnceLock, atomic::Ordering::SeqCst},
+};
 
 use pageio::Process;
 
@@ -11,7 +14,9 @@ use super::state::*;
 use crate::{
     cpu,
     id::PageKey,
-    sync::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release, StateWord, advice},
+    sync::{
+        AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release, StateWord, advice, per_thread,
+    },
 };
 
 /// The process that made the first pool. In its forked children every header reads as zeroes.
@@ -57,8 +62,6 @@ pub(crate) enum Arrival {
 pub(crate) enum Readiness {
     Mapped,
     Valid,
-    /// Valid, and so lately used that this use need not be counted.
-    Referenced,
 }
 
 /// The pages that an eviction spares, besides those that are held.
@@ -85,11 +88,46 @@ pub(crate) enum Finished {
     Check,
 }
 
+/// Whether a latch may be taken while the frame is waited on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Turn {
+    AfterWaiters,
+    /// The frame's queue has agreed, or the caller has the shared latch already.
+    Now,
+}
+
+impl Spare {
+    /// Whether a frame in `state` is held or to be spared.
+    pub(super) fn covers(self, state: State) -> bool {
+        state.has_any(match self {
+            Self::Nothing => HELD,
+            Self::Hot => HELD | HOT,
+            Self::HotAndExpected => HELD | HOT | EXPECTED,
+        })
+    }
+}
+
 impl Latch {
+    /// What taking it adds to the state.
     #[inline(always)]
     fn unit(self) -> u64 {
-        if self == Self::Shared { ONE_SHARER } else { EXCLUSIVE }
+        match self {
+            Self::Shared => ONE_SHARER,
+            Self::Exclusive => EXCLUSIVE,
+            Self::Upgrade => EXCLUSIVE - ONE_SHARER,
+        }
     }
+}
+
+/// True for one call in 32, at random. With [`DELAY`], a page opens about a hundred pins after its
+/// last change. Closing it again costs about as much as those pins would have saved.
+#[inline(always)]
+fn is_delay_shortened() -> bool {
+    per_thread! {
+        static RANDOM: Cell<u32> = Cell::new(1);
+    }
+    let step = |random: &Cell<u32>| random.replace(random.get().wrapping_mul(0x915f_77f5));
+    cfg!(loom) || RANDOM.with(step) > u32::MAX - u32::MAX / 32
 }
 
 impl Header {
@@ -97,6 +135,12 @@ impl Header {
     #[inline(always)]
     pub(crate) fn state(&self) -> State {
         State(self.state.load(Acquire))
+    }
+
+    /// SeqCst: it is not read before the announcement can be seen.
+    #[inline(always)]
+    pub(super) fn state_after_announcing(&self) -> State {
+        State(self.state.load(SeqCst))
     }
 
     /// Exact under a pin or the directory lock; otherwise a hint. Relaxed: the state orders it.
@@ -148,45 +192,40 @@ impl Header {
     fn publish(&self, key: PageKey, state: u64) {
         if cfg!(all(debug_assertions, not(loom))) {
             let before = self.state();
-            legal!(before if !before.has_any(MAPPED | HELD));
+            legal!(before if !before.has_any(MAPPED | HELD | OPEN));
         }
         self.file.store(key.file, Relaxed);
         self.block.store(key.block, Relaxed);
         self.state.store(state | MAPPED, Release);
     }
 
-    /// Empties the frame, unless it is held or to be spared.
-    pub(crate) fn vacate(&self, spare: Spare) -> Option<State> {
-        let obstacles = match spare {
-            Spare::Nothing => HELD,
-            Spare::Hot => HELD | HOT,
-            Spare::HotAndExpected => HELD | HOT | EXPECTED,
-        };
-        self.update(|state| (!state.has_any(obstacles)).then_some(0)).ok()
+    /// See [`Frames::vacate`](super::Frames::vacate). It refuses an open frame.
+    pub(super) fn vacate(&self, spare: Spare) -> Result<State, State> {
+        self.update(|state| (!spare.covers(state) && !state.is_open()).then_some(0))
     }
 
-    /// Takes the page from the frame, whoever has it. Pins, latches and I/O stay. It also says
-    /// whether the frame is vacant now.
-    pub(crate) fn unmap(&self, finished: Finished) -> (State, bool) {
+    /// See [`Frames::unmap`](super::Frames::unmap). A frame that is open stays so, and is not vacant.
+    pub(super) fn unmap(&self, finished: Finished) -> (State, bool) {
         let finished = match finished {
             Finished::Nothing => 0,
             Finished::Read => READING,
             Finished::Check => BUSY,
         };
-        let kept = (PINS | LATCHES | UNDER_IO | BUSY | POISONED | WANTED | WAITERS) & !finished;
+        let kept =
+            (PINS | LATCHES | OPEN | UNDER_IO | BUSY | POISONED | WANTED | WAITERS) & !finished;
         let before = self.change(!kept, 0);
         legal!(before if before.has_all(finished));
-        (before, !before.has_any(kept & HELD))
+        (before, !before.has_any(kept & (HELD | OPEN)))
     }
 
-    /// Refuses new pins until the page is unmapped or thawed.
-    pub(crate) fn freeze(&self, veto: Veto) -> Result<State, State> {
+    /// See [`Frames::freeze`](super::Frames::freeze). It refuses an open frame.
+    pub(super) fn freeze(&self, veto: Veto) -> Result<State, State> {
         let obstacles = match veto {
             Veto::Nothing => WRITING,
             Veto::Pins => WRITING | PINS,
             Veto::PinsAndChanges => WRITING | PINS | DIRTY,
         };
-        self.update(|state| (!state.has_any(obstacles)).then_some(state.0 | FROZEN))
+        self.update(|state| (!state.has_any(obstacles | OPEN)).then_some(state.0 | FROZEN))
     }
 
     pub(crate) fn thaw(&self) {
@@ -224,7 +263,6 @@ impl Header {
         let flags = match readiness {
             Readiness::Mapped => MAPPED,
             Readiness::Valid => VALID,
-            Readiness::Referenced => VALID | REFERENCED,
         };
         let pin = |state: State| {
             if state.0 & (flags | FROZEN | PINS_FULL | LATCHES) == flags {
@@ -237,14 +275,15 @@ impl Header {
         self.update(pin).ok()
     }
 
-    /// Adds a pin to one that the caller has.
+    /// Adds a counted pin to one of either kind that the caller has.
     ///
     /// # Panics
-    /// At four million pins, which only forgetting them in a loop gets to.
+    /// At a million pins, which only forgetting them in a loop gets to.
     pub(crate) fn pin_again(&self) {
-        let pinned = self.update(|state| (!state.has_all(PINS)).then(|| state.0 + 1));
+        let add = |state: State| state.without_forgotten_latches().0 + 1;
+        let pinned = self.update(|state| (!state.has_all(COUNTED_PINS)).then(|| add(state)));
         let before = pinned.expect("a page has too many pins");
-        legal!(before if before.is_pinned());
+        legal!(before if before.has_any(PINS | OPEN));
     }
 
     /// Drops a pin, and says whether somebody was waiting for just that.
@@ -260,23 +299,35 @@ impl Header {
         }
     }
 
-    /// Takes a latch on a page that the caller has pinned, unless another conflicts.
+    /// Takes a latch on a page that the caller has pinned, unless something stands in the way.
     #[inline(always)]
-    pub(crate) fn try_latch(&self, latch: Latch) -> Option<State> {
-        let take = |it: State| (!it.blocks(Awaited::Latch(latch))).then(|| it.0 + latch.unit());
-        let before = self.update(take).ok()?;
+    pub(crate) fn try_latch(&self, request: Request, turn: Turn) -> Result<State, State> {
+        let Request { latch, needs_closed_frame } = request;
+        let flag = |is_set, bits| if is_set { bits } else { 0 };
+        let bars = flag(needs_closed_frame, OPEN) | flag(turn == Turn::AfterWaiters, WAITERS);
+        let delay = flag(latch != Latch::Shared, DELAY);
+        let before = self.update(|it| {
+            (!it.has_any(bars) && !it.conflicts_with(latch)).then(|| (it.0 + latch.unit()) | delay)
+        })?;
         legal!(before if before.is_pinned());
-        Some(before)
+        Ok(before)
     }
 
-    /// Gives up a latch, and says whether to notify.
+    /// Gives up a latch, and says whether to notify: one reader that is left may want to upgrade.
     ///
     /// Release: the holder's accesses come before the next holder's.
     #[inline(always)]
     pub(crate) fn unlatch(&self, latch: Latch) -> bool {
         let before = State(self.state.fetch_sub(latch.unit(), Release));
         legal!(before if before.has_any(if latch == Latch::Shared { SHARERS } else { EXCLUSIVE }));
-        before.0.wrapping_sub(latch.unit()) & (LATCHES | WAITERS) == WAITERS
+        before.has_waiters() && (before.0 & SHARERS <= 2 * ONE_SHARER || before.has_all(SHARERS))
+    }
+
+    /// Exchanges the exclusive latch for a shared one.
+    pub(crate) fn downgrade(&self) -> State {
+        let before = self.change(EXCLUSIVE, ONE_SHARER);
+        legal!(before if before.0 & LATCHES == EXCLUSIVE);
+        before
     }
 
     /// Marks the page as half changed. The caller has its exclusive latch.
@@ -285,14 +336,77 @@ impl Header {
         legal!(before if before.has_any(EXCLUSIVE));
     }
 
+    // Announcements.
+
+    /// Brings the frame nearer to being open, for a counted pin that found it in `state`.
+    #[inline(always)]
+    pub(crate) fn note_counted_pin(&self, state: State) {
+        if state.0 & (OPEN | REFERENCED) == REFERENCED
+            && (!state.has_any(DELAY) || is_delay_shortened())
+        {
+            self.open_or_count_down();
+        }
+    }
+
+    /// The caller's pin lasts through this, so its release tells whoever wants the frame.
+    #[cold]
+    fn open_or_count_down(&self) {
+        let _ = self.update(|state| {
+            let latches = if state.has_announced_pins() { LATCHES } else { EXCLUSIVE };
+            if state.has_any(DELAY) {
+                Some(state.0 - ONE_DELAY)
+            } else {
+                let may_open = state.0 & (VALID | OPEN | FROZEN | WAITERS | latches) == VALID;
+                may_open.then_some(state.0 & !ANNOUNCED_PINS | OPEN)
+            }
+        });
+    }
+
+    /// Has an open frame drain, as if it were announced and latched. False if it is not open.
+    pub(super) fn close(&self) -> bool {
+        let drain = ANNOUNCED_PINS | ANNOUNCED_LATCHES;
+        self.update(|it| it.is_open().then(|| it.without_forgotten_latches().0 & !OPEN | drain))
+            .is_ok()
+    }
+
+    pub(super) fn put_off_opening(&self) {
+        self.change(0, DELAY);
+    }
+
+    /// Keeps of a draining frame's announced pins and latches only what a search has `found`.
+    pub(super) fn drain_to(&self, found: Announced) -> State {
+        let gone = match found {
+            Announced::Nothing => ANNOUNCED_PINS | ANNOUNCED_LATCHES,
+            Announced::Pins => ANNOUNCED_LATCHES,
+            Announced::Latches => 0,
+        };
+        let (Ok(before) | Err(before)) = self.update(|it| it.has_any(gone).then_some(it.0 & !gone));
+        before
+    }
+
     // Write-back.
 
     /// Makes the page dirty, unless it is poisoned or was dropped. The caller has its bytes.
     pub(crate) fn mark_dirty(&self) -> Result<State, State> {
-        let before =
-            self.update(|it| (it.0 & (MAPPED | POISONED) == MAPPED).then_some(it.0 | DIRTY))?;
+        let before = self.update(|it| {
+            let by_latch = if it.0 & (EXCLUSIVE | DIRTY) == EXCLUSIVE { DIRTY_BY_LATCH } else { 0 };
+            (it.0 & (MAPPED | POISONED) == MAPPED).then_some(it.0 | DIRTY | by_latch)
+        })?;
         legal!(before if before.has_any(EXCLUSIVE) || before.is_unproven());
         Ok(before)
+    }
+
+    /// The holder of the exclusive latch leaves the page dirty.
+    pub(crate) fn keep_dirty(&self) {
+        let before = self.change(DIRTY_BY_LATCH, 0);
+        legal!(before if before.has_any(EXCLUSIVE));
+    }
+
+    /// Makes the page clean if only the caller's exclusive latch has made it dirty, and then gives
+    /// the state before.
+    pub(crate) fn unmark_dirty(&self) -> Option<State> {
+        let (marks, latched) = (DIRTY | DIRTY_BY_LATCH, EXCLUSIVE | DIRTY_BY_LATCH);
+        self.update(|it| it.has_all(latched).then_some(it.0 & !marks)).ok()
     }
 
     /// Takes a dirty page for copying, unless it is being changed or written.
@@ -319,7 +433,10 @@ impl Header {
 
     /// The image has not reached the store, so the page is dirty again.
     pub(crate) fn undo_write(&self) -> State {
-        let before = self.change(WRITING, DIRTY);
+        let (Ok(before) | Err(before)) = self.update(|it| {
+            let by_latch = if it.has_any(EXCLUSIVE) { DIRTY_BY_LATCH } else { 0 };
+            Some(it.0 & !(WRITING | by_latch) | DIRTY)
+        });
         legal!(before if before.has_all(WRITING | MAPPED));
         before
     }
@@ -331,6 +448,13 @@ impl Header {
         // A forgotten latch ends with the last pin, which a flush does not hold.
         let marks = if awaited == Awaited::Change { WAITERS | WANTED } else { WAITERS };
         self.update(|state| state.blocks(awaited).then_some(state.0 | marks)).is_ok()
+    }
+
+    /// Marks the frame as waited on, for a caller who has its queues locked. Gives the state before.
+    pub(crate) fn mark_queueing(&self) -> State {
+        let (Ok(before) | Err(before)) =
+            self.update(|state| (!state.has_waiters()).then_some(state.0 | WAITERS));
+        before
     }
 
     /// The frame's wait queues are empty, and the caller has them locked.
@@ -405,9 +529,9 @@ mod tests {
         assert!(!header.unlatch(Latch::Exclusive) && !header.unpin());
         assert!(header.state().awaits_cleaning() && header.begin_write().is_ok());
         header.end_copy();
-        assert!(header.vacate(Spare::Nothing).is_none());
+        assert!(header.vacate(Spare::Nothing).is_err());
         header.finish_write();
-        assert!(header.vacate(Spare::Nothing).is_some());
+        assert!(header.vacate(Spare::Nothing).is_ok());
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The frames: their memory and their headers.
 
+mod announcements;
+mod claims;
 mod header;
 mod memory;
 mod state;
@@ -7,9 +9,10 @@ mod state;
 use pageio::Process;
 
 pub(crate) use self::{
-    header::{Arrival, Finished, Header, Readiness, Spare, Veto},
+    announcements::{Announcement, Announcements, Lanes},
+    header::{Arrival, Finished, Header, Readiness, Spare, Turn, Veto},
     memory::{FrameId, FrameMemory, LazyArray, Touch},
-    state::{Awaited, Latch, State},
+    state::{Awaited, Latch, Request, State},
 };
 use crate::error::Result;
 
@@ -31,12 +34,17 @@ pub(crate) struct Frame<'a> {
 pub(crate) struct Frames {
     pub(crate) memory: FrameMemory,
     headers: LazyArray<Header>,
+    pub(crate) announcements: Announcements,
 }
 
 impl Frames {
     pub(crate) fn new(frames: usize, page_size: usize) -> Result<Self> {
         header::FIRST_PROCESS.get_or_init(Process::current);
-        Ok(Self { memory: FrameMemory::new(frames, page_size)?, headers: LazyArray::new(frames)? })
+        Ok(Self {
+            memory: FrameMemory::new(frames, page_size)?,
+            headers: LazyArray::new(frames)?,
+            announcements: Announcements::new()?,
+        })
     }
 
     #[inline(always)]

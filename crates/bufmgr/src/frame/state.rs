@@ -16,16 +16,27 @@
 //!    counts for nothing.
 //! 5. Whoever waits marks the frame in the same step that sees the obstacle. Whoever removes the
 //!    obstacle sees the mark in that step, and notifies.
+//! 6. An open frame may have pins and shared latches that its state does not show. It is closed
+//!    before it is latched exclusively or loses its page: see [`announcements`](super::announcements).
 //!
 //! The bits are known to this file and to [`Header`](super::Header), which has the transitions.
 
 /// The count of shared pins: one for each client that holds the frame, and for each owned page.
-pub(super) const PINS: u64 = (1 << 22) - 1;
-/// Set in [`PINS`] when no more may be added.
-pub(super) const PINS_FULL: u64 = 1 << 21;
+pub(super) const COUNTED_PINS: u64 = (1 << 20) - 1;
+/// Set in [`COUNTED_PINS`] when no more may be added.
+pub(super) const PINS_FULL: u64 = 1 << 19;
+/// Stands for the pins that were announced before the frame was closed.
+pub(super) const ANNOUNCED_PINS: u64 = 1 << 20;
+/// Stands for their shared latches.
+pub(super) const ANNOUNCED_LATCHES: u64 = 1 << 21;
 pub(super) const ONE_SHARER: u64 = 1 << 22;
 /// The count of shared latches.
-pub(super) const SHARERS: u64 = 0xffff * ONE_SHARER;
+pub(super) const SHARERS: u64 = 0x3fff * ONE_SHARER;
+/// Beside [`EXCLUSIVE`], which leaves the count unused: only the latch has made the page dirty.
+pub(super) const DIRTY_BY_LATCH: u64 = ONE_SHARER;
+pub(super) const ONE_DELAY: u64 = 1 << 36;
+/// Counts down to the frame's opening. Each exclusive latch fills it again.
+pub(super) const DELAY: u64 = 3 * ONE_DELAY;
 pub(super) const ONE_USE: u64 = 1 << 38;
 /// The count of uses since the page was loaded, until it is [`HOT`].
 pub(super) const USES: u64 = 0xff * ONE_USE;
@@ -59,8 +70,11 @@ pub(super) const RETURNING: u64 = 1 << 60;
 pub(super) const HOT: u64 = 1 << 61;
 /// [`HOT`], and used since the ageing hand last passed.
 pub(super) const REFERENCED: u64 = 1 << 62;
+/// Readers may announce the frame in place of being counted.
+pub(super) const OPEN: u64 = 1 << 63;
 
-pub(super) const LATCHES: u64 = SHARERS | EXCLUSIVE;
+pub(super) const PINS: u64 = COUNTED_PINS | ANNOUNCED_PINS;
+pub(super) const LATCHES: u64 = SHARERS | ANNOUNCED_LATCHES | EXCLUSIVE;
 pub(super) const UNDER_IO: u64 = READING | WRITING;
 /// Any of these keeps a page in its frame.
 pub(super) const HELD: u64 = PINS | UNDER_IO | BUSY | DIRTY;
@@ -69,11 +83,36 @@ pub(super) const HELD: u64 = PINS | UNDER_IO | BUSY | DIRTY;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct State(pub(super) u64);
 
-/// The two ways to latch a page.
+/// The ways to latch a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Latch {
     Shared,
     Exclusive,
+    /// The exclusive latch, in exchange for a counted shared one.
+    Upgrade,
+}
+
+/// A wish for a latch that is counted in the state.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub(crate) latch: Latch,
+    pub(crate) needs_closed_frame: bool,
+}
+
+impl Request {
+    /// A writer must see every reader. A latch must be seen to have a pin, by rule 4.
+    #[inline(always)]
+    pub(crate) fn new(latch: Latch, is_pin_announced: bool) -> Self {
+        Self { latch, needs_closed_frame: latch != Latch::Shared || is_pin_announced }
+    }
+}
+
+/// The most that anybody has announced of a frame.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Announced {
+    Nothing,
+    Pins,
+    Latches,
 }
 
 /// What somebody needs a frame to have finished with.
@@ -87,8 +126,6 @@ pub(crate) enum Awaited {
     Write,
     /// Whatever keeps write-back from taking an image of it: a writer, or an earlier write.
     Change,
-    /// Whatever conflicts with this latch.
-    Latch(Latch),
 }
 
 macro_rules! predicates {
@@ -117,6 +154,12 @@ impl State {
         is_hot: HOT;
         is_referenced: REFERENCED;
         has_waiters: WAITERS;
+        is_wanted: WANTED;
+        is_open: OPEN;
+        has_announced_pins: ANNOUNCED_PINS;
+        has_announced_latches: ANNOUNCED_LATCHES;
+        /// Whether it is open, or still draining.
+        may_be_announced: OPEN | ANNOUNCED_PINS;
         /// Whether the page has been used since it was loaded.
         was_used: USES;
         /// Whether anything keeps the page in its frame.
@@ -168,17 +211,34 @@ impl State {
             Awaited::Check => self.has_any(BUSY),
             Awaited::Write => self.is_writing(),
             Awaited::Change => self.without_forgotten_latches().has_any(EXCLUSIVE | BUSY | WRITING),
-            Awaited::Latch(Latch::Shared) => self.has_any(EXCLUSIVE) || self.has_all(SHARERS),
-            Awaited::Latch(Latch::Exclusive) => self.has_any(LATCHES | BUSY),
         }
+    }
+
+    /// Whether another holder, or write-back's copy, stands in the way of `latch`.
+    #[inline(always)]
+    pub(crate) fn conflicts_with(self, latch: Latch) -> bool {
+        match latch {
+            Latch::Shared => self.has_any(EXCLUSIVE) || self.has_all(SHARERS),
+            Latch::Exclusive => self.has_any(LATCHES | BUSY),
+            Latch::Upgrade => self.0 & (LATCHES | BUSY) != ONE_SHARER,
+        }
+    }
+
+    /// Whether a pin may be announced: the frame is open, and the use need not be counted.
+    #[inline(always)]
+    pub(crate) fn invites_announcements(self) -> bool {
+        self.0 & (OPEN | VALID | REFERENCED | FROZEN) == OPEN | VALID | REFERENCED
     }
 }
 
 impl std::fmt::Debug for State {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let flags = "mapped reading unverified busy valid exclusive dirty writing stealable \
-                     poisoned frozen waiters wanted expected returning hot referenced";
-        write!(f, "{} pins, {} sharers", self.0 & PINS, (self.0 & SHARERS) / ONE_SHARER)?;
+                     poisoned frozen waiters wanted expected returning hot referenced open";
+        write!(f, "{} pins, {} sharers", self.0 & COUNTED_PINS, (self.0 & SHARERS) / ONE_SHARER)?;
+        if self.has_announced_pins() {
+            write!(f, ", draining")?;
+        }
         let set = flags.split(' ').enumerate().filter(|(bit, _)| self.has_any(MAPPED << bit));
         set.into_iter().try_for_each(|(_, name)| write!(f, ", {name}"))
     }

@@ -1,13 +1,23 @@
 //! Pinning a page, cached or not, and reaching its bytes.
 
+mod anchors;
 mod fetch;
+mod guards;
+mod latching;
 mod owned;
 mod pinned;
 mod preview;
+mod reentry;
 
-pub(crate) use self::fetch::{Fetch, Fill, Step};
+pub(crate) use self::{
+    anchors::Anchors,
+    fetch::{Fetch, Fill, Step},
+    guards::{latch_by_value, sealed},
+    owned::fetch_if_cached,
+};
 pub use self::{
+    guards::{PagePin, ReadGuard, ReadLatched, Upgrade, WriteGuard, WriteLatched},
     owned::OwnedPage,
-    pinned::{Pinned, ReadGuard, WriteGuard},
+    pinned::Pinned,
     preview::{Guess, Preview},
 };

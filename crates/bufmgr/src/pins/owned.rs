@@ -5,19 +5,21 @@ use std::{
     fmt,
     future::poll_fn,
     ops::Deref,
-    task::{Poll, ready},
+    task::{Poll, Waker, ready},
 };
 
 use pagestore::Flow;
 
 use super::{
-    fetch::{Fetch, Fill},
+    anchors::{Anchor, Anchors},
+    fetch::{Fetch, Fill, Step},
+    guards::{PagePin, ReadLatched, WriteLatched, latch_by_value, sealed},
     pinned::Pinned,
 };
 use crate::{
     error::Result,
-    frame::FrameId,
-    id::{Access, PageId, PageKey, ReadOnly},
+    frame::{Announcement, Frame, FrameId, Readiness},
+    id::{Access, PageId, PageKey, ReadOnly, Writable},
     layers::Layers,
     loading::ReadLog,
     sync::Arc,
@@ -28,54 +30,115 @@ use crate::{
 #[must_use]
 pub struct OwnedPage<A: Access = ReadOnly> {
     pinned: Pinned<A>,
-    layers: Arc<Layers>,
+    anchor: Anchor,
 }
+
+latch_by_value!(OwnedPage);
 
 impl<A: Access> OwnedPage<A> {
     #[inline(always)]
-    pub(crate) fn pin(layers: &Arc<Layers>, page: PageId<A>) -> Result<Self> {
-        let frame = match hit(layers, page.key) {
-            Some(frame) => frame,
-            None => unwrap_ready(Miss::new(layers, page.key).poll(layers, Waiter::Thread))?,
-        };
-        // SAFETY: either way there is a new pin on the frame, which holds this page, valid.
-        Ok(unsafe { Self::new(layers, frame) })
+    fn hit(anchor: &Anchor, page: PageId<A>) -> Option<Self> {
+        let frame = anchor.cache.directory.hint(page.key)?;
+        let hit = anchor.cache.hit(frame, page.key)?;
+        // SAFETY: this is a new pin on the frame, which holds this page, valid.
+        Some(unsafe { Self::new(anchor, frame, hit.announcement) })
     }
 
-    pub(crate) async fn pin_async(layers: &Arc<Layers>, page: PageId<A>) -> Result<Self> {
-        let frame = match hit(layers, page.key) {
-            Some(frame) => frame,
-            None => {
-                let mut miss = Miss::new(layers, page.key);
-                poll_fn(|cx| miss.poll(layers, Waiter::Task(cx.waker()))).await?
-            }
-        };
+    #[inline(always)]
+    pub(crate) fn pin(anchors: &Anchors, page: PageId<A>) -> Result<Self> {
+        let anchor = anchors.of_this_thread();
+        if let Some(page) = Self::hit(anchor, page) {
+            return Ok(page);
+        }
+        let frame = unwrap_ready(Miss::new(anchor, page.key).poll(anchor, Waiter::Thread))?;
+        // SAFETY: the fetch has pinned the frame, which holds this page, valid.
+        Ok(unsafe { Self::counted(anchor, frame) })
+    }
+
+    pub(crate) async fn pin_async(anchors: &Anchors, page: PageId<A>) -> Result<Self> {
+        let anchor = anchors.of_this_thread();
+        if let Some(page) = Self::hit(anchor, page) {
+            return Ok(page);
+        }
+        let mut miss = Miss::new(anchor, page.key);
+        let frame = poll_fn(|cx| miss.poll(anchor, Waiter::Task(cx.waker()))).await?;
         // SAFETY: as in `pin`.
-        Ok(unsafe { Self::new(layers, frame) })
+        Ok(unsafe { Self::counted(anchors.of_this_thread(), frame) })
+    }
+
+    pub(crate) fn try_pin(anchors: &Anchors, page: PageId<A>) -> Result<Option<Self>> {
+        let anchor = anchors.of_this_thread();
+        if let Some(page) = Self::hit(anchor, page) {
+            return Ok(Some(page));
+        }
+        Ok(fetch_if_cached(anchor, page.key)?.map(|frame| {
+            anchor.cache.use_fetched(frame);
+            // SAFETY: as in `pin`.
+            unsafe { Self::counted(anchor, frame) }
+        }))
     }
 
     /// # Safety
-    /// The caller hands over a shared pin on `frame`, which holds a valid page of a file of `A`.
+    /// The caller hands over a pin on `frame`, which holds a valid page of a file of `A`. The pin
+    /// is `announcement`, or else a counted one.
     #[inline(always)]
-    unsafe fn new(layers: &Arc<Layers>, frame: FrameId) -> Self {
-        // SAFETY: `layers` is kept, and the pin lasts until `drop`.
-        let pinned = unsafe { Pinned::new(layers, layers.cache.frames().get(frame)) };
-        Self { pinned, layers: layers.clone() }
+    unsafe fn new(
+        anchor: &Anchor,
+        frame: Frame<'_>,
+        announcement: Option<Announcement<'_>>,
+    ) -> Self {
+        // SAFETY: the anchor keeps the layers, and the pin lasts until `drop`.
+        let pinned = unsafe { Pinned::new(anchor, frame, announcement) };
+        Self { pinned, anchor: anchor.clone() }
     }
 
-    /// One more pin on a page of the pool of `layers`.
-    pub(crate) fn beside(layers: &Arc<Layers>, page: &Pinned<A>) -> Self {
-        let frame = layers.cache.frames().id_of(page.header());
+    /// # Safety
+    /// As for `new`.
+    #[inline(always)]
+    unsafe fn counted(anchor: &Anchor, frame: FrameId) -> Self {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::new(anchor, anchor.cache.frames().get(frame), None) }
+    }
+
+    /// One more pin on a page of the pool of `anchors`.
+    pub(crate) fn beside(anchors: &Anchors, page: &Pinned<A>) -> Self {
+        Self::pin_again(anchors.of_this_thread(), page)
+    }
+
+    fn pin_again(anchor: &Anchor, page: &Pinned<A>) -> Self {
+        let frame = anchor.cache.frames().id_of(page.header());
         page.header().pin_again();
         // SAFETY: just pinned, while `page` held it in its frame.
-        unsafe { Self::new(layers, frame) }
+        unsafe { Self::counted(anchor, frame) }
     }
 }
 
-#[inline(always)]
-fn hit(layers: &Layers, key: PageKey) -> Option<FrameId> {
-    let frame = layers.cache.directory.hint(key)?;
-    layers.cache.hit(frame, key).map(|_| frame.id)
+/// Takes a counted pin on a page that is in the pool and is no hit, as one that has been read ahead
+/// and is yet to be verified. `None` if that would take a read or a wait.
+#[cold]
+pub(crate) fn fetch_if_cached(layers: &Arc<Layers>, key: PageKey) -> Result<Option<FrameId>> {
+    struct Unpin<'a>(&'a Layers, FrameId);
+    impl Drop for Unpin<'_> {
+        fn drop(&mut self) {
+            self.0.cache.unpin_frame(self.1);
+        }
+    }
+
+    layers.check_process()?;
+    layers.io().poll();
+    let cache = &layers.cache;
+    let Some(frame) = cache.directory.hint(key) else { return Ok(None) };
+    let Some(state) = cache.pin_seen(frame, key, Readiness::Mapped) else { return Ok(None) };
+    // This pin keeps the page from eviction, so that the fetch has nothing to read.
+    let _pin = Unpin(layers, frame.id);
+    if state.is_reading() {
+        return Ok(None);
+    }
+    let (fetch, log) = &mut *Miss::new(layers, key).0;
+    Ok(match fetch.step(log, Waiter::Task(Waker::noop()))? {
+        Step::Ready(frame) => Some(frame),
+        Step::Blocked(_) => None,
+    })
 }
 
 /// A fetch with a log of its own. It is boxed to keep the future of a hit small.
@@ -101,7 +164,7 @@ impl Miss {
 
 impl<A: Access> Clone for OwnedPage<A> {
     fn clone(&self) -> Self {
-        Self::beside(&self.layers, self)
+        Self::pin_again(&self.anchor, self)
     }
 }
 
@@ -117,7 +180,7 @@ impl<A: Access> Deref for OwnedPage<A> {
 impl<A: Access> Drop for OwnedPage<A> {
     #[inline]
     fn drop(&mut self) {
-        self.layers.cache.unpin(self.pinned.header());
+        self.pinned.release(&self.anchor.cache);
     }
 }
 

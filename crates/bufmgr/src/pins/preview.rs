@@ -42,7 +42,7 @@ impl<'p> Preview<'p> {
     #[inline(always)]
     pub(crate) fn of(directory: &'p Directory, key: PageKey) -> Option<Self> {
         let frame = directory.first_in_chain(key)?;
-        cpu::prefetch_to_write(frame.header);
+        cpu::prefetch(frame.header);
         let bytes = ptr::slice_from_raw_parts(frame.start, directory.frames.page_size());
         Some(Self { bytes, frame: frame.id, pool: PhantomData })
     }

@@ -1,5 +1,7 @@
 //! The one source of atomics, locks and threads, so that loom checks the real code.
 
+pub(crate) mod barrier;
+pub(crate) mod thread_number;
 #[cfg(loom)]
 mod word;
 
@@ -7,7 +9,7 @@ mod word;
 pub(crate) use std::{
     sync::{
         Mutex, MutexGuard,
-        atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicU64 as StateWord},
+        atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicU64 as StateWord, fence},
     },
     thread,
 };
@@ -17,7 +19,7 @@ pub(crate) use {
     loom::{
         sync::{
             Mutex, MutexGuard,
-            atomic::{AtomicBool, AtomicU32, AtomicU64},
+            atomic::{AtomicBool, AtomicU32, AtomicU64, fence},
         },
         thread,
     },
@@ -31,6 +33,17 @@ pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 pub(crate) mod advice {
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 }
+
+/// A thread-local with a constant first value and no destructor, so that it is always there.
+macro_rules! per_thread {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        #[cfg(not(loom))]
+        std::thread_local!($(#[$doc])* static $name: $type = const { $value });
+        #[cfg(loom)]
+        loom::thread_local!(static $name: $type = $value);
+    };
+}
+pub(crate) use per_thread;
 
 /// Locks `mutex`. Poison is ignored: guards that run while a caller unwinds must still clean up.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

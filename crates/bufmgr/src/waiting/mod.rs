@@ -4,6 +4,8 @@
 //! `Poll`. For a thread it is never `Pending`. Nothing here depends on whoever began the I/O that
 //! is waited for: the store finishes it by itself, and its completion does the waking.
 
+mod latch;
+mod latch_queue;
 mod queues;
 
 use std::{
@@ -14,6 +16,7 @@ use std::{
 use crossbeam_utils::CachePadded;
 use pagestore::{Alarm, Driven, Flow, Io};
 
+pub(crate) use self::latch::LatchWait;
 use self::queues::{Queues, Sleeper, Ticket, Topic};
 use crate::{
     directory::Directory,
@@ -72,13 +75,6 @@ pub(crate) struct Place {
     page_ticket: Ticket,
     deadline: Option<Alarm>,
     engine: Option<Alarm>,
-}
-
-impl Place {
-    /// The latch that was waited for has been taken.
-    pub(crate) fn redeem(&mut self) {
-        self.ticket.redeem();
-    }
 }
 
 /// A count of events, and in its lowest bit whether anybody waits for the next. One word, so that
@@ -169,16 +165,9 @@ impl Waiting {
     /// A frame that was marked as waited on has changed.
     #[cold]
     pub(crate) fn notify(&self, frame: FrameId, header: &Header) {
-        let (changes, latch) = (Topic::Frame(frame), Topic::Latch(frame));
-        let mut queues = self.queues.lock(changes);
-        queues.wake_all(changes);
-        let state = header.state();
-        if queues.next_latch(latch).is_some_and(|it| !state.blocks(Awaited::Latch(it))) {
-            queues.wake_next_holders(latch);
-        }
-        if queues.is_empty(latch) {
-            header.clear_waiting();
-        }
+        let mut queues = self.queues.lock(Topic::Frame(frame));
+        queues.wake_all(Topic::Frame(frame));
+        queues.advance_latch(frame, header);
     }
 
     /// `Ready` when it is worth looking again. `also` is given the waker, to end the wait for a
@@ -195,7 +184,7 @@ impl Waiting {
             Obstacle::NoFrame { deadline, .. } => Some(deadline),
             Obstacle::Frame(..) | Obstacle::Writes(_) => None,
         };
-        let needs_io = !matches!(obstacle, Obstacle::Frame(_, Awaited::Check | Awaited::Latch(_)));
+        let needs_io = !matches!(obstacle, Obstacle::Frame(_, Awaited::Check));
         let is_task = matches!(waiter, Waiter::Task(_));
         let join = |place: &mut Place, waker: &Waker| {
             let is_waiting = self.join(directory, place, obstacle, waker, is_task);
@@ -234,27 +223,23 @@ impl Waiting {
         waker: &Waker,
         is_task: bool,
     ) -> bool {
-        let join_if = |ticket: &mut Ticket, topic, latch, is_blocked: &dyn Fn() -> bool| {
-            let sleeper = Sleeper { waker: waker.clone(), is_task, latch };
+        let join_if = |ticket: &mut Ticket, topic, is_blocked: &dyn Fn() -> bool| {
+            let sleeper = Sleeper { waker: waker.clone(), is_task };
             ticket.join_if(&self.queues, topic, sleeper, is_blocked)
         };
         let ticket = &mut place.ticket;
         match obstacle {
             Obstacle::Frame(frame, awaited) => {
-                let (topic, latch) = match awaited {
-                    Awaited::Latch(latch) => (Topic::Latch(frame), Some(latch)),
-                    _ => (Topic::Frame(frame), None),
-                };
                 let header = directory.frames.header(frame);
-                join_if(ticket, topic, latch, &|| header.mark_waiting(awaited))
+                join_if(ticket, Topic::Frame(frame), &|| header.mark_waiting(awaited))
             }
             Obstacle::Writes(seen) => {
-                join_if(ticket, Topic::AnyWrite, None, &|| self.writes_ended.mark_waiting(seen))
+                join_if(ticket, Topic::AnyWrite, &|| self.writes_ended.mark_waiting(seen))
             }
             // Whoever maps the page after the last look-up here finds both marks in place.
             Obstacle::NoFrame { page, seen, .. } => {
-                join_if(&mut place.page_ticket, Topic::Page(page), None, &|| true)
-                    && join_if(ticket, Topic::AnyFrame, None, &|| self.releases.mark_waiting(seen))
+                join_if(&mut place.page_ticket, Topic::Page(page), &|| true)
+                    && join_if(ticket, Topic::AnyFrame, &|| self.releases.mark_waiting(seen))
                     && directory.lock().find(page).is_none()
             }
         }

@@ -7,6 +7,8 @@
 //! 3. A task that was woken may never be polled again. If it has not come back after a pause,
 //!    everybody behind it is woken.
 //! 4. Wakers are cloned, called and dropped outside the lock: they are the user's code.
+//!
+//! A latch's queue has [rules of its own](super::latch_queue), and shares its frame's lock here.
 
 use std::{
     collections::BTreeMap,
@@ -19,10 +21,10 @@ use std::{
 use crossbeam_utils::CachePadded;
 use pagestore::Io;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
 
+use super::latch_queue::{LatchQueue, Woken};
 use crate::{
-    frame::{FrameId, Latch},
+    frame::{FrameId, Header},
     id::PageKey,
     sync::{Arc, Mutex, MutexGuard, Relaxed, advice::AtomicU64, lock},
 };
@@ -37,8 +39,6 @@ const PATIENCE_WITH_A_TASK: Duration = Duration::from_millis(10);
 pub(super) enum Topic {
     /// The frame's next change of state.
     Frame(FrameId),
-    /// The frame's latch.
-    Latch(FrameId),
     /// Any frame to come free.
     AnyFrame,
     /// Somebody else to find a frame for this page.
@@ -51,7 +51,6 @@ pub(super) enum Topic {
 pub(super) struct Sleeper {
     pub(super) waker: Waker,
     pub(super) is_task: bool,
-    pub(super) latch: Option<Latch>,
 }
 
 #[derive(Default)]
@@ -62,7 +61,11 @@ struct Queue {
     has_reminder: bool,
 }
 
-type Shard = FxHashMap<Topic, Queue>;
+#[derive(Default)]
+struct Shard {
+    topics: FxHashMap<Topic, Queue>,
+    latches: FxHashMap<FrameId, LatchQueue>,
+}
 
 pub(super) struct Queues {
     shards: Box<[CachePadded<Mutex<Shard>>]>,
@@ -76,15 +79,17 @@ impl Queues {
         Arc::new(Self { shards, next_ticket: AtomicU64::new(0), io })
     }
 
-    /// Locks the queue of `topic`. A frame's two queues share their lock.
+    /// A number that is higher than all before it.
+    pub(super) fn next_serial(&self) -> u64 {
+        self.next_ticket.fetch_add(1, Relaxed)
+    }
+
+    /// Locks the queue of `topic`.
     pub(super) fn lock(self: &Arc<Self>, topic: Topic) -> LockedQueues<'_> {
-        let hash = match topic {
-            Topic::Frame(frame) | Topic::Latch(frame) => FxBuildHasher.hash_one(frame),
-            topic => FxBuildHasher.hash_one(topic),
-        };
+        let hash = FxBuildHasher.hash_one(topic);
         let shard = lock(&self.shards[hash as usize % self.shards.len()]);
         let afterwards =
-            Afterwards { queues: self, woken: SmallVec::new(), spare: None, reminder: None };
+            Afterwards { queues: self, woken: Woken::new(), spare: None, reminder: None };
         LockedQueues { shard, afterwards }
     }
 }
@@ -98,16 +103,16 @@ pub(super) struct LockedQueues<'a> {
 
 struct Afterwards<'a> {
     queues: &'a Arc<Queues>,
-    woken: SmallVec<[Waker; 2]>,
+    woken: Woken,
     spare: Option<Sleeper>,
-    reminder: Option<(Topic, u64)>,
+    reminder: Option<Pause>,
 }
 
 impl Drop for Afterwards<'_> {
     fn drop(&mut self) {
         // Loom has no clock, and no use for a safety net that would hide a lost wake-up.
-        if let Some((topic, ticket)) = self.reminder.filter(|_| !cfg!(loom)) {
-            let reminder = Reminder { queues: Arc::downgrade(self.queues), topic, ticket };
+        if let Some(pause) = self.reminder.filter(|_| !cfg!(loom)) {
+            let reminder = Reminder { queues: Arc::downgrade(self.queues), pause };
             self.queues.io.wake_after(PATIENCE_WITH_A_TASK, Arc::new(reminder).into()).detach();
         }
         self.woken.drain(..).for_each(pagestore::wake);
@@ -116,77 +121,102 @@ impl Drop for Afterwards<'_> {
 
 impl LockedQueues<'_> {
     pub(super) fn is_empty(&self, topic: Topic) -> bool {
-        !self.shard.contains_key(&topic)
+        !self.shard.topics.contains_key(&topic)
     }
 
-    /// The latch that the first in the queue wants.
-    pub(super) fn next_latch(&self, topic: Topic) -> Option<Latch> {
-        self.shard.get(&topic)?.by_ticket.first_key_value()?.1.latch
+    /// The queue for the latch of `frame`. Call [`advance_latch`](Self::advance_latch) afterwards.
+    pub(super) fn latch_queue(&mut self, frame: FrameId) -> &mut LatchQueue {
+        self.shard.latches.entry(frame).or_default()
+    }
+
+    /// Calls those whose turn it is at the latch, and unmarks a frame that nobody waits on.
+    pub(super) fn advance_latch(&mut self, frame: FrameId, header: &Header) {
+        let is_free = |latch| !header.state().conflicts_with(latch);
+        let is_empty = self.change_latch_queue(frame, |queue, woken| queue.call(is_free, woken));
+        if is_empty && self.is_empty(Topic::Frame(frame)) {
+            header.clear_waiting();
+        }
+    }
+
+    /// Says whether the queue is empty afterwards.
+    fn change_latch_queue(
+        &mut self,
+        frame: FrameId,
+        change: impl FnOnce(&mut LatchQueue, &mut Woken),
+    ) -> bool {
+        let Some(queue) = self.shard.latches.get_mut(&frame) else { return true };
+        let Afterwards { queues, woken, reminder, .. } = &mut self.afterwards;
+        change(queue, woken);
+        if let Some(name) = queue.start_pause(|| queues.next_serial()) {
+            *reminder = Some(Pause::AtLatch { frame, name });
+        }
+        queue.is_empty() && self.shard.latches.remove(&frame).is_some()
     }
 
     pub(super) fn wake_all(&mut self, topic: Topic) {
         let sleepers =
-            self.shard.remove(&topic).into_iter().flat_map(|it| it.by_ticket.into_values());
+            self.shard.topics.remove(&topic).into_iter().flat_map(|it| it.by_ticket.into_values());
         self.afterwards.woken.extend(sleepers.map(|sleeper| sleeper.waker));
     }
 
     pub(super) fn wake_first(&mut self, topic: Topic) {
-        let Some(queue) = self.shard.get_mut(&topic) else { return };
+        let Some(queue) = self.shard.topics.get_mut(&topic) else { return };
         let (ticket, sleeper) = queue.by_ticket.pop_first().expect("an empty queue is removed");
         self.afterwards.woken.push(sleeper.waker);
         if queue.by_ticket.is_empty() {
-            self.shard.remove(&topic);
+            self.shard.topics.remove(&topic);
         } else if sleeper.is_task {
             queue.called = Some(ticket);
             if !std::mem::replace(&mut queue.has_reminder, true) {
-                self.afterwards.reminder = Some((topic, ticket));
+                self.afterwards.reminder = Some(Pause::InQueue { topic, ticket });
             }
-        }
-    }
-
-    /// Wakes one writer, or all the readers that are ahead of the next writer.
-    pub(super) fn wake_next_holders(&mut self, topic: Topic) {
-        if self.next_latch(topic) == Some(Latch::Exclusive) {
-            self.wake_first(topic);
-        } else {
-            self.wake_readers(topic);
-        }
-    }
-
-    fn wake_readers(&mut self, topic: Topic) {
-        while self.next_latch(topic) == Some(Latch::Shared) {
-            self.wake_first(topic);
         }
     }
 
     /// Takes a ticket out of its queue. False if it was not there, since it had been woken.
     fn remove(&mut self, topic: Topic, ticket: u64) -> bool {
-        let Some(queue) = self.shard.get_mut(&topic) else { return false };
+        let Some(queue) = self.shard.topics.get_mut(&topic) else { return false };
         queue.called.take_if(|called| *called == ticket);
         self.afterwards.spare = queue.by_ticket.remove(&ticket);
         if queue.by_ticket.is_empty() {
-            self.shard.remove(&topic);
+            self.shard.topics.remove(&topic);
         }
         self.afterwards.spare.is_some()
     }
 }
 
+/// What a [`Reminder`] is for.
+#[derive(Clone, Copy)]
+enum Pause {
+    InQueue { topic: Topic, ticket: u64 },
+    AtLatch { frame: FrameId, name: u64 },
+}
+
 /// Rule 3.
 struct Reminder {
     queues: Weak<Queues>,
-    topic: Topic,
-    ticket: u64,
+    pause: Pause,
 }
 
 impl Wake for Reminder {
     fn wake(self: Arc<Self>) {
         let Some(queues) = self.queues.upgrade() else { return };
-        let mut locked = queues.lock(self.topic);
-        let Some(queue) = locked.shard.get_mut(&self.topic) else { return };
-        match queue.called {
-            Some(ticket) if ticket == self.ticket => locked.wake_all(self.topic),
-            Some(later) => locked.afterwards.reminder = Some((self.topic, later)),
-            None => queue.has_reminder = false,
+        match self.pause {
+            Pause::InQueue { topic, ticket } => {
+                let mut locked = queues.lock(topic);
+                let Some(queue) = locked.shard.topics.get_mut(&topic) else { return };
+                match queue.called {
+                    Some(called) if called == ticket => locked.wake_all(topic),
+                    Some(ticket) => {
+                        locked.afterwards.reminder = Some(Pause::InQueue { topic, ticket })
+                    }
+                    None => queue.has_reminder = false,
+                }
+            }
+            Pause::AtLatch { frame, name } => {
+                let mut locked = queues.lock(Topic::Frame(frame));
+                locked.change_latch_queue(frame, |queue, woken| queue.end_pause(name, woken));
+            }
         }
     }
 }
@@ -212,19 +242,12 @@ impl Ticket {
             locked.afterwards.spare = Some(sleeper);
             return false;
         }
-        let new = || (queues.clone(), topic, queues.next_ticket.fetch_add(1, Relaxed));
+        let new = || (queues.clone(), topic, queues.next_serial());
         let ticket = self.0.get_or_insert_with(new).2;
-        let queue = locked.shard.entry(topic).or_default();
+        let queue = locked.shard.topics.entry(topic).or_default();
         queue.called.take_if(|called| *called == ticket);
         locked.afterwards.spare = queue.by_ticket.insert(ticket, sleeper);
         true
-    }
-
-    /// Leaves the queue with the latch that it was for. Releasing that will wake the next.
-    pub(super) fn redeem(&mut self) {
-        if let Some((queues, topic, ticket)) = self.0.take() {
-            queues.lock(topic).remove(topic, ticket);
-        }
     }
 
     /// Leaves the queue. If its turn had come, that passes to the next (rule 2).
@@ -235,12 +258,8 @@ impl Ticket {
         }
         let mut locked = queues.lock(topic);
         let was_woken = !locked.remove(topic, ticket);
-        match topic {
-            Topic::AnyFrame if was_woken => locked.wake_first(topic),
-            Topic::Latch(_) if was_woken => locked.wake_next_holders(topic),
-            // Readers may have been waiting only because this was ahead of them.
-            Topic::Latch(_) => locked.wake_readers(topic),
-            _ => {}
+        if was_woken && topic == Topic::AnyFrame {
+            locked.wake_first(topic);
         }
     }
 }

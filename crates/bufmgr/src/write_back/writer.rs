@@ -82,6 +82,14 @@ impl Writer {
         Ok(())
     }
 
+    /// Undoes `mark_dirty`, for a caller who still has the exclusive latch and has changed nothing.
+    pub(crate) fn unmark_dirty(&self, file: &StoredFile, header: &Header) {
+        let mut dirty = lock(&file.dirty);
+        if header.unmark_dirty().is_some_and(|before| before.is_dirty() && !before.is_writing()) {
+            self.mark_clean(file, &mut dirty, header.key().block);
+        }
+    }
+
     /// Takes `block` out of `dirty`, which is the file's set, if it is there.
     pub(crate) fn mark_clean(&self, file: &StoredFile, dirty: &mut BTreeSet<u64>, block: u64) {
         if dirty.remove(&block) {

@@ -136,7 +136,7 @@ fn a_writer_that_gives_up_lets_in_all_the_readers_behind_it() {
         let file = rig.writable("a", 1, WritePolicy::Steal);
         let page = rig.pool.pin(file.page(0)).unwrap();
         let latch = page.write().unwrap();
-        // This reader takes the turn that would have been the writer's.
+        // If this reader is ahead of the writer, it takes the turn.
         let mut first = pin!(page.read_async());
         if !has_had_its_turn {
             assert!(poll_once(first.as_mut(), Waker::noop()).is_pending());
@@ -148,8 +148,8 @@ fn a_writer_that_gives_up_lets_in_all_the_readers_behind_it() {
         let mut readers = [(); 3].map(|()| Box::pin(page.read_async()));
         assert!(readers.iter_mut().all(|reader| poll_once(reader.as_mut(), &waker).is_pending()));
         drop(latch);
-        let held = poll_once(first.as_mut(), Waker::noop());
-        assert!(held.is_ready());
+        let held = (!has_had_its_turn).then(|| poll_once(first.as_mut(), Waker::noop()));
+        assert!(held.as_ref().is_none_or(|held| held.is_ready()));
         drop(writer);
         // The timer wakes them all, on its own thread, only if a woken task stays away.
         let woken_by: Vec<_> = wakings.try_iter().collect();

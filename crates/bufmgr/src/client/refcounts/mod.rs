@@ -6,8 +6,11 @@
 //! are held, so a search costs the same for one pin as for thousands. The rare frame whose group is
 //! full goes to a hash table.
 //!
-//! Most pins are their frame's only one. Such a pin leaves a note of type `N` in its way, and its
-//! guard points at the way's status, so that releasing it is one comparison and one store.
+//! Most pins are their frame's only one. Such a pin keeps a pointer to its way's status, so that
+//! releasing it is one comparison and one store.
+
+mod generations;
+mod simd;
 
 use std::{
     cell::{Cell, RefCell},
@@ -16,7 +19,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::{
+use self::{
     generations::Generations,
     simd::{LANES, VACANT, matches},
 };
@@ -24,7 +27,7 @@ use super::{
 /// The last SIMD lane has no frame. Its status says whether the group has spilled into the table.
 const WAYS: usize = LANES - 1;
 const SPILLED: u8 = 0x80;
-/// The status of a way whose frame has one pin, the one that left the note.
+/// The status of a way whose frame has one pin, the one that has its [`Sole`].
 const SOLE: u8 = 1;
 /// The status of any other way in use: its count says how many pins the frame has.
 const COUNTED: u8 = 0;
@@ -34,18 +37,17 @@ const FEWEST_GROUPS: usize = 16;
 const SPREAD: u32 = 0x9e37_79b9;
 
 #[repr(C, align(64))]
-struct Group<N> {
+struct Group {
     ids: Cell<[u32; LANES]>,
     statuses: Cell<[u8; LANES]>,
-    notes: [Cell<Option<N>>; WAYS],
     counts: [Cell<u32>; WAYS],
     /// How many of its frames are in the overflow table.
     spilled: Cell<u32>,
 }
 
 /// A frame's place in a group.
-pub struct Way<'a, N> {
-    group: &'a Group<N>,
+pub struct Way<'a> {
+    group: &'a Group,
     index: usize,
 }
 
@@ -53,18 +55,27 @@ pub struct Way<'a, N> {
 #[derive(Clone, Copy)]
 pub struct Sole<'a>(&'a Cell<u8>);
 
+/// What one step of searching found for a frame.
+pub enum Search<'a> {
+    /// It has pins.
+    Held(Way<'a>),
+    /// It has none, and may have this way.
+    Vacant(Way<'a>),
+    /// Its group is full or has spilled, so it takes [`RefCounts::acquire`].
+    Crowded,
+}
+
 /// Counts by frame number.
-pub struct RefCounts<N> {
-    groups: Generations<Group<N>>,
+pub struct RefCounts {
+    groups: Generations<Group>,
     overflow: RefCell<FxHashMap<u32, u32>>,
 }
 
-impl<N> Group<N> {
+impl Group {
     fn array(len: usize) -> Box<[Self]> {
         let empty = |_| Self {
             ids: Cell::new([u32::MAX; LANES]),
             statuses: Cell::new(std::array::from_fn(|way| if way < WAYS { VACANT } else { 0 })),
-            notes: Default::default(),
             counts: Default::default(),
             spilled: Cell::new(0),
         };
@@ -72,21 +83,21 @@ impl<N> Group<N> {
     }
 
     #[inline(always)]
-    fn way_of(&self, frame: u32) -> Option<Way<'_, N>> {
+    fn way_of(&self, frame: u32) -> Option<Way<'_>> {
         let found = matches(&self.ids.get(), &self.statuses.get(), frame);
         (found != 0).then(|| Way { group: self, index: found.trailing_zeros() as usize })
     }
 
     /// It comes from the statuses alone, so that stores to it need not wait for a search.
     #[inline(always)]
-    fn vacant_way(&self) -> Option<Way<'_, N>> {
+    fn vacant_way(&self) -> Option<Way<'_>> {
         let ways = u64::from_le_bytes([VACANT; LANES]) >> 8;
         let vacant = u64::from_le_bytes(self.statuses.get()) & ways;
         let index = NonZero::new(vacant)?.trailing_zeros() as usize / 8;
         Some(Way { group: self, index })
     }
 
-    fn ways_in_use(&self) -> impl Iterator<Item = Way<'_, N>> {
+    fn ways_in_use(&self) -> impl Iterator<Item = Way<'_>> {
         let ways = (0..WAYS).map(|index| Way { group: self, index });
         ways.filter(|way| way.status().get() != VACANT)
     }
@@ -103,7 +114,7 @@ impl<N> Group<N> {
     }
 }
 
-impl<'a, N> Way<'a, N> {
+impl<'a> Way<'a> {
     #[inline(always)]
     fn status(&self) -> &'a Cell<u8> {
         &self.group.statuses.as_array_of_cells()[self.index]
@@ -114,24 +125,26 @@ impl<'a, N> Way<'a, N> {
         &self.group.ids.as_array_of_cells()[self.index]
     }
 
-    #[inline(always)]
-    fn note(&self) -> &'a Cell<Option<N>> {
-        &self.group.notes[self.index]
-    }
-
     /// Gives a vacant way to the first pin of `frame`.
     #[inline(always)]
-    pub fn occupy(self, frame: u32, note: N) -> Sole<'a> {
+    pub fn occupy(self, frame: u32) -> Sole<'a> {
         self.id().set(frame);
-        self.note().set(Some(note));
         self.status().set(SOLE);
         Sole(self.status())
     }
 
+    /// Counts one more pin of the way's frame.
+    #[inline(always)]
+    pub fn count_again(self) {
+        self.set_count(self.count() + 1);
+    }
+
+    #[inline(always)]
     fn count(&self) -> u32 {
         if self.status().get() == SOLE { 1 } else { self.group.counts[self.index].get() }
     }
 
+    #[inline(always)]
     fn set_count(&self, count: u32) {
         self.group.counts[self.index].set(count);
         let status = if count == 0 { VACANT } else { COUNTED };
@@ -143,8 +156,8 @@ impl<'a, N> Way<'a, N> {
 }
 
 impl Sole<'_> {
-    /// Releases the pin, with its note, unless the frame has had another since or the groups have
-    /// doubled. Then it takes [`RefCounts::take_note`] and [`RefCounts::release`].
+    /// Releases the pin, unless the frame has had another since or the groups have
+    /// doubled. Then it takes [`RefCounts::release`].
     #[inline(always)]
     pub fn try_release(self) -> bool {
         let is_sole = self.0.get() == SOLE;
@@ -155,42 +168,35 @@ impl Sole<'_> {
     }
 }
 
-impl<N> Default for RefCounts<N> {
+impl Default for RefCounts {
     fn default() -> Self {
         Self { groups: Generations::new(Group::array(FEWEST_GROUPS)), overflow: RefCell::default() }
     }
 }
 
-impl<N> RefCounts<N> {
+impl RefCounts {
     #[inline(always)]
-    fn group(&self, frame: u32) -> &Group<N> {
+    fn group(&self, frame: u32) -> &Group {
         self.groups.pick(frame.wrapping_mul(SPREAD))
     }
 
-    /// A way for the first pin of `frame`. `None` if it has a pin, or might have, or has no room.
+    /// Looks for `frame` in its group.
     #[inline(always)]
-    pub fn vacancy(&self, frame: u32) -> Option<Way<'_, N>> {
+    pub fn search(&self, frame: u32) -> Search<'_> {
         let group = self.group(frame);
-        if group.has_spilled() || group.way_of(frame).is_some() {
-            return None;
+        match group.way_of(frame) {
+            Some(way) => Search::Held(way),
+            None if group.has_spilled() => Search::Crowded,
+            None => group.vacant_way().map_or(Search::Crowded, Search::Vacant),
         }
-        group.vacant_way()
     }
 
-    /// Whether `frame` has a pin.
-    #[inline(always)]
-    pub(super) fn holds(&self, frame: u32) -> bool {
-        let group = self.group(frame);
-        group.way_of(frame).is_some()
-            || (group.has_spilled() && self.overflow.borrow().contains_key(&frame))
-    }
-
-    /// Counts one more pin of `frame`, with no note, and says whether it is the first.
+    /// Counts one more pin of `frame`, and says whether it is the first.
     #[inline(always)]
     pub fn acquire(&self, frame: u32) -> bool {
         let group = self.group(frame);
         if let Some(way) = group.way_of(frame) {
-            way.set_count(way.count() + 1);
+            way.count_again();
             return false;
         }
         if group.has_spilled()
@@ -202,7 +208,7 @@ impl<N> RefCounts<N> {
         if group.vacant_way().is_none() {
             self.double_if_loaded();
         }
-        self.insert(frame, 1, None);
+        self.insert(frame, 1);
         true
     }
 
@@ -214,25 +220,24 @@ impl<N> RefCounts<N> {
             return;
         }
         self.groups.replace(Group::array(2 * groups.len()));
-        // Each group splits in two, so these all find ways, and keep their notes.
+        // Each group splits in two, so these all find ways.
         for way in groups.iter().flat_map(Group::ways_in_use) {
-            self.insert(way.id().get(), way.count(), way.note().take());
+            self.insert(way.id().get(), way.count());
             way.set_count(0);
         }
         for (frame, count) in self.overflow.take() {
-            self.insert(frame, count, None);
+            self.insert(frame, count);
         }
     }
 
     #[inline(always)]
-    fn insert(&self, frame: u32, count: u32, note: Option<N>) {
+    fn insert(&self, frame: u32, count: u32) {
         let group = self.group(frame);
         let Some(way) = group.vacant_way() else {
             self.overflow.borrow_mut().insert(frame, count);
             return group.add_spilled(1);
         };
         way.id().set(frame);
-        way.note().set(note);
         way.set_count(count);
     }
 
@@ -255,17 +260,6 @@ impl<N> RefCounts<N> {
         }
         is_last
     }
-
-    /// Takes the note that the first pin of `frame` left.
-    pub fn take_note(&self, frame: u32) -> Option<N> {
-        self.group(frame).way_of(frame)?.note().take()
-    }
-
-    /// Takes every note, with its frame.
-    pub(super) fn take_notes(&self) -> impl Iterator<Item = (u32, N)> {
-        let ways = self.groups.newest().iter().flat_map(Group::ways_in_use);
-        ways.filter_map(|way| Some((way.id().get(), way.note().take()?)))
-    }
 }
 
 #[cfg(test)]
@@ -287,20 +281,17 @@ mod tests {
                 if held.is_empty() || random.u32(..100) < if step < 3000 { 65 } else { 35 } {
                     let frame = frames[random.usize(..frames.len())];
                     let count = model.entry(frame).or_insert(0);
-                    assert_eq!(counts.holds(frame), *count > 0, "seed {seed}");
-                    let sole = counts.vacancy(frame).map(|way| (way.occupy(frame, step), step));
+                    let sole = match counts.search(frame) {
+                        Search::Vacant(way) => Some(way.occupy(frame)),
+                        Search::Held(_) | Search::Crowded => None,
+                    };
                     let is_first = sole.is_some() || counts.acquire(frame);
                     *count += 1;
                     assert_eq!(is_first, *count == 1, "seed {seed}");
                     held.push((frame, sole));
                 } else {
                     let (frame, sole) = held.swap_remove(random.usize(..held.len()));
-                    let is_last = sole.is_some_and(|(sole, _)| sole.try_release()) || {
-                        if let Some((_, note)) = sole {
-                            assert_eq!(counts.take_note(frame), Some(note), "seed {seed}");
-                        }
-                        counts.release(frame)
-                    };
+                    let is_last = sole.is_some_and(Sole::try_release) || counts.release(frame);
                     let count = model.get_mut(&frame).unwrap();
                     *count -= 1;
                     assert_eq!(is_last, *count == 0, "seed {seed}");
@@ -308,10 +299,7 @@ mod tests {
                 overflowed |= !counts.overflow.borrow().is_empty();
             }
             assert!(overflowed, "seed {seed}");
-            let noted = held.iter().filter_map(|&(frame, sole)| Some((frame, sole?.1)));
-            let notes: HashMap<_, _> = counts.take_notes().collect();
-            assert_eq!(notes, noted.collect(), "seed {seed}");
-            assert!(model.iter().all(|(&frame, &count)| counts.holds(frame) == (count > 0)));
+            assert!(model.iter().all(|(&frame, &count)| counts.acquire(frame) == (count == 0)));
         }
     }
 }

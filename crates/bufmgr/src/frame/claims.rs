@@ -1,0 +1,53 @@
+//! The transitions that take a frame from its page. Each first closes the frame, so that its state
+//! shows announced pins like any others.
+
+use super::{Finished, FrameId, Frames, Spare, State, Veto};
+
+impl Frames {
+    fn close_if_open(&self, frame: FrameId, state: State) {
+        if state.is_open() {
+            self.announcements.close(self.get(frame), None);
+        }
+    }
+
+    /// Empties the frame, unless it is held or to be spared, and gives the state before.
+    pub(crate) fn vacate(&self, frame: FrameId, spare: Spare) -> Option<State> {
+        let header = self.header(frame);
+        match header.vacate(spare) {
+            Ok(before) => Some(before),
+            Err(state) if spare.covers(state) => None,
+            Err(state) => {
+                self.close_if_open(frame, state);
+                header.vacate(spare).ok()
+            }
+        }
+    }
+
+    /// Takes the page from the frame, whoever has it. Pins, latches and I/O stay. It gives the
+    /// state before, and whether the frame is vacant now.
+    pub(crate) fn unmap(&self, frame: FrameId, finished: Finished) -> (State, bool) {
+        let header = self.header(frame);
+        self.close_if_open(frame, header.state());
+        header.unmap(finished)
+    }
+
+    /// Refuses new pins until the page is unmapped or thawed. Either way it gives the state before.
+    pub(crate) fn freeze(&self, frame: FrameId, veto: Veto) -> Result<State, State> {
+        loop {
+            match self.header(frame).freeze(veto) {
+                Err(state) if state.is_open() => self.close_if_open(frame, state),
+                done => return done,
+            }
+        }
+    }
+
+    /// The frames that are pinned though their states do not show it, in order. It is for reports:
+    /// only the transitions above can rely on there being no pin.
+    pub(crate) fn pinned_unseen(&self) -> Vec<FrameId> {
+        let is_unseen = |&frame: &FrameId| !self.header(frame).state().is_pinned();
+        let mut frames: Vec<_> = self.announcements.frames().filter(is_unseen).collect();
+        frames.sort_unstable();
+        frames.dedup();
+        frames
+    }
+}
