@@ -2,7 +2,6 @@
 
 use std::{
     fmt,
-    future::poll_fn,
     pin::Pin,
     task::{Context, Poll, ready},
 };
@@ -54,27 +53,54 @@ impl<S: Source> fmt::Debug for NextPage<'_, S> {
 
 /// The async form of an operation that is written once, for any [`Waiter`], over streams.
 ///
-/// It calls `attempt` until that is ready. If it is dropped before then it calls `give_up`, which
-/// should [stop](ReadStream::stop_waiting) every stream that may be waiting.
+/// It calls `attempt` until that is ready, and then `finish`, whose result may borrow from `state`.
+/// If it is dropped before then it calls `give_up`, which should [stop](ReadStream::stop_waiting)
+/// every stream that may be waiting. Unlike an `async fn`, it is inlined into its caller's loop.
 #[inline(always)]
-pub async fn in_task<T, R>(
-    state: &mut T,
-    mut attempt: impl FnMut(&mut T, Waiter<'_>) -> Poll<R>,
-    give_up: fn(&mut T),
-) -> R {
-    struct Unfinished<'a, T>(&'a mut T, Option<fn(&mut T)>);
+pub fn in_task<'a, T, R, O>(
+    state: &'a mut T,
+    attempt: impl FnMut(&mut T, Waiter<'_>) -> Poll<R>,
+    finish: impl Fn(&'a mut T, R) -> O,
+    give_up: impl Fn(&mut T),
+) -> impl Future<Output = O> {
+    InTask { state: Some(state), attempt, finish, give_up }
+}
 
-    impl<T> Drop for Unfinished<'_, T> {
-        #[inline(always)]
-        fn drop(&mut self) {
-            if let Some(give_up) = self.1 {
-                give_up(self.0);
+struct InTask<'a, T, A, F, G: Fn(&mut T)> {
+    /// `None` once it has finished.
+    state: Option<&'a mut T>,
+    attempt: A,
+    finish: F,
+    give_up: G,
+}
+
+impl<T, A, F, G: Fn(&mut T)> Unpin for InTask<'_, T, A, F, G> {}
+
+impl<'a, T, R, O, A, F, G: Fn(&mut T)> Future for InTask<'a, T, A, F, G>
+where
+    A: FnMut(&mut T, Waiter<'_>) -> Poll<R>,
+    F: Fn(&'a mut T, R) -> O,
+{
+    type Output = O;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
+        let state = self.state.take().expect("polled after it finished");
+        match (self.attempt)(state, Waiter::Task(cx.waker())) {
+            Poll::Ready(result) => Poll::Ready((self.finish)(state, result)),
+            Poll::Pending => {
+                self.state = Some(state);
+                Poll::Pending
             }
         }
     }
+}
 
-    let mut unfinished = Unfinished(state, Some(give_up));
-    let result = poll_fn(|cx| attempt(unfinished.0, Waiter::Task(cx.waker()))).await;
-    unfinished.1 = None;
-    result
+impl<T, A, F, G: Fn(&mut T)> Drop for InTask<'_, T, A, F, G> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(state) = &mut self.state {
+            (self.give_up)(state);
+        }
+    }
 }

@@ -1,62 +1,96 @@
-//! Taking a page's shared latch in code that serves threads and tasks alike.
+//! Reading a page under its shared latch, in code that serves threads and tasks alike.
 
 use std::{
     fmt,
-    pin::{Pin, pin},
+    ops::Deref,
+    pin::Pin,
     sync::{Mutex, PoisonError},
     task::{Context, Poll, Waker, ready},
 };
 
-use bufmgr::{Access, Pinned, Pool, ReadGuard, ahead::Waiter};
+use bufmgr::{Access, PageId, Pinned, Pool, ReadGuard, ReadOnly, ahead::Waiter};
 
-type Turn = Pin<Box<dyn Future<Output = bufmgr::Result<()>> + Send>>;
+/// Waits for a page's latch, and copies the page under it.
+type Turn = Pin<Box<dyn Future<Output = bufmgr::Result<Box<[u8]>>> + Send>>;
 
 /// A task's turn among those who wait for a latch, kept from one attempt to the next.
-#[derive(Default)]
-pub struct LatchWait {
+pub struct LatchWait<A = ReadOnly> {
     /// The mutex is never locked. It only keeps this type `Sync`.
-    turn: Option<Mutex<Turn>>,
+    turn: Option<(PageId<A>, Mutex<Turn>)>,
 }
 
-impl LatchWait {
-    /// [`Pinned::read_checked`] on a page of `pool`, for a thread or a task.
+impl<A> Default for LatchWait<A> {
+    fn default() -> Self {
+        Self { turn: None }
+    }
+}
+
+/// A page's bytes, which no writer is changing.
+#[derive(Debug)]
+pub enum Latched<'p, A: Access> {
+    /// The page itself, under its shared latch.
+    Page(ReadGuard<'p, A>),
+    /// A copy that was made when a task's turn came. To let go of the latch and take it again
+    /// would send the task to the back of the queue.
+    Copy(Box<[u8]>),
+}
+
+impl<A: Access> Deref for Latched<'_, A> {
+    type Target = [u8];
+
     #[inline(always)]
-    pub fn read<'p, A: Access>(
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Page(guard) => guard,
+            Self::Copy(bytes) => bytes,
+        }
+    }
+}
+
+impl<A: Access> LatchWait<A> {
+    /// [`Pinned::read_checked`] on a page of `pool`, for a thread or a task. After `Pending`, ask
+    /// again or [stop waiting](Self::stop_waiting): others may be queued behind this turn.
+    #[inline(always)]
+    pub fn read<'p>(
         &mut self,
         pool: &Pool,
         page: &'p Pinned<A>,
         waiter: Waiter<'_>,
-    ) -> Poll<bufmgr::Result<ReadGuard<'p, A>>> {
+    ) -> Poll<bufmgr::Result<Latched<'p, A>>> {
         match waiter {
-            Waiter::Task(waker) if A::WRITABLE => self.read_in_task(pool, page, waker),
-            _ => Poll::Ready(page.read_checked()),
+            Waiter::Task(waker) if A::WRITABLE => {
+                if self.turn.is_none()
+                    && let Some(guard) = page.try_read()?
+                {
+                    return Poll::Ready(Ok(Latched::Page(guard)));
+                }
+                self.await_turn(pool, page, waker).map_ok(Latched::Copy)
+            }
+            _ => Poll::Ready(page.read_checked().map(Latched::Page)),
         }
     }
 
-    fn read_in_task<'p, A: Access>(
+    #[cold]
+    fn await_turn(
         &mut self,
         pool: &Pool,
-        page: &'p Pinned<A>,
+        page: &Pinned<A>,
         waker: &Waker,
-    ) -> Poll<bufmgr::Result<ReadGuard<'p, A>>> {
-        let cx = &mut Context::from_waker(waker);
-        loop {
-            if let Some(turn) = &mut self.turn {
-                let waited = ready!(
-                    turn.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(cx)
-                );
-                self.turn = None;
-                waited?;
-            }
-            if let Poll::Ready(guard) = pin!(page.read_checked_async()).poll(cx) {
-                return Poll::Ready(guard);
-            }
+    ) -> Poll<bufmgr::Result<Box<[u8]>>> {
+        self.turn.take_if(|(awaited, _)| *awaited != page.id());
+        let (_, turn) = self.turn.get_or_insert_with(|| {
             // A wait that outlives this call cannot borrow the page, so it takes a pin of its own.
             let (pool, page) = (pool.clone(), page.id());
-            self.turn = Some(Mutex::new(Box::pin(async move {
-                pool.pin_async(page).await?.read_checked_async().await.map(drop)
-            })));
-        }
+            let turn = async move {
+                let page = pool.pin_async(page).await?;
+                Ok(page.read_checked_async().await?[..].into())
+            };
+            (page, Mutex::new(Box::pin(turn)))
+        });
+        let turn = turn.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let copy = ready!(turn.as_mut().poll(&mut Context::from_waker(waker)));
+        self.turn = None;
+        Poll::Ready(copy)
     }
 
     /// Gives up a [`read`](Self::read) that was pending.
@@ -66,7 +100,7 @@ impl LatchWait {
     }
 }
 
-impl fmt::Debug for LatchWait {
+impl<A> fmt::Debug for LatchWait<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LatchWait").field("is_waiting", &self.turn.is_some()).finish()
     }

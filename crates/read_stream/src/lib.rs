@@ -26,6 +26,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod descents;
 mod feed;
 mod future;
 mod hold_back;
@@ -48,8 +49,9 @@ pub use bufmgr::{
 };
 
 pub use self::{
+    descents::{Descents, Finished, Step, Tree},
     future::{NextPage, in_task},
-    latch::LatchWait,
+    latch::{LatchWait, Latched},
     options::{CpuPrefetch, Depth, Options, Order},
     ranges::{AsyncReader, Pushed, RangeStream, ReadAt, Reader},
     source::{Answer, Forecast, Next, Pages, Queue, Source, Urgency},

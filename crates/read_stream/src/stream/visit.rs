@@ -20,7 +20,7 @@ use bufmgr::{
 };
 
 use super::ReadStream;
-use crate::{Forecast, Next, ramp::Ending};
+use crate::{Forecast, Next, Order, ramp::Ending};
 
 #[derive(Debug, Default)]
 pub(super) struct Visits {
@@ -156,6 +156,8 @@ impl<S: Forecast> ReadStream<S> {
             return if self.try_hold(page) { Route::Held } else { Route::Alone };
         }
         self.feed.clear();
+        // A visit wants its own page, and not whichever is ready.
+        self.options.order = Order::Source;
         self.feed.accept(Ok(Next::Page(page, place)));
         Route::Queue
     }

@@ -78,6 +78,12 @@ impl<S: Source> ReadStream<S> {
         self.give_up();
     }
 
+    /// Whether it has met no missing page for long.
+    #[inline(always)]
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.is_all_hits()
+    }
+
     /// As [`step_on_hit`](Self::step_on_hit), but it never asks the source for a page that is
     /// needed now, for which the source might block.
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! The stream, through its public API.
 
 mod delivery;
+mod descents;
 mod devices;
 mod policy;
 mod ranges;

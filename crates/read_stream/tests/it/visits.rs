@@ -87,3 +87,14 @@ fn a_wrong_forecast_never_gives_a_wrong_page() {
         assert_eq!(stamp_of(stream.page().unwrap()), block);
     }
 }
+
+#[test]
+fn a_visit_gets_its_own_page_whatever_order_the_options_name() {
+    let rig = Rig::new(Device::NVME, 4096);
+    let (file, blocks) = (rig.sparse(), Vec::from_iter(scattered().take(500)));
+    blocks.iter().step_by(3).for_each(|&block| drop(rig.pool.pin(file.page(block))));
+    let source = Onwards { file, blocks, next: 0, asked: 0 };
+    let options = Options::default().order(read_stream::Order::Completion);
+    let mut stream = ReadStream::with_options(&rig.pool, source, options);
+    (0..500).for_each(|place| visit(&mut stream, place));
+}

@@ -84,6 +84,7 @@ fn a_latch_is_awaited_while_a_task_on_the_same_thread_holds_it() {
         let read = in_task(
             &mut latch,
             |latch, waiter| latch.read(&pool, &page, waiter).map(|bytes| bytes.unwrap()[0]),
+            |_, byte| byte,
             LatchWait::stop_waiting,
         );
         assert_eq!(read.await, 7);
