@@ -9,11 +9,13 @@ pub mod heap;
 pub mod held;
 pub mod index;
 pub mod ledger;
+pub mod lookups;
 pub mod matrix;
 pub mod memory;
 pub mod mixed;
 pub mod patterns;
 pub mod ranges;
+pub mod scan_forms;
 pub mod scans;
 pub mod shapes;
 pub mod sharing;
@@ -68,6 +70,9 @@ pub const ALL: &[Section] = &[
     Section { name: "heap-indexed", run: heap::indexed },
     Section { name: "index-workloads", run: index::run },
     Section { name: "index-branches", run: index::branches },
+    Section { name: "lookups", run: lookups::run },
+    Section { name: "async-scans", run: scan_forms::asynchronous },
+    Section { name: "writable-scans", run: scan_forms::writable },
     Section { name: "heap-writes", run: heap::writes },
     Section { name: "compaction", run: compaction::run },
     Section { name: "writes", run: writes::run },

@@ -1,29 +1,22 @@
-//! Reading leaves ahead.
+//! Foretelling which leaves a walk will come to.
 //!
 //! A leaf names only its siblings, so a walk along leaves cannot see more than one step ahead. The
-//! level above can: it lists hundreds of them, in order. That list feeds a read stream.
+//! level above can: it lists hundreds of them, in order. That list is a read stream's forecast.
 //!
-//! 1. The list is only a hint. The walk follows the sibling links, which also reach leaves that no
-//!    parent lists, and meets errors by itself.
-//! 2. The stream starts at the first missing leaf that the walk steps to, so a range within one
-//!    leaf, or a cached one, never uses it.
-//! 3. It stays within the range, and within a multiple of the leaves already walked.
-//! 4. Its first read is one that is needed, which shows it what a read in vain would cost.
+//! It is only a hint. The walk follows the sibling links, which also reach leaves that no parent
+//! lists, and meets errors by itself. The list stays within the range, and never waits for a page.
 
 use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
 
-use bufmgr::Residency;
-use bufmgr::{Client, Pinned, ReadOnly, ReadStats};
+use bufmgr::{ReadOnly, ReadStats};
 use heapam::raw::PageError;
-use heapam::{Direction, Error, ScanOptions, Urgency};
-use read_stream::{Next, ReadStream, Source};
+use heapam::{Direction, ScanOptions, Urgency, Waiter};
+use read_stream::{Forecast, Next, Options, Queue, ReadStream, Source};
 
 use crate::range::{End, Span};
 use crate::raw::Node;
 use crate::tree::Tree;
-
-/// How many leaves may be listed ahead for each that has been walked.
-const GROWTH: i64 = 4;
 
 /// Where a leaf is, in terms that find it on the level above.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,187 +28,154 @@ pub(crate) struct Place {
     pub hops: i64,
 }
 
+/// A slot on the level above the leaves, which may lie beyond the page that it is counted from.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    block: u32,
+    slot: i64,
+    /// After a step to a sibling, until that has been read: `slot` counts from its first slot if
+    /// the step was forward, and from its end if backward.
+    entered: Option<Direction>,
+}
+
 /// Lists leaves from their parents.
 pub(crate) struct Downlinks {
     pub tree: Arc<Tree>,
     pub span: Span,
-    /// Made when first needed: most scans never list a leaf.
-    client: Option<Client>,
+    /// The leaf that the walk is at, and its place.
+    pub walk: (u32, Place),
+    reads_ahead: bool,
+    /// Holds a parent while it is read. Made when first needed: most scans never list a leaf.
+    parents: Option<Box<ReadStream<Queue<()>>>>,
     direction: Direction,
-    /// The leaf to list next, the one that the walk is at, and the one that it started at.
+    /// The leaf to list next, and the slot that should lead to it.
     next: Place,
-    walk: i64,
-    origin: i64,
-    /// The page and slot that have been reached, and the leaf that the slot leads to.
-    reached: Place,
+    position: Position,
+    /// The leaf that should come before it, until that has been checked.
+    after: Option<u32>,
 }
 
 impl Downlinks {
-    /// Moves `reached` to the next leaf to list, and gives its block if it may be in the range.
-    fn locate(&mut self) -> Result<Option<u32>, Error> {
-        let Tree { file, keys, schema, pivots, .. } = &*self.tree;
-        let client = self.client.get_or_insert_with(|| file.pool().client());
-        // The slot counted from the first of its page, or from the last after a step to the left.
-        let mut wanted = i64::from(self.reached.slot) + self.next.hops - self.reached.hops;
-        let mut entered_from = None;
+    pub fn new(tree: Arc<Tree>, options: &ScanOptions) -> Downlinks {
+        Downlinks {
+            tree,
+            span: Span::all(),
+            walk: Default::default(),
+            reads_ahead: options.reads_ahead(),
+            parents: None,
+            direction: Direction::Forward,
+            next: Place::default(),
+            position: Position::default(),
+            after: None,
+        }
+    }
+
+    pub fn stats(&self) -> ReadStats {
+        self.parents.as_deref().map(ReadStream::stats).unwrap_or_default()
+    }
+
+    /// Moves `position` onto the page that it lies in, and gives its leaf if that may be in the range.
+    fn locate(&mut self) -> Poll<Option<u32>> {
+        let Tree { file, pivots, .. } = &*self.tree;
+        let parents = self.parents.get_or_insert_with(|| {
+            ReadStream::with_options(file.pool(), Queue::new(), Options::default()).into()
+        });
+        let position = &mut self.position;
         for _ in 0..file.page_count() {
-            let block = self.reached.parent;
-            let page = client.pin(file.page(block.into()))?;
-            let node = Node::parse_with(&page, block, 1, *pivots)
-                .map_err(|damage| damage.in_file(file.path()))?;
+            let held =
+                parents.hold_with(file.page(position.block.into()), Waiter::Task(Waker::noop()));
+            let page = ready!(held).ok().and(parents.page());
+            let node =
+                page.and_then(|page| Node::parse_with(page, position.block, 1, *pivots).ok());
+            let Some(node) = node else { break };
             let (first, end) = (i64::from(node.slots().start), i64::from(node.slots().end));
-            wanted += match entered_from {
+            position.slot += match position.entered.take() {
                 None => 0,
                 Some(Direction::Forward) => first,
                 Some(Direction::Backward) => end,
             };
-            if (first..end).contains(&wanted) {
-                let slot = wanted as u16;
-                self.reached = Place { parent: block, slot, hops: self.next.hops };
-                let edge = self.span.edge(End::behind(self.direction.reversed()), keys, schema);
-                let child = || -> Result<Option<u32>, PageError> {
-                    let in_range = match self.direction {
-                        Direction::Forward => {
-                            wanted == first || edge.is_after(node.tuple(slot)?)?
-                        }
-                        Direction::Backward => {
-                            wanted == end - 1 || !edge.is_after(node.tuple(slot + 1)?)?
-                        }
-                    };
-                    Ok(in_range.then_some(node.child(slot)?))
-                };
-                return child().map_err(|error| error.in_file(file.path(), block));
+            // Leaves that no parent lists put the count of hops out, so it is checked.
+            if (first..end).contains(&position.slot)
+                && let Some(leaf) = self.after.take()
+            {
+                let (step, leads_to_it) =
+                    (self.direction.step() as i64, |&slot: &u16| node.child(slot) == Ok(leaf));
+                let expected = u16::try_from(position.slot - step).ok();
+                let found = expected.into_iter().chain(node.slots()).find(leads_to_it);
+                position.slot = found.map_or(position.slot, |slot| i64::from(slot) + step);
             }
-            let side = if wanted < first { Direction::Backward } else { Direction::Forward };
-            let Some(sibling) = node.sibling(side) else { break };
-            wanted -= if wanted < first { first } else { end };
-            (self.reached.parent, entered_from) = (sibling, Some(side));
+            if (first..end).contains(&position.slot) {
+                let leaf = leaf_in_range(
+                    &self.tree,
+                    &self.span,
+                    node,
+                    position.slot as u16,
+                    self.direction,
+                );
+                return Poll::Ready(leaf.ok().flatten());
+            }
+            let side = if position.slot < first { Direction::Backward } else { Direction::Forward };
+            let Some(block) = node.sibling(side) else { break };
+            let slot = position.slot - if position.slot < first { first } else { end };
+            *position = Position { block, slot, entered: Some(side) };
         }
-        Ok(None)
+        Poll::Ready(None)
     }
+}
+
+/// The child in `slot` of `parent`, unless a walk along `span` in `direction` ends before it.
+fn leaf_in_range(
+    tree: &Tree,
+    span: &Span,
+    parent: Node<'_>,
+    slot: u16,
+    direction: Direction,
+) -> Result<Option<u32>, PageError> {
+    let edge = span.edge(End::behind(direction.reversed()), tree);
+    let in_range = match direction {
+        Direction::Forward => slot == parent.slots().start || edge.is_after(parent.tuple(slot)?)?,
+        Direction::Backward => {
+            slot + 1 == parent.slots().end || !edge.is_after(parent.tuple(slot + 1)?)?
+        }
+    };
+    Ok(in_range.then_some(parent.child(slot)?))
 }
 
 impl Source for Downlinks {
     type Access = ReadOnly;
-    type Payload = u32;
+    /// A walk comes to a leaf only once in each direction.
+    type Payload = Direction;
     type Error = bufmgr::Error;
 
-    fn next(&mut self, _: Urgency) -> Result<Next<u32>, bufmgr::Error> {
-        if (self.next.hops - self.walk).abs() > GROWTH * (self.walk - self.origin).abs() {
-            return Ok(Next::NotYet);
+    fn next(&mut self, _: Urgency) -> Result<Next<Direction>, bufmgr::Error> {
+        let located = self.locate();
+        if let Some(parents) = &mut self.parents {
+            parents.stop_waiting();
+            parents.release();
         }
-        let Ok(Some(leaf)) = self.locate() else { return Ok(Next::Finished) };
-        self.next.hops += self.direction.step() as i64;
-        Ok(Next::Page(self.tree.file.page(leaf.into()), leaf))
-    }
-}
-
-/// Holds one page of a tree at a time.
-pub(crate) struct Pages {
-    stream: ReadStream<Downlinks>,
-    reads_ahead: bool,
-    /// The leaf that the stream will deliver next, and the direction in which it goes on.
-    expected: Option<(Place, Direction)>,
-}
-
-impl Pages {
-    pub fn new(tree: Arc<Tree>, options: &ScanOptions) -> Pages {
-        let pool = tree.file.pool();
-        let downlinks = Downlinks {
-            tree: tree.clone(),
-            span: Span::all(),
-            client: None,
-            direction: Direction::Forward,
-            next: Place::default(),
-            walk: 0,
-            origin: 0,
-            reached: Place::default(),
-        };
-        Pages {
-            stream: options.stream(pool, downlinks),
-            reads_ahead: options.reads_ahead(),
-            expected: None,
-        }
-    }
-
-    #[inline(always)]
-    pub fn tree(&self) -> &Tree {
-        &self.stream.source().tree
-    }
-
-    #[inline(always)]
-    pub fn span(&self) -> &Span {
-        &self.stream.source().span
-    }
-
-    pub fn set_span(&mut self, span: Span) {
-        self.stop();
-        self.stream.source_mut().span = span;
-    }
-
-    pub fn stats(&self) -> ReadStats {
-        self.stream.stats()
-            + self.stream.source().client.as_ref().map(Client::stats).unwrap_or_default()
-    }
-
-    /// The page that is held.
-    #[inline(always)]
-    pub fn page(&self) -> &Pinned {
-        self.stream.page().expect("a page is held")
-    }
-
-    #[inline]
-    pub fn hold(&mut self, block: u32) -> Result<(), Error> {
-        Ok(self.stream.hold(self.tree().file.page(block.into()))?)
-    }
-
-    #[inline]
-    pub fn release(&mut self) {
-        self.stream.release();
-    }
-
-    fn is_cached(&self, block: u32) -> bool {
-        let file = &self.tree().file;
-        file.pool().residency(file.page(block.into())) == Residency::Cached
-    }
-
-    /// Holds leaf `block`, which a step in `direction` has led to. When only looking ahead, it
-    /// starts the read and returns false rather than wait.
-    pub fn hold_leaf(
-        &mut self,
-        block: u32,
-        place: Place,
-        direction: Direction,
-        urgency: Urgency,
-    ) -> Result<bool, Error> {
-        if self.expected != Some((place, direction)) {
-            if self.is_cached(block) || !self.reads_ahead || place.parent == 0 {
-                return self.hold(block).map(|()| true);
+        Ok(match located {
+            Poll::Pending => Next::NotYet,
+            Poll::Ready(None) => Next::Finished,
+            Poll::Ready(Some(leaf)) => {
+                self.next.hops += self.direction.step() as i64;
+                self.position.slot += self.direction.step() as i64;
+                Next::Page(self.tree.file.page(leaf.into()), self.direction)
             }
-            self.stop();
-            let downlinks = self.stream.source_mut();
-            (downlinks.direction, downlinks.next, downlinks.origin) =
-                (direction, place, place.hops);
-            downlinks.reached = Place { hops: 0, ..place };
-            self.expected = Some((place, direction));
-        }
-        self.stream.source_mut().walk = place.hops;
-        if urgency == Urgency::Ahead && (self.stream.stats().reads == 0 || !self.stream.is_ready())
-        {
-            return Ok(false);
-        }
-        let delivered = self.stream.advance();
-        self.expected =
-            Some((Place { hops: place.hops + direction.step() as i64, ..place }, direction));
-        match delivered {
-            Ok(Some(leaf)) if leaf == block => Ok(true),
-            _ => self.hold(block).map(|()| true),
-        }
+        })
     }
+}
 
-    fn stop(&mut self) {
-        if self.expected.take().is_some() {
-            self.stream.reset();
+impl Forecast for Downlinks {
+    fn resume_after(&mut self, &direction: &Direction) -> bool {
+        let (leaf, place) = self.walk;
+        if (place.parent, place.slot) != (self.next.parent, self.next.slot) {
+            self.next = Place { hops: 0, ..place };
+            self.position =
+                Position { block: place.parent, slot: place.slot.into(), entered: None };
         }
+        let hops = place.hops + direction.step() as i64;
+        self.position.slot += hops - self.next.hops;
+        (self.next.hops, self.direction, self.after) = (hops, direction, Some(leaf));
+        self.reads_ahead && place.parent != 0
     }
 }

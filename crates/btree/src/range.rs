@@ -8,7 +8,13 @@ use heapam::{Direction, Error, Schema, Width};
 use smallvec::SmallVec;
 
 use crate::raw::Node;
+use crate::tree::Tree;
 use crate::{IndexTuple, Key, KeyColumn, Nulls, Order};
+
+/// A search with a guess moves this far from it, towards the cut, before it halves what is left.
+/// Random keys are seldom further than their sum from where an even spread would put them.
+const GUESS_STRIDES: [u16; 4] = [1, 4, 10, 0];
+pub(crate) const GUESS_REACH: u16 = GUESS_STRIDES[0] + GUESS_STRIDES[1] + GUESS_STRIDES[2];
 
 /// The entries to scan: equalities on leading columns, then bounds on the next.
 ///
@@ -118,9 +124,9 @@ impl Span {
         Ok(Span { equal, cuts: [cut(left, End::Left), cut(right, End::Right)] })
     }
 
-    /// One end, ready to be compared with the tuples of an index that has these keys.
+    /// One end, ready to be compared with the tuples of `tree`.
     #[inline]
-    pub fn edge<'a>(&'a self, end: End, keys: &'a [KeyColumn], schema: &'a Schema) -> Edge<'a> {
+    pub fn edge<'a>(&'a self, end: End, Tree { keys, schema, .. }: &'a Tree) -> Edge<'a> {
         let cut = &self.cuts[end as usize];
         let leading_integer = match (self.equal.first().or(cut.last.as_ref()), keys[0].column.width)
         {
@@ -140,6 +146,18 @@ fn check<'a>(keys: &'a [KeyColumn], index: usize, key: &Key) -> Result<&'a KeyCo
         return Err(Error::Invalid(format!("key {index} compares as {compare:?}, unlike {key:?}")));
     }
     Ok(column)
+}
+
+/// How far along some slots a cut is expected to be, from 0 to 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Share(f32);
+
+impl Share {
+    /// The slot that lies so far along `slots`.
+    #[inline(always)]
+    pub fn of(self, slots: Range<u16>) -> u16 {
+        slots.start + (self.0 * slots.len() as f32 + 0.5) as u16
+    }
 }
 
 /// A cut, and what it takes to compare tuples with it.
@@ -187,11 +205,57 @@ impl Edge<'_> {
         node.high_key()?.map_or(Ok(node.is_removed()), |high_key| self.is_after(high_key))
     }
 
-    /// The first of `slots` that is to the right of the cut, or their end.
-    pub fn position(&self, node: Node<'_>, slots: Range<u16>) -> Result<u16, PageError> {
+    /// Where the cut lies between two slots, if keys are integers that are evenly spread there.
+    #[inline]
+    pub fn share_between(
+        &self,
+        node: Node<'_>,
+        first: u16,
+        last: u16,
+    ) -> Result<Option<Share>, PageError> {
+        let Some((key, width)) = self.leading_integer.filter(|_| first < last) else {
+            return Ok(None);
+        };
+        let stored = |slot| {
+            Ok::<_, PageError>(
+                node.tuple(slot)?.first_key(width).map(|bytes| self.keys[0].integer(bytes) as i64),
+            )
+        };
+        // It is only a guess, so it may overflow.
+        Ok(stored(first)?.zip(stored(last)?).filter(|(low, high)| low != high).map(
+            |(low, high)| {
+                Share(
+                    (key.wrapping_sub(low) as f32 / high.wrapping_sub(low) as f32).clamp(0.0, 1.0),
+                )
+            },
+        ))
+    }
+
+    /// The first of `slots` that is to the right of the cut, or their end. A right `guess` finds it
+    /// in two comparisons, and a wrong one costs at most four more than having none.
+    #[inline]
+    pub fn position(
+        &self,
+        node: Node<'_>,
+        slots: Range<u16>,
+        guess: Option<u16>,
+    ) -> Result<u16, PageError> {
         let Range { mut start, mut end } = slots;
         if self.equal.is_empty() && self.cut.last.is_none() {
             return Ok(if self.cut.after_equals { end } else { start });
+        }
+        if let Some(mut slot) = guess {
+            for stride in GUESS_STRIDES {
+                if start == end {
+                    break;
+                }
+                slot = slot.clamp(start, end - 1);
+                if self.is_after(node.tuple(slot)?)? {
+                    (start, slot) = (slot + 1, slot + stride);
+                } else {
+                    (end, slot) = (slot, slot.saturating_sub(stride));
+                }
+            }
         }
         while start < end {
             let middle = start.midpoint(end);
@@ -202,14 +266,5 @@ impl Edge<'_> {
             }
         }
         Ok(start)
-    }
-
-    /// As [`position`](Self::position), but quicker if the answer is near the start.
-    pub fn position_near(&self, node: Node<'_>, slots: Range<u16>) -> Result<u16, PageError> {
-        let near = slots.start + 15;
-        if near < slots.end && !self.is_after(node.tuple(near)?)? {
-            return self.position(node, slots.start..near);
-        }
-        self.position(node, slots)
     }
 }

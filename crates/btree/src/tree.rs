@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use bufmgr::pagestore::PageStore;
 use bufmgr::{File, FileOptions, Pool};
+use heapam::raw::PageError;
 use heapam::relation::{attach_relation, open_relation};
 use heapam::{Checksums, Column, Damage, Error, Lsn, OpenOptions, ScanOptions, Schema};
 
 use crate::dead::DeadEntries;
 use crate::key::key_schema;
-use crate::raw::{Pivots, Root};
-use crate::{KeyColumn, KeyRange, RangeScan};
+use crate::raw::{Node, Pivots, Root};
+use crate::{KeyColumn, KeyRange, Lookups, RangeScan};
 
 /// A B-tree in PostgreSQL's format. It is only read, even if its table changes. Cheap to clone.
 #[derive(Clone)]
@@ -26,6 +27,21 @@ pub(crate) struct Tree {
     pub keys: Vec<KeyColumn>,
     pub schema: Schema,
     pub dead: Arc<DeadEntries>,
+}
+
+impl Tree {
+    /// Runs `work` on `bytes`, which are page `block`, and names the file in its error.
+    #[inline(always)]
+    pub fn on_node<T>(
+        &self,
+        bytes: &[u8],
+        block: u32,
+        level: u32,
+        work: impl FnOnce(Node<'_>) -> Result<T, PageError>,
+    ) -> Result<T, Error> {
+        let node = Node::parse_with(bytes, block, level, self.pivots).map_err(PageError::from);
+        node.and_then(work).map_err(|error| error.in_file(self.file.path(), block))
+    }
 }
 
 impl fmt::Debug for BTree {
@@ -89,9 +105,23 @@ impl BTree {
     /// The entries in `range`, as a source for a heap's scans. Forward is the index's order. Of
     /// `options` it heeds the read-ahead.
     pub fn range(&self, range: KeyRange, options: &ScanOptions) -> Result<RangeScan, Error> {
-        let mut scan = RangeScan::new(self.0.clone(), options);
+        let mut scan = RangeScan::new(&self.0, options);
         scan.set_range(range)?;
         Ok(scan)
+    }
+
+    /// The entries of each of `ranges` in turn, as a source for a heap's scans: for an `IN` list, or
+    /// the inner side of a join. Each entry comes with its range's [payload](crate::LookupBatch::payload).
+    ///
+    /// The ranges descend together, so their pages are read and prefetched together. They may be in
+    /// any order, overlap, repeat and never end: at most 4,096 are taken ahead of their turn. One
+    /// that does not suit the index is an error in its turn.
+    pub fn look_up<'k, T: Clone>(
+        &self,
+        ranges: impl IntoIterator<Item = (KeyRange, T), IntoIter: Send + 'k>,
+        options: &ScanOptions,
+    ) -> Lookups<'k, T> {
+        Lookups::new(&self.0, ranges.into_iter(), options)
     }
 
     /// The key columns.

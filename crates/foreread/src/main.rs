@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod demo;
+mod key_file;
 mod list;
 mod mix;
 mod options;

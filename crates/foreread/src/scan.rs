@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 use heapam::{CpuPrefetch, Direction, PAGE_SIZE, ReadAhead, ScanOptions};
-use pgdata::{AccessPath, Cluster, Condition, Error, Outcome, Output, Query};
+use pgdata::{AccessPath, Cluster, Condition, Error, Outcome, Output, Plan, Query, Refusal};
 
+use crate::key_file::KeyFile;
 use crate::options::RunOptions;
 use crate::output::note;
 use crate::runs::{Run, Runs};
@@ -29,7 +30,8 @@ shows them, without quotes.
 Examples:
   foreread scan data orders --db shop --header --threads 4 > orders.csv
   foreread scan data sales.orders --where 'placed >= 2024-01-01' --sum amount
-  foreread scan data orders --index orders_pkey --backward --limit 10 --columns id,amount"
+  foreread scan data orders --index orders_pkey --backward --limit 10 --columns id,amount
+  foreread scan data orders --index orders_pkey --keys ids.txt"
 )]
 pub struct Scan {
     /// The cluster's data directory. Nothing in it is written
@@ -52,6 +54,10 @@ pub struct Scan {
     /// Ask for just the rows that the index has, which allows a partial index
     #[arg(long, requires = "access")]
     partial: bool,
+    /// Look up the keys in this file, one a line, in the index's first column, and give each key's
+    /// rows in turn; `-` is standard input
+    #[arg(long, value_name = "FILE", requires = "access")]
+    keys: Option<PathBuf>,
     /// Read from the last row to the first
     #[arg(long)]
     backward: bool,
@@ -84,7 +90,7 @@ impl Scan {
         let options = &self.options;
         let pool = options.setup.rig(PAGE_SIZE)?.pool;
         let cluster = Cluster::open(&pool, &self.directory, options.setup.caching())?;
-        let plan = cluster.database(&self.db)?.plan(&self.query())?;
+        let plan = self.plan(&cluster)?;
         for path in options.stats.iter().chain(&options.trace) {
             if cluster.contains(path) {
                 let path = path.display();
@@ -118,6 +124,18 @@ impl Scan {
             runs.record(&pool, &Run { elapsed_ns, stats, file, rows: Some(rows), crc32: None })?;
         }
         runs.finish()
+    }
+
+    fn plan(&self, cluster: &Cluster) -> Result<Plan> {
+        let mut database = cluster.database(&self.db)?;
+        let Some(path) = &self.keys else { return Ok(database.plan(&self.query())?) };
+        let KeyFile { name, keys, lines } = KeyFile::read(path)?;
+        match database.plan(&self.query().keys(keys)) {
+            Err(Error::Refused(refusal @ Refusal::Key { position, .. })) => {
+                bail!("{name}: line {}: {refusal}", lines[position])
+            }
+            plan => Ok(plan?),
+        }
     }
 
     fn query(&self) -> Query {

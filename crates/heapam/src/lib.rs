@@ -31,7 +31,7 @@ pub use format::value::{Compression, ToastPointer, Value};
 pub use format::{PAGE_SIZE, SEGMENT_PAGES};
 pub use heap::{Checksums, Heap, OpenOptions};
 pub use ids::{MultiXactId, Tid, Xid};
-pub use read_stream::{Depth, Urgency};
+pub use read_stream::{Depth, Urgency, Waiter};
 pub use scan::bitmap::{SortedBitmap, TidBitmap};
 pub use scan::direction::Direction;
 pub use scan::index::{IndexOnlyScan, IndexScan};

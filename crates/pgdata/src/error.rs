@@ -165,6 +165,18 @@ pub enum Refusal {
         /// What would do.
         expected: &'static str,
     },
+    /// One of a query's [keys](crate::Query::keys) does not suit its column.
+    #[error("cannot look up {value:?} in column \"{column}\": expected {expected}")]
+    Key {
+        /// Which key it is, counted from 0.
+        position: usize,
+        /// The column's name.
+        column: String,
+        /// The key, as it was given, or its start if it is long.
+        value: String,
+        /// What would do.
+        expected: &'static str,
+    },
     /// More than one column is at fault. Each of these is about one.
     #[error("{}", .0.iter().map(Refusal::to_string).collect::<Vec<_>>().join("; "))]
     Several(Vec<Refusal>),

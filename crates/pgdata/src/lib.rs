@@ -49,7 +49,9 @@ pub use database::Database;
 pub use error::{Error, Object, Refusal};
 pub use format::Malformed;
 pub use listing::{ColumnInfo, IndexInfo, RelationInfo};
-pub use query::{AccessPath, Condition, ConditionError, Operator, Outcome, Output, Plan, Query};
+pub use query::{
+    AccessPath, Condition, ConditionError, Operator, Outcome, Output, Piece, Plan, Query, Running,
+};
 pub use stores::Directory;
 pub use table::{Column, Table};
 pub use value::{ResolvedType, Type};

@@ -70,6 +70,38 @@ fn unfinished_splits_half_dead_leaves_and_dead_items() {
             assert_eq!(found, Vec::from_iter(Some(row).filter(is_left).map(tid)));
         }
     }
+    index.file().invalidate(..).unwrap();
+    let keys = (0..ENTRIES as i32).rev().map(|key| KeyRange::all().equal(key)).collect();
+    let (found, ended) = looked_up(&index, keys, &ScanOptions::default());
+    assert!(
+        ended.is_ok()
+            && found.iter().map(|found| found.1).eq((0..ENTRIES).rev().filter(is_left).map(tid))
+    );
+}
+
+#[test]
+fn leaves_are_still_read_ahead_past_one_that_no_parent_lists() {
+    let (rig, sound) = tree();
+    let time = |pages: &[[u8; PAGE_SIZE]]| {
+        let (index, start_ns) = (reopen(&rig, pages).unwrap(), rig.pool.now_ns());
+        assert_eq!(tids_in(&index, KeyRange::all(), Direction::Forward).unwrap().len(), ENTRIES);
+        rig.pool.now_ns() - start_ns
+    };
+    let mut split = sound.clone();
+    remove_downlink(&mut split, 3);
+    let (sound_ns, split_ns) = (time(&sound), time(&split));
+    assert!(split_ns < 2 * sound_ns, "{split_ns} ns against {sound_ns}");
+}
+
+#[test]
+fn a_damaged_leaf_fails_only_its_own_look_up_and_in_its_turn() {
+    let (rig, mut pages) = tree();
+    let per_leaf = Node::parse(&pages[1], 1, 0).unwrap().slots().len();
+    pages[40] = [0; PAGE_SIZE];
+    let keys = (0..ENTRIES as i32).map(|key| KeyRange::all().equal(key)).collect();
+    let (found, ended) = looked_up(&reopen(&rig, &pages).unwrap(), keys, &ScanOptions::default());
+    assert_eq!(found, Vec::from_iter((0..39 * per_leaf).map(|row| (row, tid(row)))));
+    assert!(ended.unwrap_err().to_string().contains("block 40"));
 }
 
 #[test]
@@ -112,6 +144,10 @@ fn mangled_pages_are_read_or_refused_without_a_panic() {
                 [rng.usize(10..60), PAGE_SIZE - rng.usize(1..=16), PAGE_SIZE - rng.usize(1..600)]
                     [rng.usize(..3)];
             pages[block][at] ^= 1 << rng.u8(..8);
+        }
+        if let Ok(index) = reopen(&rig, &pages) {
+            let keys = (0..50).map(|_| KeyRange::all().equal(rng.i32(0..ENTRIES as i32))).collect();
+            refused += usize::from(looked_up(&index, keys, &ScanOptions::default()).1.is_err());
         }
         for direction in [Direction::Forward, Direction::Backward] {
             let from = rng.i32(0..ENTRIES as i32);

@@ -61,15 +61,15 @@ pub fn tid(row: usize) -> Tid {
 }
 
 /// Gives `visit` each batch of `source` in `direction`.
-pub fn each_batch(
-    source: &mut RangeScan,
+pub fn each_batch<S: TidSource>(
+    source: &mut S,
     direction: Direction,
     entries: usize,
-    mut visit: impl FnMut(&LeafBatch),
+    mut visit: impl FnMut(&S::Batch),
 ) -> Result<(), Error> {
     let mut last = None;
     loop {
-        let mut batch = LeafBatch::default();
+        let mut batch = S::Batch::default();
         let request =
             BatchRequest { after: last.as_ref(), direction, urgency: Urgency::Now, entries };
         if source.read_batch(request, &mut batch)? == Supply::End {
@@ -77,6 +77,19 @@ pub fn each_batch(
         }
         visit(last.insert(batch));
     }
+}
+
+/// The tuple ids that look-ups of `ranges` find, each with the number of its range, and how they end.
+pub fn looked_up(
+    index: &BTree,
+    ranges: Vec<KeyRange>,
+    options: &ScanOptions,
+) -> (Vec<(usize, Tid)>, Result<(), Error>) {
+    let (mut found, mut source) = (Vec::new(), index.look_up(ranges.into_iter().zip(0..), options));
+    let ended = each_batch(&mut source, Direction::Forward, 100, |batch| {
+        found.extend(batch.tids().iter().enumerate().map(|(at, &tid)| (*batch.payload(at), tid)));
+    });
+    (found, ended)
 }
 
 /// The tuple ids of a range in the index's order, as a scan in `direction` finds them.

@@ -9,10 +9,10 @@ use heapam::*;
 
 use crate::rig::*;
 
-const ROWS: i32 = 20_000;
+pub const ROWS: i32 = 20_000;
 
 /// Rows of `(key, value)` in random order, four to a key; and the tuple ids in the index's order.
-fn load(rig: &Rig, fill_percent: u8) -> Vec<(i32, Tid)> {
+pub fn load(rig: &Rig, fill_percent: u8) -> Vec<(i32, Tid)> {
     let mut keys = Vec::from_iter((0..ROWS).map(|row| row / 4));
     fastrand::Rng::with_seed(1).shuffle(&mut keys);
     let options = LoadOptions::default().fill_percent(fill_percent);
@@ -72,7 +72,7 @@ fn a_cursor_turns_restores_and_rescans_across_leaves() {
     }
 }
 
-struct AllCommitted;
+pub struct AllCommitted;
 
 impl Transactions for AllCommitted {
     fn status(&self, _: Xid) -> Result<Status, HookError> {

@@ -136,3 +136,59 @@ fn few_descriptors_are_enough() {
         assert_eq!(limited.stdout, Ended::of(&mut scan(&copy, arguments)).stdout);
     }
 }
+
+/// Runs a scan of `history` with these bytes as its file of keys.
+fn with_keys(copy: &TempDir, arguments: &str, keys: &[u8]) -> Ended {
+    fs::write(copy.path().join("keys"), keys).unwrap();
+    Ended::of(&mut scan(copy, &format!("history --keys keys {arguments}")))
+}
+
+#[test]
+fn keys_give_their_rows_in_turn_however_the_file_was_saved() {
+    let copy = fixture::unpack();
+    let row = |id| Ended::of(&mut scan(&copy, &format!("history --where id={id}"))).stdout;
+    let expected = [row(70), row(3), row(70)].concat();
+    assert_eq!(expected.lines().count(), 3);
+    let utf16 = "\u{feff}70\r\n3\r\n70\r\n".encode_utf16();
+    for keys in [
+        &b"70\n3\n-5\n99999999999999999999\n70\n"[..],
+        b"70\r\n\r\n 3 \r\n  \r\n70",
+        b"70\r3\r70\r",
+        "\u{feff}\"70\"\n\u{feff}3\n70\n".as_bytes(),
+        &Vec::from_iter(utf16.clone().flat_map(u16::to_le_bytes)),
+        &Vec::from_iter(utf16.flat_map(u16::to_be_bytes)),
+    ] {
+        let ended = with_keys(&copy, "--index history_id", keys);
+        assert!(ended.code == Some(0) && ended.stdout == expected, "{ended:?}");
+    }
+    assert_eq!(with_keys(&copy, "--bitmap history_id --count", b"70\n3\n70\n").stdout, "2\n");
+    assert_eq!(with_keys(&copy, "--index-only history_id --count", b"").stdout, "0\n");
+
+    fs::write(copy.path().join("keys"), "3\n").unwrap();
+    let mut piped = scan(&copy, "history --index history_id --keys -");
+    let piped = piped.stdin(fs::File::open(copy.path().join("keys")).unwrap()).output().unwrap();
+    assert_eq!(piped.stdout, row(3).as_bytes());
+}
+
+#[test]
+fn a_bad_key_is_refused_by_its_line_before_any_row() {
+    let copy = fixture::unpack();
+    for (arguments, keys, cause) in [
+        ("", &b"3\r\n\r\nid\r\n"[..], "keys: line 3: cannot look up \"id\" in column \"id\""),
+        ("", b"3\n4,5\n", "line 2: cannot look up \"4,5\""),
+        ("", b"\"3\n\"\n\"4\"x\n", "line 3: a key that starts with a quote"),
+        ("", b"3\n\"4\n5\n", "line 2: a key that starts with a quote"),
+        ("", b"3\n\xe9\n", "line 2: the key is not valid UTF-8"),
+        ("", b"3\0\n\0", "line 1: a key cannot hold a zero byte"),
+        ("", &vec![b'7'; 2 << 20], "line 1: the key is over 1 MiB"),
+        ("--backward", b"3\n", "reverse the keys"),
+    ] {
+        let ended = with_keys(&copy, &format!("--index history_id {arguments}"), keys);
+        assert!(
+            ended.code == Some(1) && ended.stdout.is_empty() && ended.stderr.contains(cause),
+            "{ended:?}"
+        );
+    }
+    assert!(with_keys(&copy, "--index history_negated", b"3\n").stderr.contains("expression"));
+    assert_eq!(with_keys(&copy, "", b"3\n").code, Some(2));
+}

@@ -1,7 +1,9 @@
 //! Bitmap scans: gather the tuple ids first, then visit each page once, in the order of the heap.
 
+use std::task::{Poll, ready};
+
 use bufmgr::Access;
-use read_stream::Urgency;
+use read_stream::{Urgency, Waiter, in_task, unwrap_ready};
 use rustc_hash::FxHashMap;
 
 use super::runs::MAX_BATCH_ENTRIES;
@@ -25,22 +27,15 @@ pub struct TidBitmap {
 impl TidBitmap {
     /// Everything that `source` has.
     pub fn from_source<S: TidSource>(source: &mut S) -> Result<TidBitmap, Error> {
-        let mut bitmap = TidBitmap::default();
-        let (mut last, mut batch) = (None, S::Batch::default());
-        loop {
-            let request = BatchRequest {
-                after: last.as_ref(),
-                direction: Direction::Forward,
-                urgency: Urgency::Now,
-                entries: MAX_BATCH_ENTRIES,
-            };
-            match source.read_batch(request, &mut batch)? {
-                Supply::Batch => bitmap.extend(batch.tids().iter().copied()),
-                Supply::NotYet => return Err(unwilling_source()),
-                Supply::End => return Ok(bitmap),
-            }
-            batch = last.replace(batch).unwrap_or_default();
-        }
+        unwrap_ready(Gathering::default().run(source, Waiter::Thread))
+    }
+
+    /// As [`from_source`](Self::from_source), without blocking the executor. If it is dropped, what
+    /// it has gathered is dropped too, and the source is left with nothing pinned.
+    pub async fn from_source_async<S: TidSource>(source: &mut S) -> Result<TidBitmap, Error> {
+        let mut gathering = Gathering::default();
+        let gather = |source: &mut S, waiter: Waiter<'_>| gathering.run(source, waiter);
+        in_task(source, gather, |_, bitmap| bitmap, S::stop_waiting).await
     }
 
     /// How many tuple ids it holds.
@@ -68,6 +63,37 @@ impl TidBitmap {
             ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours &= theirs);
             *ours != Slots::default()
         });
+    }
+}
+
+/// A bitmap that is being filled from a source, and the batch that was added last.
+#[derive(Default)]
+struct Gathering<B> {
+    bitmap: TidBitmap,
+    last: Option<B>,
+    next: B,
+}
+
+impl<B: TidBatch> Gathering<B> {
+    fn run(
+        &mut self,
+        source: &mut impl TidSource<Batch = B>,
+        waiter: Waiter<'_>,
+    ) -> Poll<Result<TidBitmap, Error>> {
+        loop {
+            let request = BatchRequest {
+                after: self.last.as_ref(),
+                direction: Direction::Forward,
+                urgency: Urgency::Now,
+                entries: MAX_BATCH_ENTRIES,
+            };
+            match ready!(source.read_batch_with(request, &mut self.next, waiter))? {
+                Supply::Batch => self.bitmap.extend(self.next.tids().iter().copied()),
+                Supply::NotYet => return Poll::Ready(Err(unwilling_source())),
+                Supply::End => return Poll::Ready(Ok(std::mem::take(&mut self.bitmap))),
+            }
+            std::mem::swap(self.last.get_or_insert_default(), &mut self.next);
+        }
     }
 }
 

@@ -47,6 +47,16 @@ impl<A: Access, S: TidSource> IndexScan<A, S> {
         Ok(self.0.advance(direction)?.then(|| self.0.tuple()))
     }
 
+    /// As [`next_row`](Self::next_row), without blocking the executor, whichever it is.
+    /// Cancel-safe: a call that is dropped has passed no row, like one that fails.
+    #[inline(always)]
+    pub fn next_row_async(
+        &mut self,
+        direction: Direction,
+    ) -> impl Future<Output = Result<Option<Tuple<'_>>, Error>> {
+        self.0.advance_async(direction, Walk::tuple)
+    }
+
     /// The row that [`next_row`](Self::next_row) has just given, for a caller that merges scans.
     ///
     /// # Panics
@@ -65,6 +75,15 @@ impl<A: Access, S: TidSource> IndexOnlyScan<A, S> {
         direction: Direction,
     ) -> Result<Option<(&S::Batch, usize)>, Error> {
         Ok(self.0.advance(direction)?.then(|| self.0.entry()))
+    }
+
+    /// As [`next_entry`](Self::next_entry), in the way of [`IndexScan::next_row_async`].
+    #[inline(always)]
+    pub fn next_entry_async(
+        &mut self,
+        direction: Direction,
+    ) -> impl Future<Output = Result<Option<(&S::Batch, usize)>, Error>> {
+        self.0.advance_async(direction, Walk::entry)
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod direction;
 pub(crate) mod index;
 mod indexable;
 pub(crate) mod list;
+mod map_reader;
 pub(crate) mod options;
 pub(crate) mod pages;
 pub(crate) mod prefetch;

@@ -94,15 +94,23 @@ impl ScanOptions {
     }
 
     /// A stream of the depth that these options ask for, which leaves CPU prefetch to its scan.
-    /// A scan that does not [read ahead](Self::reads_ahead) uses it only to
-    /// [`hold`](ReadStream::hold) pages.
+    /// The source of a scan that does not [read ahead](Self::reads_ahead) should foretell nothing.
     pub fn stream<S: Source>(&self, pool: &Pool, source: S) -> ReadStream<S> {
-        let options = read_stream::Options::default().cpu_prefetch(read_stream::CpuPrefetch::Off);
-        let options = match self.read_ahead {
+        let options = self.stream_options().cpu_prefetch(read_stream::CpuPrefetch::Off);
+        ReadStream::with_options(pool, source, options)
+    }
+
+    /// What these options mean for a stream that does its own CPU prefetch.
+    pub fn stream_options(&self) -> read_stream::Options {
+        let prefetch = match self.cpu_prefetch {
+            Some(CpuPrefetch { across_pages: false, .. }) => read_stream::CpuPrefetch::Off,
+            _ => read_stream::CpuPrefetch::On,
+        };
+        let options = read_stream::Options::default().cpu_prefetch(prefetch);
+        match self.read_ahead {
             ReadAhead::On(depth) => options.depth(depth),
             ReadAhead::Off => options,
-        };
-        ReadStream::with_options(pool, source, options)
+        }
     }
 }
 

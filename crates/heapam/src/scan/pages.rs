@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::task::{Poll, ready};
 
 use bufmgr::{Access, File, PageId, Pinned, Preview, ReadStats};
-use read_stream::{Next, ReadStream, Source, Urgency};
+use read_stream::{LatchWait, Latched, Next, ReadStream, Source, Urgency, Waiter, unwrap_ready};
 
 use crate::{CpuPrefetch, Direction, Error, ReadAhead, ScanOptions};
 
@@ -78,6 +79,7 @@ pub(crate) struct PageWalk<A: Access> {
     /// The pages not yet reached; the stream's own copy runs ahead of it.
     left: Blocks<A>,
     read_ahead: ReadAhead,
+    latch: LatchWait<A>,
     pub prefetch: CpuPrefetch,
     file: File<A>,
 }
@@ -105,21 +107,49 @@ impl<A: Access> PageWalk<A> {
         let left = Blocks { file_start: file.page(0), range, direction, later };
         let stream = options.stream(file.pool(), left.clone());
         let prefetch = options.cpu_prefetch.unwrap_or(CpuPrefetch::ACROSS_PAGES);
-        PageWalk { stream, left, read_ahead, prefetch, file: file.clone() }
+        PageWalk {
+            stream,
+            left,
+            read_ahead,
+            latch: LatchWait::default(),
+            prefetch,
+            file: file.clone(),
+        }
     }
 
     /// Pins the next page, and gives its block.
     #[inline]
     pub fn advance(&mut self) -> Result<Option<u32>, Error> {
-        let Some(page) = self.left.next_page() else {
+        unwrap_ready(self.advance_with(Waiter::Thread))
+    }
+
+    /// [`advance`](Self::advance), for a thread or a task.
+    #[inline]
+    pub fn advance_with(&mut self, waiter: Waiter<'_>) -> Poll<Result<Option<u32>, Error>> {
+        let Some(page) = self.left.clone().next_page() else {
             self.stream.release();
-            return Ok(None);
+            return Poll::Ready(Ok(None));
         };
-        match self.read_ahead {
-            ReadAhead::On(_) => self.stream.advance()?.expect("the stream has the same pages"),
-            ReadAhead::Off => self.stream.hold(page)?,
-        }
-        Ok(Some(page.block() as u32))
+        let pinned = match self.read_ahead {
+            ReadAhead::On(_) => ready!(self.stream.advance_with(waiter))
+                .map(|page| page.expect("the stream has the same pages")),
+            ReadAhead::Off => ready!(self.stream.hold_with(page, waiter)),
+        };
+        self.left.next_page();
+        pinned?;
+        Poll::Ready(Ok(Some(page.block() as u32)))
+    }
+
+    /// The bytes of the page that is pinned, under its latch if it has one.
+    #[inline]
+    pub fn read(&mut self, waiter: Waiter<'_>) -> Poll<bufmgr::Result<Latched<'_, A>>> {
+        let page = self.stream.page().expect("a page is pinned after each advance");
+        self.latch.read(self.file.pool(), page, waiter)
+    }
+
+    pub fn stop_waiting(&mut self) {
+        self.latch.stop_waiting();
+        self.stream.stop_waiting();
     }
 
     /// Says whether there are pages left to walk, after moving on if this stripe has none.

@@ -2,51 +2,13 @@
 
 use std::ops::Range;
 
-use bufmgr::{Access, Client, File, Page};
-use rustc_hash::FxHashSet;
-
-use crate::format::map::MapEntry;
-use crate::format::slotted::SlottedPage;
-use crate::{Direction, Error, Tid};
+use crate::{Direction, Tid};
 
 /// The most entries that a scan asks for at once.
 pub(super) const MAX_BATCH_ENTRIES: usize = 1024;
 
 /// An empty batch took work to find, so it counts as this many entries of look-ahead.
 const EMPTY_BATCH_WEIGHT: usize = 64;
-
-/// The most pages of the visibility map that are pinned at once, and the pool that each takes.
-const PINNED_MAP_PAGES: usize = 16;
-const FRAMES_PER_MAP_PIN: usize = 64;
-
-/// One scan's way to a visibility map.
-pub(super) struct MapReader<A: Access> {
-    file: File<A>,
-    pub client: Client,
-    /// The map is only a short cut, so a damaged page of it is no error: it vouches for no heap
-    /// page. These are remembered so that each is read once.
-    damaged: FxHashSet<u32>,
-}
-
-impl<A: Access> MapReader<A> {
-    pub fn new(file: &File<A>) -> Self {
-        Self { file: file.clone(), client: file.pool().client(), damaged: FxHashSet::default() }
-    }
-}
-
-/// Pins a page of a visibility map, unless it is damaged.
-fn pin_if_sound<'c, A: Access>(
-    map: &File<A>,
-    client: &'c Client,
-    block: u32,
-) -> Result<Option<Page<'c, A>>, Error> {
-    let page = match client.pin(map.page(block.into())) {
-        Err(bufmgr::Error::Verify { .. } | bufmgr::Error::PartialPage { .. }) => return Ok(None),
-        pinned => pinned?,
-    };
-    let is_sound = SlottedPage::parse(&page.read_checked()?, block, 0).is_ok();
-    Ok(is_sound.then_some(page))
-}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Run {
@@ -62,6 +24,8 @@ pub(super) struct Runs {
     /// The runs, then one that starts past the last entry, then leftovers.
     runs: Vec<Run>,
     count: usize,
+    /// How many have been looked up in the visibility map.
+    pub mapped: usize,
 }
 
 impl Runs {
@@ -79,36 +43,12 @@ impl Runs {
             previous = tid.block;
         }
         self.runs[count].start = end;
-        self.count = count;
+        (self.count, self.mapped) = (count, 0);
     }
 
-    /// Marks the runs whose pages `map` says are all-visible.
-    ///
-    /// The answer stays good for a snapshot taken before now: whoever changes such a page later is
-    /// not visible to that snapshot.
-    pub fn skip_all_visible<A: Access>(&mut self, map: &mut MapReader<A>) -> Result<(), Error> {
-        let MapReader { file, client, damaged } = map;
-        // In a random order a batch goes to and fro between the map's pages, so several stay pinned.
-        let mut pinned: [Option<(u32, Page<'_, A>)>; PINNED_MAP_PAGES] = Default::default();
-        let ways = (file.pool().frames() / FRAMES_PER_MAP_PIN).clamp(1, PINNED_MAP_PAGES);
-        let (mask, pages) = ((1 << ways.ilog2()) - 1, file.page_count());
-        for run in &mut self.runs[..self.count] {
-            let entry = MapEntry::of(run.block);
-            let page = match &mut pinned[entry.block as usize & mask] {
-                Some((block, page)) if *block == entry.block => page,
-                _ if u64::from(entry.block) >= pages || damaged.contains(&entry.block) => continue,
-                way => {
-                    *way = None;
-                    let Some(page) = pin_if_sound(file, client, entry.block)? else {
-                        damaged.insert(entry.block);
-                        continue;
-                    };
-                    &mut way.insert((entry.block, page)).1
-                }
-            };
-            run.skipped = entry.is_all_visible(&page.read_checked()?);
-        }
-        Ok(())
+    /// The runs that have not been looked up in the visibility map.
+    pub fn unmapped(&mut self) -> &mut [Run] {
+        &mut self.runs[self.mapped..self.count]
     }
 
     /// Joins neighbouring runs that are skipped, which loses their blocks.

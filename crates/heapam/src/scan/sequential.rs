@@ -2,8 +2,10 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
+use std::task::{Poll, ready};
 
 use bufmgr::{Access, ReadOnly, ReadStats};
+use read_stream::{Waiter, in_task, unwrap_ready};
 
 use super::pages::{PageWalk, Stripes};
 use super::rows::Rows;
@@ -20,6 +22,8 @@ pub struct SeqScan<A: Access = ReadOnly> {
     pages: PageWalk<A>,
     judge: Judge,
     block: u32,
+    /// Whether that page is pinned, and still to be judged.
+    is_unread: bool,
     rows: Box<PageRows>,
     /// How many of `rows` have been handed out.
     taken: usize,
@@ -108,6 +112,7 @@ impl<A: Access> SeqScan<A> {
             pages,
             judge: Judge::new(snapshot, options),
             block: 0,
+            is_unread: false,
             rows: Box::default(),
             taken: 0,
             pace: Pace::default(),
@@ -119,33 +124,74 @@ impl<A: Access> SeqScan<A> {
     /// Moves a [striped scan](Heap::scan_stripes) to its next stripe, and says whether it has one.
     /// A stripe whose rows have not ended is not left.
     pub fn next_stripe(&mut self) -> bool {
-        self.taken < self.rows.count || self.pages.next_stripe()
+        self.taken < self.rows.count || self.is_unread || self.pages.next_stripe()
     }
 
     /// The next row.
     #[inline]
     pub fn next_row(&mut self) -> Result<Option<Tuple<'_>>, Error> {
-        if self.taken == self.rows.count && !self.next_page()? {
-            return Ok(None);
-        }
-        self.taken += 1;
-        Ok(self.rows_from(self.taken - 1).next())
+        Ok(if self.reach_rows()? { self.take_row() } else { None })
+    }
+
+    /// As [`next_row`](Self::next_row), without blocking the executor, whichever it is.
+    /// Cancel-safe: the row is given by the next call.
+    #[inline(always)]
+    pub fn next_row_async(&mut self) -> impl Future<Output = Result<Option<Tuple<'_>>, Error>> {
+        self.take_async(Self::take_row)
     }
 
     /// The rows of the current page that [`next_row`](Self::next_row) has not given, or else those
     /// of the next page that has any. This is the faster way.
     #[inline(always)]
     pub fn next_batch(&mut self) -> Result<Option<Rows<'_>>, Error> {
-        if self.taken == self.rows.count && !self.next_page()? {
-            return Ok(None);
-        }
-        let first = std::mem::replace(&mut self.taken, self.rows.count);
-        Ok(Some(self.rows_from(first)))
+        Ok(self.reach_rows()?.then(|| self.take_batch()))
+    }
+
+    /// As [`next_batch`](Self::next_batch), in the way of [`next_row_async`](Self::next_row_async).
+    #[inline(always)]
+    pub fn next_batch_async(&mut self) -> impl Future<Output = Result<Option<Rows<'_>>, Error>> {
+        self.take_async(|scan| Some(scan.take_batch()))
     }
 
     /// What the scan has read so far.
     pub fn stats(&self) -> ReadStats {
         self.pages.stats()
+    }
+
+    /// Says whether there are rows to give, after moving on if this page has none left.
+    #[inline(always)]
+    fn reach_rows(&mut self) -> Result<bool, Error> {
+        Ok(self.taken < self.rows.count || unwrap_ready(self.next_page(Waiter::Thread))?)
+    }
+
+    #[inline(always)]
+    fn take_async<'a, T>(
+        &'a mut self,
+        take: impl Fn(&'a mut Self) -> Option<T>,
+    ) -> impl Future<Output = Result<Option<T>, Error>> {
+        in_task(
+            self,
+            #[inline(always)]
+            |scan, waiter| match scan.taken < scan.rows.count {
+                true => Poll::Ready(Ok(true)),
+                false => scan.next_page(waiter),
+            },
+            #[inline(always)]
+            move |scan, has_rows| Ok(if has_rows? { take(scan) } else { None }),
+            |scan| scan.pages.stop_waiting(),
+        )
+    }
+
+    #[inline(always)]
+    fn take_row(&mut self) -> Option<Tuple<'_>> {
+        self.taken += 1;
+        self.rows_from(self.taken - 1).next()
+    }
+
+    #[inline(always)]
+    fn take_batch(&mut self) -> Rows<'_> {
+        let first = std::mem::replace(&mut self.taken, self.rows.count);
+        self.rows_from(first)
     }
 
     #[inline(always)]
@@ -163,31 +209,35 @@ impl<A: Access> SeqScan<A> {
 
     /// Moves to the next page that has a visible row.
     #[inline(never)]
-    fn next_page(&mut self) -> Result<bool, Error> {
+    fn next_page(&mut self, waiter: Waiter<'_>) -> Poll<Result<bool, Error>> {
         self.failure.clone().map_or(Ok(()), Err)?;
         self.taken = 0;
         self.rows.clear();
         while self.rows.count == 0 {
-            match self.read_page() {
+            match ready!(self.read_page(waiter)) {
                 Ok(true) => {}
-                Ok(false) => return Ok(false),
-                Err(error) => return Err(self.failure.insert(error).clone()),
+                Ok(false) => return Poll::Ready(Ok(false)),
+                Err(error) => return Poll::Ready(Err(self.failure.insert(error).clone())),
             }
         }
         if self.pages.direction() == Direction::Backward {
             self.rows.reverse();
         }
-        Ok(true)
+        Poll::Ready(Ok(true))
     }
 
-    fn read_page(&mut self) -> Result<bool, Error> {
-        let Some(block) = self.pages.advance()? else { return Ok(false) };
-        self.block = block;
-        let pinned = self.pages.page();
-        if A::WRITABLE {
-            self.copy.copy_from_slice(&pinned.read_checked()?);
+    fn read_page(&mut self, waiter: Waiter<'_>) -> Poll<Result<bool, Error>> {
+        if !self.is_unread {
+            let Some(block) = ready!(self.pages.advance_with(waiter))? else {
+                return Poll::Ready(Ok(false));
+            };
+            (self.block, self.is_unread) = (block, true);
         }
-        let bytes = unlatched(pinned).unwrap_or(&self.copy);
+        if A::WRITABLE {
+            self.copy.copy_from_slice(&ready!(self.pages.read(waiter))?);
+        }
+        self.is_unread = false;
+        let (block, bytes) = (self.block, unlatched(self.pages.page()).unwrap_or(&self.copy));
         let path = || self.pages.path();
         let page = HeapPage::parse(bytes, block).map_err(|damage| damage.in_file(path()))?;
 
@@ -198,6 +248,6 @@ impl<A: Access> SeqScan<A> {
         let collected = self.judge.collect_with(page, &mut self.rows, &mut sweep);
         self.pace = sweep.pace;
         collected.map_err(|error| error.in_file(path(), block))?;
-        Ok(true)
+        Poll::Ready(Ok(true))
     }
 }

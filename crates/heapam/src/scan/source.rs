@@ -1,7 +1,9 @@
 //! Where an index scan's tuple ids come from.
 
+use std::task::Poll;
+
 use bufmgr::ReadStats;
-use read_stream::Urgency;
+use read_stream::{Urgency, Waiter};
 
 use crate::{Direction, Error, Tid};
 
@@ -48,6 +50,25 @@ pub trait TidSource {
         request: BatchRequest<'_, Self::Batch>,
         batch: &mut Self::Batch,
     ) -> Result<Supply, Error>;
+
+    /// [`read_batch`](Self::read_batch) for a thread or a task. The default is that method, which
+    /// suits a source that never waits; any other needs this for the async forms of scans.
+    ///
+    /// After `Pending` the request is made again, perhaps with another `batch`.
+    #[inline]
+    fn read_batch_with(
+        &mut self,
+        request: BatchRequest<'_, Self::Batch>,
+        batch: &mut Self::Batch,
+        waiter: Waiter<'_>,
+    ) -> Poll<Result<Supply, Error>> {
+        let _ = waiter;
+        Poll::Ready(self.read_batch(request, batch))
+    }
+
+    /// A request that was pending, if there is one, has been given up.
+    #[inline]
+    fn stop_waiting(&mut self) {}
 
     /// No snapshot will ever see a row through these entries of `batch`, so they may be left out
     /// from now on. Later batches may have been read already, and an entry may be reported again.

@@ -14,11 +14,13 @@
 //!    and the next call asks the source again.
 
 use std::collections::VecDeque;
+use std::task::{Poll, Waker, ready};
 
 use bufmgr::{Access, File, PageId, ReadStats};
-use read_stream::{Next, Source, Urgency};
+use read_stream::{Forecast, Next, Source, Urgency, Waiter};
 
-use super::runs::{MAX_BATCH_ENTRIES, MapReader, Runs};
+use super::map_reader::MapReader;
+use super::runs::{MAX_BATCH_ENTRIES, Runs};
 use super::source::unwilling_source;
 use crate::{BatchRequest, Direction, Error, ScanOptions, Supply, Tid, TidBatch, TidSource};
 
@@ -46,13 +48,33 @@ pub(super) struct Held<B> {
 /// The batches on one side of the current one, nearest first, and what is known of the rest.
 struct Side<B> {
     batches: VecDeque<Box<Held<B>>>,
-    beyond: Beyond,
+    beyond: Beyond<B>,
 }
 
-enum Beyond {
+enum Beyond<B> {
     Unknown,
+    /// The source has given this batch, which is waiting for the visibility map.
+    Unfinished(Box<Held<B>>),
     End,
     Failed(Error),
+}
+
+impl<B> Beyond<B> {
+    /// What is known once a request of this urgency has brought no batch.
+    fn after(supply: &Poll<Result<Supply, Error>>, urgency: Urgency) -> Self {
+        match supply {
+            Poll::Ready(Ok(Supply::End)) => Beyond::End,
+            Poll::Ready(Err(error)) if urgency == Urgency::Ahead => Beyond::Failed(error.clone()),
+            _ => Beyond::Unknown,
+        }
+    }
+}
+
+/// A visit to a run: the entry at which the consumer enters it, and which way it is going.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Visit {
+    entry: i64,
+    direction: Direction,
 }
 
 /// The next run to give the stream.
@@ -85,9 +107,11 @@ pub(super) struct Window<A: Access, S: TidSource> {
     dead: Vec<Tid>,
     batch_entries: usize,
     limit_hint: Option<i64>,
-    plan: Plan,
+    reads_ahead: bool,
+    /// None until the stream first looks ahead, and once the batches that it was on may be gone.
+    plan: Option<Plan>,
     /// The entry at which the consumer last asked the stream for a page.
-    pub consumer: i64,
+    consumer: i64,
 }
 
 impl<A: Access, S: TidSource> Window<A, S> {
@@ -106,7 +130,8 @@ impl<A: Access, S: TidSource> Window<A, S> {
             dead: Vec::new(),
             batch_entries: 0,
             limit_hint: options.limit_hint.map(|rows| rows.clamp(1, u32::MAX.into()) as i64),
-            plan: Plan { direction: Direction::Forward, serial: 0, run: 0, origin: 0 },
+            reads_ahead: options.reads_ahead(),
+            plan: None,
             consumer: 0,
         };
         window.restart();
@@ -132,16 +157,17 @@ impl<A: Access, S: TidSource> Window<A, S> {
     }
 
     pub fn stats(&self) -> ReadStats {
-        self.source.stats() + self.map.as_ref().map(|map| map.client.stats()).unwrap_or_default()
+        self.source.stats() + self.map.as_ref().map(MapReader::stats).unwrap_or_default()
     }
 
     /// Makes the next batch in `direction` the current one, if there is one.
-    pub fn step(&mut self, direction: Direction) -> Result<bool, Error> {
+    pub fn step(&mut self, direction: Direction, waiter: Waiter<'_>) -> Poll<Result<bool, Error>> {
+        self.plan.take_if(|plan| plan.direction != direction);
         if self.sides[direction as usize].batches.is_empty() {
-            match self.extend(direction, Urgency::Now)? {
+            match ready!(self.extend(direction, Urgency::Now, waiter))? {
                 Supply::Batch => {}
-                Supply::NotYet => return Err(unwilling_source()),
-                Supply::End => return Ok(false),
+                Supply::NotYet => return Poll::Ready(Err(unwilling_source())),
+                Supply::End => return Poll::Ready(Ok(false)),
             }
         }
         self.shift(direction);
@@ -155,7 +181,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
                 self.spare.push(held);
             }
         }
-        Ok(true)
+        Poll::Ready(Ok(true))
     }
 
     /// Keeps the current batch for [`restore`](Self::restore).
@@ -164,23 +190,19 @@ impl<A: Access, S: TidSource> Window<A, S> {
         self.marked = self.started.then_some(self.current.serial);
     }
 
-    /// Makes the marked batch current. Says whether the window is otherwise as it was.
-    pub fn restore(&mut self) -> bool {
-        let Some(marked) = self.marked else {
-            self.restart();
-            return false;
-        };
+    /// Makes the marked batch current.
+    pub fn restore(&mut self) {
+        let Some(marked) = self.marked else { return self.restart() };
         if let Some(held) = self.set_aside.take() {
             self.report_dead();
             self.drop_sides();
             self.spare.push(std::mem::replace(&mut self.current, held));
-            return false;
+            return;
         }
         while self.current.serial != marked {
             let is_ahead = marked > self.current.serial;
             self.shift(if is_ahead { Direction::Forward } else { Direction::Backward });
         }
-        true
     }
 
     /// Notes a dead entry of the current batch. The source hears of it when the batch is left.
@@ -192,10 +214,11 @@ impl<A: Access, S: TidSource> Window<A, S> {
         self.dead.push(tid);
     }
 
-    /// Starts the plan at `run` of the current batch.
-    pub fn plan_from(&mut self, run: isize, direction: Direction) {
-        let origin = self.current.base + self.current.runs.entrance(run, direction) as i64;
-        self.plan = Plan { direction, serial: self.current.serial, run, origin };
+    /// Notes that the consumer is entering `run` of the current batch.
+    #[inline]
+    pub fn arrive_at(&mut self, run: isize, direction: Direction) -> Visit {
+        self.consumer = self.current.base + self.current.runs.entrance(run, direction) as i64;
+        Visit { entry: self.consumer, direction }
     }
 
     fn shift(&mut self, direction: Direction) {
@@ -218,6 +241,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
     }
 
     fn drop_sides(&mut self) {
+        self.plan = None;
         for side in &mut self.sides {
             self.spare.extend(side.batches.drain(..));
             side.beyond = Beyond::Unknown;
@@ -225,53 +249,58 @@ impl<A: Access, S: TidSource> Window<A, S> {
     }
 
     /// Adds a batch at the far end of one side.
-    fn extend(&mut self, direction: Direction, urgency: Urgency) -> Result<Supply, Error> {
+    fn extend(
+        &mut self,
+        direction: Direction,
+        urgency: Urgency,
+        waiter: Waiter<'_>,
+    ) -> Poll<Result<Supply, Error>> {
         let side = &mut self.sides[direction as usize];
-        match &side.beyond {
-            Beyond::Unknown => {}
-            Beyond::End => return Ok(Supply::End),
-            Beyond::Failed(error) => {
-                let error = error.clone();
-                if urgency == Urgency::Now {
-                    side.beyond = Beyond::Unknown;
-                }
-                return Err(error);
-            }
-        }
         let last = side.batches.back().unwrap_or(&self.current);
-        let mut held = self.spare.pop().unwrap_or_default();
         let after = self.started.then_some(&last.batch);
-        let request = BatchRequest { after, direction, urgency, entries: self.batch_entries };
-        let supply = self.source.read_batch(request, &mut held.batch).and_then(|supply| {
-            if supply == Supply::Batch {
-                held.runs.fill(held.batch.tids());
-                if let Some(map) = &mut self.map {
-                    held.runs.skip_all_visible(map)?;
-                    if !self.keeps_skipped_pages {
-                        held.runs.join_skipped();
-                    }
+        let mut held = match std::mem::replace(&mut side.beyond, Beyond::Unknown) {
+            Beyond::Unfinished(held) => held,
+            Beyond::Unknown => {
+                let mut held = self.spare.pop().unwrap_or_default();
+                let request =
+                    BatchRequest { after, direction, urgency, entries: self.batch_entries };
+                let supply = self.source.read_batch_with(request, &mut held.batch, waiter);
+                if !matches!(supply, Poll::Ready(Ok(Supply::Batch))) {
+                    self.spare.push(held);
+                    side.beyond = Beyond::after(&supply, urgency);
+                    return supply;
                 }
+                held.runs.fill(held.batch.tids());
+                held
             }
-            Ok(supply)
-        });
-        match &supply {
-            Ok(Supply::Batch) => {
-                held.serial = last.serial + direction.step() as i64;
-                held.base = match direction {
-                    Direction::Forward => after.map_or(0, |_| last.base + last.runs.weight()),
-                    Direction::Backward => after.map_or(0, |_| last.base) - held.runs.weight(),
-                };
-                side.batches.push_back(held);
-                self.batch_entries = MAX_BATCH_ENTRIES.min(self.batch_entries * GROWTH);
+            Beyond::End => {
+                side.beyond = Beyond::End;
+                return Poll::Ready(Ok(Supply::End));
+            }
+            Beyond::Failed(error) => {
+                let supply = Poll::Ready(Err(error));
+                side.beyond = Beyond::after(&supply, urgency);
                 return supply;
             }
-            Ok(Supply::NotYet) => {}
-            Ok(Supply::End) => side.beyond = Beyond::End,
-            Err(_) if urgency == Urgency::Now => {}
-            Err(error) => side.beyond = Beyond::Failed(error.clone()),
+        };
+        if let Some(map) = &mut self.map {
+            let skipped = map.skip_all_visible(&mut held.runs, waiter);
+            if !matches!(skipped, Poll::Ready(Ok(()))) {
+                side.beyond = Beyond::Unfinished(held);
+                return skipped.map_ok(|()| Supply::NotYet);
+            }
+            if !self.keeps_skipped_pages {
+                held.runs.join_skipped();
+            }
         }
-        self.spare.push(held);
-        supply
+        held.serial = last.serial + direction.step() as i64;
+        held.base = match direction {
+            Direction::Forward => after.map_or(0, |_| last.base + last.runs.weight()),
+            Direction::Backward => after.map_or(0, |_| last.base) - held.runs.weight(),
+        };
+        side.batches.push_back(held);
+        self.batch_entries = MAX_BATCH_ENTRIES.min(self.batch_entries * GROWTH);
+        Poll::Ready(Ok(Supply::Batch))
     }
 
     /// Whether `entry` lies past the hinted limit, which the consumer has not passed.
@@ -283,8 +312,7 @@ impl<A: Access, S: TidSource> Window<A, S> {
     }
 
     /// Whether look-ahead, having planned all of `last`, may ask for another batch.
-    fn may_extend(&self, last: &Held<S::Batch>) -> bool {
-        let Plan { direction, origin, .. } = self.plan;
+    fn may_extend(&self, last: &Held<S::Batch>, Plan { direction, origin, .. }: Plan) -> bool {
         let next = match direction {
             Direction::Forward => last.base + last.runs.weight(),
             Direction::Backward => last.base - 1,
@@ -294,52 +322,82 @@ impl<A: Access, S: TidSource> Window<A, S> {
             && self.sides[direction as usize].batches.len() < MAX_BATCHES_AHEAD
             && !self.is_past_hint(next)
     }
-}
 
-impl<A: Access, S: TidSource> Source for Window<A, S> {
-    type Access = A;
-    /// The entry at which the consumer will enter the run.
-    type Payload = i64;
-    type Error = bufmgr::Error;
-
+    /// Moves `plan` past the next run that needs its page.
     #[inline]
-    fn next(&mut self, _: Urgency) -> Result<Next<i64, A>, bufmgr::Error> {
-        let direction = self.plan.direction;
+    fn foretell(&mut self, plan: &mut Plan) -> Next<Visit, A> {
+        let direction = plan.direction;
         loop {
             let ahead = &self.sides[direction as usize].batches;
-            let distance = (self.plan.serial - self.current.serial) as isize * direction.step();
+            let distance = (plan.serial - self.current.serial) as isize * direction.step();
             let held = match distance {
                 // The consumer has overtaken the plan, over runs that needed no page.
                 ..0 => {
-                    self.plan.serial = self.current.serial;
-                    self.plan.run = self.current.runs.first(direction);
+                    plan.serial = self.current.serial;
+                    plan.run = self.current.runs.first(direction);
                     &self.current
                 }
                 0 => &self.current,
                 _ => &ahead[distance as usize - 1],
             };
-            while let Some(run) = held.runs.get(self.plan.run) {
-                let entry = held.base + held.runs.entrance(self.plan.run, direction) as i64;
+            while let Some(run) = held.runs.get(plan.run) {
+                let entry = held.base + held.runs.entrance(plan.run, direction) as i64;
                 if self.is_past_hint(entry) {
-                    return Ok(Next::NotYet);
+                    return Next::NotYet;
                 }
-                self.plan.run += direction.step();
+                plan.run += direction.step();
                 if !run.skipped {
-                    return Ok(Next::Page(self.file_start.with_block(run.block.into()), entry));
+                    let page = self.file_start.with_block(run.block.into());
+                    return Next::Page(page, Visit { entry, direction });
                 }
             }
             if let Some(next) = ahead.get(distance.max(0) as usize) {
-                (self.plan.serial, self.plan.run) = (next.serial, next.runs.first(direction));
-            } else if !self.may_extend(held) {
-                return Ok(Next::NotYet);
+                (plan.serial, plan.run) = (next.serial, next.runs.first(direction));
+            } else if !self.may_extend(held, *plan) {
+                return Next::NotYet;
             } else {
-                match self.extend(direction, Urgency::Ahead) {
-                    Ok(Supply::Batch) => {}
-                    Ok(Supply::NotYet) => return Ok(Next::NotYet),
-                    Ok(Supply::End) | Err(_) => return Ok(Next::Finished),
+                // Nobody waits for this batch, so nobody need be woken.
+                match self.extend(direction, Urgency::Ahead, Waiter::Task(Waker::noop())) {
+                    Poll::Ready(Ok(Supply::Batch)) => {}
+                    Poll::Ready(Ok(Supply::NotYet)) => return Next::NotYet,
+                    Poll::Ready(Ok(Supply::End) | Err(_)) => return Next::Finished,
+                    Poll::Pending => {
+                        self.stop_waiting();
+                        return Next::NotYet;
+                    }
                 }
             }
         }
+    }
+}
+
+impl<A: Access, S: TidSource> Source for Window<A, S> {
+    type Access = A;
+    type Payload = Visit;
+    type Error = bufmgr::Error;
+
+    #[inline]
+    fn next(&mut self, _: Urgency) -> Result<Next<Visit, A>, bufmgr::Error> {
+        let Some(mut plan) = self.plan else { return Ok(Next::Finished) };
+        let next = self.foretell(&mut plan);
+        self.plan = Some(plan);
+        Ok(next)
+    }
+
+    fn stop_waiting(&mut self) {
+        self.source.stop_waiting();
+        self.map.iter_mut().for_each(MapReader::stop_waiting);
+    }
+}
+
+impl<A: Access, S: TidSource> Forecast for Window<A, S> {
+    fn resume_after(&mut self, &Visit { entry, direction }: &Visit) -> bool {
+        let Held { runs, serial, base, .. } = &*self.current;
+        let run = runs.find((entry - base) as isize) + direction.step();
+        let earlier = self.plan.filter(|plan| plan.direction == direction);
+        let origin = earlier.map_or(entry, |plan| plan.origin);
+        self.plan = Some(Plan { direction, serial: *serial, run, origin });
+        self.reads_ahead
     }
 }
 

@@ -96,8 +96,7 @@ fn rule(catalog: &mut Catalog, column: &Column, condition: &Condition) -> Result
     } else if ty.is_collated() {
         check_collation(catalog, column, needs_order)?;
     }
-    let is_text = ty.is_collated() || ty == Type::Enum;
-    if is_text && !value.is_ascii() && !catalog.dialect().encoding.takes_utf8() {
+    if !can_be_stored(catalog, ty, value) {
         let reason = "is not in the UTF-8 encoding, so it can be compared only with ASCII text";
         return Err(Object::Column.unsupported(column.name(), reason));
     }
@@ -112,6 +111,12 @@ fn rule(catalog: &mut Catalog, column: &Column, condition: &Condition) -> Result
     } else {
         Rule::Within(ty, bounds)
     })
+}
+
+/// Whether `literal` has the same bytes in the database's encoding, where they matter.
+pub(super) fn can_be_stored(catalog: &Catalog, ty: Type, literal: &str) -> bool {
+    let is_text = ty.is_collated() || ty == Type::Enum;
+    !is_text || literal.is_ascii() || catalog.dialect().encoding.takes_utf8()
 }
 
 /// Refuses a condition on text unless comparing bytes gives PostgreSQL's answer.

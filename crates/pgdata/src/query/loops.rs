@@ -79,7 +79,7 @@ trait Test {
     fn each_passes<'t>(
         &'t mut self,
         rows: &mut Rows<'_>,
-    ) -> Option<impl Iterator<Item = bool> + use<'t, Self>>;
+    ) -> Option<impl Iterator<Item = bool> + Clone + use<'t, Self>>;
 }
 
 struct Always;
@@ -94,7 +94,7 @@ impl Test for Always {
     fn each_passes<'t>(
         &'t mut self,
         rows: &mut Rows<'_>,
-    ) -> Option<impl Iterator<Item = bool> + use<'t>> {
+    ) -> Option<impl Iterator<Item = bool> + Clone + use<'t>> {
         Some((0..rows.len()).map(|_| true))
     }
 }
@@ -155,7 +155,7 @@ impl<const N: usize> Test for Between<N> {
     fn each_passes<'t>(
         &'t mut self,
         rows: &mut Rows<'_>,
-    ) -> Option<impl Iterator<Item = bool> + use<'t, N>> {
+    ) -> Option<impl Iterator<Item = bool> + Clone + use<'t, N>> {
         let Self { column: Integers { field, buffer }, range, .. } = self;
         let range = *range;
         Some(rows.column(field, buffer)?.iter().map(move |&bytes| range.contains(bytes)))
@@ -243,8 +243,18 @@ struct RowByRow<'c, 'a, 'run, 'out, T>(&'c mut Consumer<'a, 'run, 'out>, T);
 
 impl<T: Test> Take for RowByRow<'_, '_, '_, '_, T> {
     #[inline(always)]
-    fn page(&mut self, rows: Rows<'_>) -> Result<bool, Fault> {
-        consume_page(rows, &self.1, self.0)
+    fn page(&mut self, mut rows: Rows<'_>) -> Result<bool, Fault> {
+        let Self(consumer, test) = self;
+        // The test goes a column at a time, so a page on which no row passes costs no more than to count.
+        let Some(passes) = test.each_passes(&mut rows) else {
+            return consume_page(rows, test, consumer);
+        };
+        if passes.clone().map(u32::from).sum::<u32>() == 0 {
+            return Ok(true);
+        }
+        let mut passed = Vec::with_capacity(rows.len());
+        passed.extend(rows.zip(passes).filter_map(|(row, passes)| passes.then_some(row)));
+        consumer.take_rows(&mut passed)
     }
 
     #[inline(always)]

@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use btree::{IndexTuple, Nulls, Order, RangeScan};
+use btree::{IndexTuple, Nulls, Order};
 use bufmgr::{ReadOnly, ReadStats};
 use heapam::{Direction, IndexOnlyScan, IndexScan, ScanOptions, Schema, Value};
 
 use super::consumer::{Consumer, Program};
 use super::filter::Filter;
 use super::plan::{Files, IndexUse, Plan};
+use super::range::EntrySource;
 use super::results::Results;
 use super::row::value_at;
 use super::run::Progress;
@@ -70,9 +71,8 @@ impl MergeOrder {
         Err(Object::Index.unsupported(&index.class.name, reason))
     }
 
-    /// Replaces `key` with bytes that sort as `entry` does.
+    /// Appends to `key` bytes that sort as `entry` does.
     fn fill(&self, entry: IndexTuple<'_>, schema: &Schema, key: &mut Vec<u8>) -> Result<(), Fault> {
-        key.clear();
         for &MergeKey { position, ref ty, descending, nulls_first } in &self.0 {
             let value = value_at(entry, schema, position)?;
             let is_null = value == Value::Null;
@@ -89,20 +89,20 @@ impl MergeOrder {
     }
 }
 
-enum Scan {
-    Rows(IndexScan<ReadOnly, RangeScan>),
-    Entries(IndexOnlyScan<ReadOnly, RangeScan>),
+enum Scan<S: EntrySource> {
+    Rows(IndexScan<ReadOnly, S>),
+    Entries(IndexOnlyScan<ReadOnly, S>),
 }
 
 /// The scan of one partition, standing at a row that has not been taken.
-struct Cursor<'a> {
-    scan: Scan,
+struct Cursor<'a, S: EntrySource> {
+    scan: Scan<S>,
     files: &'a Files,
     program: &'a Program,
     unpacker: Unpacker<'a>,
 }
 
-impl Cursor<'_> {
+impl<S: EntrySource> Cursor<'_, S> {
     /// Moves to the next row, if there is one, and puts its sort key in `key`.
     fn advance(
         &mut self,
@@ -114,8 +114,10 @@ impl Cursor<'_> {
             Scan::Rows(scan) => scan.next_row(plan.direction)?.is_some().then(|| scan.entry()),
             Scan::Entries(scan) => scan.next_entry(plan.direction)?,
         };
-        let Some(entry) = found.map(|(batch, at)| batch.entry(at)) else { return Ok(false) };
-        let tree = self.files.tree();
+        let Some((batch, at)) = found else { return Ok(false) };
+        let (entry, tree) = (S::entry(batch, at), self.files.tree());
+        key.clear();
+        key.extend(S::key_number(batch, at).into_iter().flat_map(usize::to_be_bytes));
         let filled = order.fill(entry, tree.schema(), key);
         filled.map_err(|fault| fault.at(entry.place()).in_file(tree.path()))?;
         Ok(true)
@@ -129,7 +131,7 @@ impl Cursor<'_> {
             Scan::Rows(scan) => (consumer.take_rows(&mut [scan.row()]), files.heap.path()),
             Scan::Entries(scan) => {
                 let (batch, at) = scan.entry();
-                (consumer.take_rows(&mut [batch.entry(at)]), files.tree().path())
+                (consumer.take_rows(&mut [S::entry(batch, at)]), files.tree().path())
             }
         };
         taken.map_err(|fault| fault.in_file(path))
@@ -151,7 +153,7 @@ impl Files {
 }
 
 impl Plan {
-    pub(super) fn merge_parts(
+    pub(super) fn merge_parts<S: EntrySource>(
         &self,
         order: &MergeOrder,
         options: &ScanOptions,
@@ -166,7 +168,7 @@ impl Plan {
         // Equal keys come in the order of their partitions.
         let mut next = BinaryHeap::new();
         for (part, files) in self.parts.iter().zip(&files) {
-            let source = entries.scan(files.tree(), options)?.with_keys();
+            let source = S::open(entries, files.tree(), options)?.with_keys();
             let scan = match used {
                 IndexUse::Only => {
                     Scan::Entries(files.heap.index_only_scan(source, snapshot, options))
@@ -186,7 +188,7 @@ impl Plan {
             if !cursors[*part].take(results)? {
                 break;
             }
-            progress.step();
+            progress.step()?;
             if !cursors[*part].advance(self, order, key)? {
                 PeekMut::pop(least);
             }

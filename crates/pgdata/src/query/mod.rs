@@ -8,6 +8,7 @@ mod condition;
 mod consumer;
 mod csv;
 mod filter;
+mod keys;
 mod loops;
 mod merge;
 mod plan;
@@ -17,12 +18,16 @@ mod results;
 mod row;
 mod run;
 mod sum;
+mod task;
 mod threads;
+
+use std::sync::Arc;
 
 pub use condition::{Condition, ConditionError, Operator};
 use heapam::Direction;
 pub use plan::Plan;
 pub use run::Outcome;
+pub use task::{Piece, Running};
 
 /// `SELECT output FROM table WHERE conditions LIMIT n`, and the way to read the table.
 #[derive(Clone, Debug)]
@@ -32,6 +37,7 @@ pub struct Query {
     access: AccessPath,
     direction: Direction,
     conditions: Vec<Condition>,
+    keys: Option<Arc<[String]>>,
     output: Output,
     limit: Option<u64>,
     header: bool,
@@ -75,6 +81,7 @@ impl Query {
             access: AccessPath::Sequential,
             direction: Direction::Forward,
             conditions: Vec::new(),
+            keys: None,
             output: Output::All,
             limit: None,
             header: false,
@@ -96,6 +103,15 @@ impl Query {
     pub fn filter(mut self, condition: Condition) -> Self {
         self.conditions.push(condition);
         self
+    }
+
+    /// Keeps only the rows whose value in the index's first column is one of `keys`, which are read
+    /// as a [`Condition`]'s value is. They are looked up together.
+    ///
+    /// An index or index-only scan gives each key's rows in turn, as a nested-loop join does: a key
+    /// that is repeated repeats its rows. It cannot go backward. A bitmap scan gives each row once.
+    pub fn keys(self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { keys: Some(keys.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Writes this.

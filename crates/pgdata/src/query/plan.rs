@@ -10,6 +10,7 @@ use rustix::process::{Resource, getrlimit};
 use super::consumer::{Action, Program};
 use super::csv::{self, Csv};
 use super::filter::{Filter, Rule, filters};
+use super::keys::stored_keys;
 use super::merge::MergeOrder;
 use super::range::Entries;
 use super::results::Summary;
@@ -96,6 +97,7 @@ impl Plan {
         }
         let Database { cluster, catalog } = database;
         let mut work = Work::new(catalog, &table, query, index.as_ref())?;
+        let keys = stored_keys(catalog, &table, query, index.as_ref())?;
         let is_hopeless = work.filters.iter().any(|filter| matches!(filter.rule, Rule::Never));
 
         let family = Family::of(&table, catalog)?;
@@ -126,7 +128,8 @@ impl Plan {
             }
             _ => {}
         }
-        let index = index.map(|(used, index)| (used, Entries::take(&index, &mut work.filters)));
+        let index =
+            index.map(|(used, index)| (used, Entries::take(&index, keys, &mut work.filters)));
         let reads_entries = matches!(index, Some((IndexUse::Only, _)));
 
         let mut parts = Vec::new();

@@ -1,15 +1,17 @@
 //! Runs a plan: starts its scans, and feeds their rows to the consumer.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
 
+use btree::{BTree, RangeScan};
 use bufmgr::{ReadOnly, ReadStats};
 use heapam::{Direction, Heap, IndexScan, ScanOptions, SeqScan, TidBitmap, TidSource};
 
 use super::consumer::Consumer;
 use super::loops::{Scan, Take};
 use super::plan::{Files, IndexUse, Plan};
+use super::range::{Entries, EntrySource, KeyScan};
 use super::results::{Results, Sink, Summary};
 use super::threads::Team;
 use crate::Error;
@@ -49,7 +51,7 @@ impl Plan {
         out: &mut dyn Write,
         report: &mut dyn FnMut(u64),
     ) -> Result<Outcome, Error> {
-        self.run_into(options, &mut &mut *out, None, report)
+        self.run_into(options, &mut &mut *out, None, Progress::new(report))
     }
 
     /// As [`run_with_progress`](Self::run_with_progress), on up to [`threads`](Self::threads)
@@ -62,24 +64,30 @@ impl Plan {
         report: &mut dyn FnMut(u64),
     ) -> Result<Outcome, Error> {
         let team = Team { threads: self.threads(threads), out: Mutex::new(out) };
-        self.run_into(options, &mut &team, Some(&team), report)
+        self.run_into(options, &mut &team, Some(&team), Progress::new(report))
     }
 
-    fn run_into(
+    pub(super) fn run_into(
         &self,
         options: &ScanOptions,
         sink: &mut dyn Sink,
         team: Option<&Team<'_>>,
-        report: &mut dyn FnMut(u64),
+        mut progress: Progress<'_>,
     ) -> Result<Outcome, Error> {
         let pool = self.cluster.pool();
         let started_ns = pool.now_ns();
         let mut results = Results::new(self.limit, self.summary, sink);
-        let mut progress = Progress { steps: 0, report };
         results.text.extend(&self.header);
         let read = match &self.merge {
             _ if results.is_full() => Ok(ReadStats::default()),
-            Some(order) => self.merge_parts(order, options, &mut results, &mut progress),
+            Some(order)
+                if self.index.as_ref().is_some_and(|(_, entries)| entries.keys.is_some()) =>
+            {
+                self.merge_parts::<KeyScan>(order, options, &mut results, &mut progress)
+            }
+            Some(order) => {
+                self.merge_parts::<RangeScan>(order, options, &mut results, &mut progress)
+            }
             None => self.read_parts(options, team, &mut results, &mut progress),
         };
         let elapsed_ns = pool.now_ns() - started_ns;
@@ -163,7 +171,23 @@ impl Plan {
             consumer.consume(&mut Pages(&mut scan, progress))?;
             return Ok(scan.stats());
         };
-        let mut source = entries.scan(index, options)?;
+        let scan = match entries.keys {
+            Some(_) => Self::scan_index::<KeyScan>,
+            None => Self::scan_index::<RangeScan>,
+        };
+        scan(self, (heap, index), (*used, entries), options, consumer, progress)
+    }
+
+    fn scan_index<S: EntrySource>(
+        &self,
+        (heap, index): (&Heap, &BTree),
+        (used, entries): (IndexUse, &Entries),
+        options: &ScanOptions,
+        consumer: &mut Consumer<'_, '_, '_>,
+        progress: &mut Progress<'_>,
+    ) -> Result<ReadStats, Fault> {
+        let (snapshot, direction) = (self.cluster.snapshot(), self.direction);
+        let mut source = S::open(entries, index, options)?;
         match used {
             IndexUse::Ordered => {
                 let mut scan = heap.index_scan(source, snapshot, options);
@@ -181,9 +205,9 @@ impl Plan {
                 let source = if needs_keys { source.with_keys() } else { source };
                 let mut scan = heap.index_only_scan(source, snapshot, options);
                 while let Some((batch, entry)) = scan.next_entry(direction)? {
-                    progress.step();
+                    progress.step()?;
                     if needs_keys {
-                        let taken = consumer.take_rows(&mut [batch.entry(entry)]);
+                        let taken = consumer.take_rows(&mut [S::entry(batch, entry)]);
                         taken.map_err(|fault| fault.in_file(index.path()))?;
                     } else {
                         consumer.results.totals.rows += 1;
@@ -201,15 +225,25 @@ impl Plan {
 pub(super) struct Progress<'a> {
     pub(super) steps: u64,
     pub(super) report: &'a mut dyn FnMut(u64),
+    /// Says whether anybody still wants the result.
+    pub(super) is_wanted: &'a dyn Fn() -> bool,
 }
 
-impl Progress<'_> {
+impl<'a> Progress<'a> {
+    pub(super) fn new(report: &'a mut dyn FnMut(u64)) -> Self {
+        Self { steps: 0, report, is_wanted: &|| true }
+    }
+
     #[inline(always)]
-    pub(super) fn step(&mut self) {
+    pub(super) fn step(&mut self) -> Result<(), Error> {
         self.steps += 1;
         if self.steps.is_multiple_of(REPORT_EVERY) {
             (self.report)(self.steps);
+            if !(self.is_wanted)() {
+                return Err(Error::Output(std::io::Error::from(ErrorKind::BrokenPipe).into()));
+            }
         }
+        Ok(())
     }
 }
 
@@ -221,7 +255,7 @@ impl Scan for Pages<'_, '_> {
         while let Some(rows) = scan.next_batch()?
             && take.page(rows)?
         {
-            progress.step();
+            progress.step()?;
         }
         Ok(())
     }
@@ -240,7 +274,7 @@ impl<S: TidSource> Scan for Fetches<'_, '_, S> {
         while let Some(row) = scan.next_row(*direction)?
             && take.row(row)?
         {
-            progress.step();
+            progress.step()?;
         }
         Ok(())
     }

@@ -166,7 +166,8 @@ impl Job<'_, '_> {
         let mut rows = files.heap.scan_stripes(striping, snapshot, plan.direction, options);
         let mut results = Results::new(None, plan.summary, &mut sink);
         let unpacker = &mut Unpacker::new(files.toast.as_deref(), options);
-        let mut unreported = Progress { steps: 0, report: &mut |_| () };
+        let mut ignore = |_| ();
+        let mut unreported = Progress::new(&mut ignore);
         while rows.next_stripe() {
             report(u64::from(stripe.get()) * u64::from(pages.get()));
             let mut consumer = Consumer { program, unpacker, results: &mut results };

@@ -3,7 +3,7 @@
 //! One value lies on a page or a few, too few to read ahead in. There are two ways to see further.
 //!
 //! 1. *Listing* is exact. The caller names the values that it will want, up to the end of its page
-//!    of rows. Their chunks are looked up together, and one scan fetches them all.
+//!    of rows. They become one scan over look-ups by key.
 //! 2. *Following* is a guess: that values are wanted in the order in which they were stored. One
 //!    scan runs on along the index, with no look-ups and no pause between pages of rows.
 //!
@@ -20,18 +20,15 @@
 use std::collections::VecDeque;
 use std::iter;
 
-use btree::{Key, KeyRange, LeafBatch, RangeScan};
+use btree::{KeyRange, Lookups, RangeScan};
 use bufmgr::{ReadOnly, ReadStats};
-use heapam::{
-    BatchRequest, Direction, IndexScan, ScanOptions, Snapshot, Supply, Tid, TidBatch, TidList,
-    TidSource, ToastPointer, Urgency,
-};
+use heapam::{Direction, IndexScan, ScanOptions, Snapshot, TidSource, ToastPointer};
 
 use super::ToastTable;
 use crate::error::{Fault, damaged};
 
-/// No further value is listed once this many chunks, some 32 MB, are waiting to be fetched.
-const MAX_CHUNKS_AHEAD: usize = 16_384;
+/// Following passes over at most this many chunks, some 32 MB, of other threads' values.
+const MAX_CHUNKS_SKIPPED: usize = 16_384;
 /// Ids come from a counter that all tables share, so neighbours may be this far apart.
 const CLOSE_IDS: u32 = 16;
 /// The same for the last value of one stripe and the first of the thread's next.
@@ -39,8 +36,7 @@ const CLOSE_STRIPES: u32 = 1 << 16;
 
 pub(super) struct Fetcher<'a> {
     table: &'a ToastTable,
-    entries: RangeScan,
-    listing: IndexScan<ReadOnly, TidList>,
+    listing: IndexScan<ReadOnly, Lookups<'static>>,
     /// The values whose chunks `listing` has still to give, in order.
     listed: VecDeque<ToastPointer>,
     following: IndexScan<ReadOnly, RangeScan>,
@@ -58,8 +54,11 @@ impl<'a> Fetcher<'a> {
         let ToastTable { heap, index, live, .. } = table;
         Ok(Self {
             table,
-            entries: index.range(KeyRange::all(), options)?,
-            listing: heap.index_scan(TidList::default(), &Snapshot::every_version(), options),
+            listing: heap.index_scan(
+                index.look_up([], options),
+                &Snapshot::every_version(),
+                options,
+            ),
             listed: VecDeque::new(),
             following: heap.index_scan(index.range(KeyRange::all(), options)?, live, options),
             in_step: false,
@@ -70,7 +69,7 @@ impl<'a> Fetcher<'a> {
     }
 
     pub(super) fn stats(&self) -> ReadStats {
-        self.entries.stats() + self.listing.stats() + self.following.stats()
+        self.listing.stats() + self.following.stats()
     }
 
     pub(super) fn skip_stripes(&mut self) {
@@ -94,10 +93,10 @@ impl<'a> Fetcher<'a> {
             if self.in_step {
                 return Ok(());
             }
-            self.list(iter::once(pointer).chain(later))?;
+            self.list(iter::once(pointer).chain(later));
         }
         self.listed.pop_front();
-        // After its last value the scan goes on to its end, which tells it that all was wanted.
+        // The last value takes all the chunks that are left, so that none goes unnoticed.
         let size = if self.listed.is_empty() { u32::MAX } else { pointer.stored_size };
         read_chunks(self.table, &mut self.listing, pointer.value_id, size, chunks)
     }
@@ -123,7 +122,7 @@ impl<'a> Fetcher<'a> {
 
     /// Moves `following` to just before the chunks of `value_id`, unless that is too far.
     fn skip_to(&mut self, value_id: u32) -> Result<bool, Fault> {
-        for _ in 0..MAX_CHUNKS_AHEAD {
+        for _ in 0..MAX_CHUNKS_SKIPPED {
             self.following.mark();
             match self.following.next_row(Direction::Forward)? {
                 Some(chunk) if self.table.id_of(chunk).is_some_and(|id| id < value_id) => {}
@@ -136,46 +135,12 @@ impl<'a> Fetcher<'a> {
         Ok(false)
     }
 
-    /// Lists the first of `pointers`, and as many of the rest as is useful.
-    fn list(&mut self, pointers: impl Iterator<Item = ToastPointer>) -> Result<(), Fault> {
+    fn list(&mut self, pointers: impl Iterator<Item = ToastPointer>) {
         self.listed.clear();
-        let mut tids = Vec::new();
-        for pointer in pointers {
-            let before = tids.len();
-            let found = self.look_up(pointer.value_id, &mut tids);
-            // A later value's trouble is reported when its turn comes. One without chunks must be
-            // the first of its list, or it would be given the next value's.
-            if !self.listed.is_empty() && (found.is_err() || tids.len() == before) {
-                tids.truncate(before);
-                break;
-            }
-            found?;
-            self.listed.push_back(pointer);
-            if tids.len() >= MAX_CHUNKS_AHEAD {
-                break;
-            }
-        }
-        self.listing.rescan(|list| *list = TidList::new(tids));
-        Ok(())
-    }
-
-    /// Appends the places of a value's chunks.
-    fn look_up(&mut self, value_id: u32, tids: &mut Vec<Tid>) -> Result<(), heapam::Error> {
-        self.entries.set_range(KeyRange::all().equal(Key::Int(value_id.into())))?;
-        let (mut last, mut batch) = (None, LeafBatch::default());
-        loop {
-            let request = BatchRequest {
-                after: last.as_ref(),
-                direction: Direction::Forward,
-                urgency: Urgency::Now,
-                entries: MAX_CHUNKS_AHEAD,
-            };
-            if self.entries.read_batch(request, &mut batch)? != Supply::Batch {
-                return Ok(());
-            }
-            tids.extend(batch.tids());
-            batch = last.replace(batch).unwrap_or_default();
-        }
+        self.listed.extend(pointers);
+        let ids = Vec::from_iter(self.listed.iter().map(|pointer| pointer.value_id));
+        let ranges = ids.into_iter().map(|id| (KeyRange::all().equal(id), ()));
+        self.listing.rescan(|lookups| lookups.set_ranges(ranges));
     }
 }
 

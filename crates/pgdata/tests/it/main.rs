@@ -7,6 +7,7 @@ mod damage;
 mod fixture;
 mod formats;
 mod live;
+mod tasks;
 
 use std::path::Path;
 

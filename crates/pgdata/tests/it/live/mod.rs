@@ -3,6 +3,7 @@
 mod accepted;
 mod histories;
 mod indexes;
+mod keys;
 mod literals;
 mod names;
 mod partitions;
