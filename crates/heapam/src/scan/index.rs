@@ -7,8 +7,8 @@ use crate::{Direction, Error, Heap, ScanOptions, Snapshot, TidSource, Tuple};
 
 /// Visits the rows that a source's entries lead to and a snapshot sees, in the source's order.
 ///
-/// Rows of a read-only heap are lent from the pool. A writable heap's row is copied under its
-/// page's latch, so no latch is held between calls or while the source runs.
+/// Rows of a read-only heap are lent from the pool. A writable heap's row, or its page, is
+/// copied under the latch, so no latch is held between calls or while the source runs.
 pub struct IndexScan<A: Access, S: TidSource>(Walk<A, S>);
 
 /// Visits those of a source's entries that lead to a row that a snapshot sees. It reads only the

@@ -35,6 +35,9 @@ const STRIDE_ENTRIES: usize = 32;
 /// The bytes from a tuple's start that are prefetched: its header and first columns.
 const TUPLE_REACH: usize = 40;
 
+/// A writable heap's row is copied whole, so more of it is. Past this the CPU finds the rest itself.
+const COPIED_REACH: usize = 256;
+
 pub(super) struct Stages<'a, A: Access> {
     pub pool: &'a Pool,
     pub file_start: PageId<A>,
@@ -142,9 +145,16 @@ impl<A: Access> Stages<'_, A> {
 #[inline(always)]
 pub(super) fn prefetch_row<A: Access>(pool: &Pool, file_start: PageId<A>, tid: Tid) {
     if let Some(frame) = pool.preview(file_start.with_block(tid.block.into())) {
-        let offset = LinePointer(frame.peek_u32(LinePointer::position(tid.slot))).offset();
+        let pointer = LinePointer(frame.peek_u32(LinePointer::position(tid.slot)));
+        let offset = pointer.offset();
         frame.prefetch(offset);
-        frame.prefetch(offset + TUPLE_REACH - 1);
+        if A::WRITABLE {
+            let end = offset + pointer.size().min(COPIED_REACH);
+            (offset + CACHE_LINE..end).step_by(CACHE_LINE).for_each(|at| frame.prefetch(at));
+            frame.prefetch(end.wrapping_sub(1));
+        } else {
+            frame.prefetch(offset + TUPLE_REACH - 1);
+        }
     }
 }
 

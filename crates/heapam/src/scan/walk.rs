@@ -16,8 +16,13 @@ use crate::raw::{Chain, HeapPage, Judge, PageError};
 use crate::visibility::judge::ShortCut;
 use crate::visibility::rows::Found;
 use crate::{
-    CpuPrefetch, Direction, Error, ScanOptions, Snapshot, Tid, TidBatch, TidSource, Tuple,
+    CpuPrefetch, Direction, Error, PAGE_SIZE, ScanOptions, Snapshot, Tid, TidBatch, TidSource,
+    Tuple,
 };
+
+/// A writable page is copied whole for a run of this many entries, which then cost what they do on
+/// a read-only one. That takes about as long as latching and copying so many rows singly.
+const ENTRIES_TO_COPY_PAGE: usize = 8;
 
 /// What came of a step. It is returned in a register, where a `Result` would go through memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,8 +51,9 @@ pub(super) struct Walk<A: Access, S: TidSource> {
     mark: isize,
     latch: LatchWait<A>,
     failure: Option<Error>,
-    /// The current row of a writable heap.
-    copy: Vec<u8>,
+    /// Of a writable heap: the page of a long run, and the current row if it is not taken from there.
+    page_copy: Vec<u8>,
+    row_copy: Vec<u8>,
     stream: ReadStream<Window<A, S>>,
     file: File<A>,
 }
@@ -74,7 +80,8 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             mark: 0,
             latch: LatchWait::default(),
             failure: None,
-            copy: Vec::new(),
+            page_copy: Vec::new(),
+            row_copy: Vec::new(),
             stream: options.stream(file.pool(), Window::new(source, file, map, options)),
             file: file.clone(),
         }
@@ -168,9 +175,19 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     /// The row that [`advance`](Self::advance) has just reached.
     #[inline(always)]
     pub fn tuple(&self) -> Tuple<'_> {
-        match self.stream.page().and_then(unlatched).and_then(<[u8]>::first_chunk) {
+        match self.page_bytes().filter(|_| !A::WRITABLE || self.row_copy.is_empty()) {
             Some(page) => self.reached.tuple(page, self.block),
-            None => Tuple::new(&self.copy, Tid::new(self.block, self.reached.slot())),
+            None => Tuple::new(&self.row_copy, Tid::new(self.block, self.reached.slot())),
+        }
+    }
+
+    /// The current page, if it can be read without a latch.
+    #[inline(always)]
+    fn page_bytes(&self) -> Option<&[u8; PAGE_SIZE]> {
+        if A::WRITABLE {
+            self.page_copy.first_chunk()
+        } else {
+            unlatched(self.stream.page()?)?.first_chunk()
         }
     }
 
@@ -213,14 +230,14 @@ impl<A: Access, S: TidSource> Walk<A, S> {
                 prefetch_row(self.stream.pool(), window.file_start, tids[later as usize]);
             }
             let slot = tids[entry as usize].slot;
-            let Some(page) = self.stream.page().and_then(unlatched).and_then(<[u8]>::first_chunk)
-            else {
-                return false;
-            };
+            let Some(page) = self.page_bytes() else { return false };
             let Some(pointer) = self.judge.sees_root(page, self.short_cut, slot) else {
                 return false;
             };
             self.reached = Found::new(slot.into(), pointer);
+            if A::WRITABLE {
+                self.row_copy.clear();
+            }
         }
         self.position = entry;
         true
@@ -239,7 +256,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         match chain {
             Chain::Visible(tuple) => {
                 if A::WRITABLE {
-                    tuple.bytes().clone_into(&mut self.copy);
+                    tuple.bytes().clone_into(&mut self.row_copy);
                 }
                 let pointer = page.0.pointer(tuple.tid().slot).expect("the tuple is on the page");
                 self.reached = Found::new(tuple.tid().slot.into(), pointer);
@@ -284,13 +301,32 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         } else {
             let place = |window: &mut Window<A, S>| window.arrive_at(self.run, direction);
             ready!(self.stream.visit_with(page, place, waiter))?;
-            let bytes = self.stream.page().and_then(unlatched);
+            if A::WRITABLE {
+                ready!(self.copy_page_for(entries.len(), waiter))?;
+            }
+            let bytes = self.page_bytes();
             let parsed = bytes.and_then(|bytes| HeapPage::parse(bytes, run.block).ok());
             self.short_cut = parsed.map(|page| self.judge.short_cut(page)).unwrap_or_default();
             self.prefetched = self.stages(direction).reach_of(entries.clone(), self.prefetch);
         }
         (self.entered, self.block, self.skipped) = (entries, run.block, run.skipped);
         Poll::Ready(Ok(true))
+    }
+
+    /// Copies the page that is pinned, if that pays for a run of `entries`. Only rows that are visible
+    /// at a glance are taken from the copy, and no later change can hide those from the snapshot.
+    #[inline]
+    fn copy_page_for(&mut self, entries: usize, waiter: Waiter<'_>) -> Poll<bufmgr::Result<()>> {
+        self.page_copy.clear();
+        if entries >= ENTRIES_TO_COPY_PAGE && self.judge.hook().is_none() {
+            let pinned = self.stream.page().expect("the run's page is pinned");
+            self.page_copy.extend_from_slice(&ready!(self.latch.read(
+                self.file.pool(),
+                pinned,
+                waiter
+            ))?);
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Moves to just before the next batch that has an entry, or to just past the end.
