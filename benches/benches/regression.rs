@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use foreread_benches::regression::{Case, real, simulated, table};
+use foreread_benches::regression::{Asked, Case, real, simulated, table};
 use pageio::Device;
 use replay::Workload;
 
@@ -48,7 +48,7 @@ fn read_case(path: &PathBuf) -> Result<Case> {
     let name = path.display().to_string();
     let read = || anyhow::Ok(replay::read_list(File::open(path)?)?);
     let blocks = read().with_context(|| format!("reading {name}"))?;
-    Ok(Case { name, workload: Workload { blocks, warm: Vec::new() } })
+    Ok(Case { name, workload: Workload { blocks, warm: Vec::new() }, asked: Asked::InOrder })
 }
 
 fn main() -> Result<()> {

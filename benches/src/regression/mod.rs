@@ -24,16 +24,41 @@ pub struct Case {
     pub name: String,
     /// Its blocks.
     pub workload: Workload,
+    /// How they are asked for.
+    pub asked: Asked,
+}
+
+/// How a case's blocks are asked for, which decides whether it can be held to the floor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asked {
+    /// In the order of a list whose neighbours are near each other.
+    InOrder,
+    /// In the order of a list that only sorting it whole could bring to the floor.
+    Scattered,
+    /// All at once, to be delivered in any order.
+    AsBatch,
 }
 
 impl Case {
+    /// A pattern, in its own order.
+    pub fn new(name: &str, pattern: Pattern, fit: Fit) -> Case {
+        let asked = if pattern.is_scattered() { Asked::Scattered } else { Asked::InOrder };
+        Case { name: name.to_owned(), workload: pattern.workload(fit), asked }
+    }
+
     /// Every named pattern.
     pub fn patterns(fit: Fit) -> Vec<Case> {
-        let case = |(name, pattern): (&str, Pattern)| Case {
-            name: name.to_owned(),
-            workload: pattern.workload(fit),
-        };
-        Pattern::NAMED.map(case).into()
+        Pattern::NAMED.map(|(name, pattern)| Case::new(name, pattern, fit)).into()
+    }
+
+    /// The case, and then the same as a batch if it is scattered.
+    pub fn and_as_batch(self) -> impl Iterator<Item = Case> {
+        let batch = (self.asked == Asked::Scattered).then(|| Case {
+            name: format!("{}, as a batch", self.name),
+            asked: Asked::AsBatch,
+            ..self.clone()
+        });
+        [self].into_iter().chain(batch)
     }
 
     /// The pages that a file needs to hold it.

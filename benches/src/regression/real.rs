@@ -67,6 +67,17 @@ impl Rig {
         measure(|| read(&self.file, &workload.blocks))
     }
 
+    /// The times of a stream over each of two cold workloads, taken in alternation.
+    pub fn cold_beside(&self, first: &Workload, second: &Workload) -> Result<[Duration; 2]> {
+        let run = |workload| Ok(self.cold_run(workload, subject::stream)?.unchecked());
+        let mut contest = Contest::new("beside", 1, "run")
+            .rounds(7)
+            .subject("first", || run(first))
+            .peer("second", Target::None, || run(second));
+        let standings = alternate(&mut contest)?;
+        Ok([0, 1].map(|nth| standings[nth].median.wall))
+    }
+
     /// A case with only its warm set cached. The floor is the bare io_uring loop over the missing
     /// pages, sorted and joined.
     pub fn cold(&self, case: &Case) -> Result<Row> {
@@ -131,7 +142,7 @@ fn wall(standings: &[Standing], name: &str) -> Option<Duration> {
     standings.iter().find(|standing| standing.name == name).map(|standing| standing.median.wall)
 }
 
-/// No pattern may be slower than it is without read-ahead.
+/// No pattern may be slower than it is without read-ahead, or under the model of PostgreSQL 19.
 fn row(case: &Case, device: &str, standings: &[Standing]) -> Row {
     let no_read_ahead = standings[1].median.wall;
     Row {
@@ -144,6 +155,6 @@ fn row(case: &Case, device: &str, standings: &[Standing]) -> Row {
         postgres: wall(standings, "postgres"),
         foreread: standings[0].median.wall,
         depths: None,
-        limit: Some(no_read_ahead),
+        limit: wall(standings, "19").into_iter().chain([no_read_ahead]).min(),
     }
 }

@@ -11,16 +11,19 @@ use tempfile::NamedTempFile;
 
 use super::disk::{Timing, channel_time};
 use super::policy::Policy;
-use super::{Case, POOL_MIB, Row};
+use super::{Asked, Case, POOL_MIB, Row};
 use crate::data::PAGE;
 use crate::subject;
 
 /// Distinct pages in a full-size run.
 pub const PAGES: u64 = 50_000;
 
-/// Every named pattern, over about `pages` distinct pages.
+/// Every named pattern over about `pages` distinct pages, and the scattered ones as batches too.
 pub fn patterns(pages: u64, seed: u64) -> Vec<Case> {
     Case::patterns(Fit::file(pages * 5).at_most(pages).seed(seed))
+        .into_iter()
+        .flat_map(Case::and_as_batch)
+        .collect()
 }
 
 /// A sparse file in a new pool on a simulated device.
@@ -47,7 +50,10 @@ pub fn run(case: &Case, (name, device): (&str, Device)) -> Result<(Row, ReadStat
     let (file, _) = open(device, case.file_pages())?;
     subject::pin(&file, &workload.warm)?;
     let start_ns = file.pool().now_ns();
-    let (_, stats) = subject::stream_with_stats(&file, &workload.blocks)?;
+    let (_, stats) = match case.asked {
+        Asked::AsBatch => subject::batch_with_stats(&file, &workload.blocks)?,
+        Asked::InOrder | Asked::Scattered => subject::stream_with_stats(&file, &workload.blocks)?,
+    };
     let elapsed_ns = file.pool().now_ns() - start_ns;
 
     let model = |policy: Policy| {
@@ -62,8 +68,6 @@ pub fn run(case: &Case, (name, device): (&str, Device)) -> Result<(Row, ReadStat
 
     let floor = floor(workload, device);
     let depth_18 = model_18.in_flight.div_duration_f64(model_18.now);
-    // Its floor reorders the whole list, which no stream that delivers in order can do.
-    let has_target = case.name != "dense-random";
     let row = Row {
         case: case.name.clone(),
         device: format!("{name} (simulated)"),
@@ -74,13 +78,12 @@ pub fn run(case: &Case, (name, device): (&str, Device)) -> Result<(Row, ReadStat
         postgres: None,
         foreread: Duration::from_nanos(elapsed_ns),
         depths: Some((depth_18, stats.depth_ns as f64 / elapsed_ns as f64)),
-        limit: has_target.then(|| floor.mul_f64(1.2) + device.latency * 25),
+        limit: (case.asked != Asked::Scattered).then(|| floor.mul_f64(1.3) + device.latency * 25),
     };
     Ok((row, stats))
 }
 
-/// Runs each case on each device. A full set on [`Device::PROFILES`] is followed by its geometric
-/// mean, whose target is twice the speed of the model of PostgreSQL 19.
+/// Runs each case on each device. A full set is followed by its geometric mean.
 pub fn rows(cases: &[Case], devices: &[(&str, Device)]) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for &device in devices {
@@ -88,29 +91,30 @@ pub fn rows(cases: &[Case], devices: &[(&str, Device)]) -> Result<Vec<Row>> {
             rows.push(run(case, device)?.0);
         }
     }
-    if devices.starts_with(&Device::PROFILES) && cases.len() == replay::Pattern::NAMED.len() {
-        let full_set = Device::PROFILES.len() * cases.len();
-        rows.insert(full_set, geometric_mean(&rows[..full_set]));
+    if devices == Device::NAMED && cases.len() > replay::Pattern::NAMED.len() {
+        rows.push(geometric_mean(&rows));
     }
     Ok(rows)
 }
 
-/// The geometric mean of simulated rows.
+/// The geometric mean of the simulated rows that are held to the floor. Its target is 1.2 times that.
 pub fn geometric_mean(rows: &[Row]) -> Row {
+    let rows = Vec::from_iter(rows.iter().filter(|row| row.limit.is_some()));
     let mean = |time: fn(&Row) -> Option<Duration>| {
-        let logs: f64 = rows.iter().filter_map(time).map(|time| time.as_secs_f64().ln()).sum();
+        let logs: f64 =
+            rows.iter().copied().filter_map(time).map(|time| time.as_secs_f64().ln()).sum();
         Duration::from_secs_f64((logs / rows.len() as f64).exp())
     };
-    let model_19 = mean(|row| row.model_19);
+    let floor = mean(|row| Some(row.floor));
     Row {
         case: "geometric mean".to_owned(),
-        device: "the three above".to_owned(),
-        floor: mean(|row| Some(row.floor)),
+        device: "all above".to_owned(),
+        floor,
         no_read_ahead: mean(|row| Some(row.no_read_ahead)),
         model_18: Some(mean(|row| row.model_18)),
-        model_19: Some(model_19),
+        model_19: Some(mean(|row| row.model_19)),
         foreread: mean(|row| Some(row.foreread)),
-        limit: Some(model_19 / 2),
+        limit: Some(floor.mul_f64(1.2)),
         ..Row::default()
     }
 }

@@ -56,6 +56,7 @@ pub const ALL: &[Section] = &[
     Section { name: "restraint", run: patterns::restraint },
     Section { name: "dense-patterns", run: patterns::dense },
     Section { name: "scattered-patterns", run: patterns::scattered },
+    Section { name: "gaps-patterns", run: patterns::gaps },
     Section { name: "cached-patterns", run: patterns::cached },
     Section { name: "catalog", run: catalog::run },
     Section { name: "table-scans", run: scans::cached_tables },

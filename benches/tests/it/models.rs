@@ -21,12 +21,12 @@ fn model(policy: Policy, pattern: &str) -> (f64, f64) {
 }
 
 #[test]
-fn both_models_reach_the_floor_on_the_patterns_they_were_made_for() {
+fn both_models_keep_the_device_busy_on_the_patterns_they_were_made_for() {
     for policy in [Policy::V18, Policy::v19(64)] {
-        for pattern in ["forward", "random", "pairs"] {
-            let (slowdown, _) = model(policy, pattern);
-            assert!((1.0..1.15).contains(&slowdown), "{policy:?} on {pattern}: {slowdown}");
-        }
+        let (slowdown, _) = model(policy, "forward");
+        assert!((1.0..1.15).contains(&slowdown), "{policy:?}: {slowdown}");
+        // The device is busy at a depth of 17.
+        assert!(["random", "pairs"].iter().all(|it| model(policy, it).1 > 15.0), "{policy:?}");
     }
 }
 

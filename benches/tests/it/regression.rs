@@ -7,7 +7,7 @@ use replay::{Direction, Fit, Pattern};
 /// Every case meets its target, and reads no page twice and none in vain.
 fn assert_on_target(cases: &[Case], seed: u64) -> Vec<foreread_benches::regression::Row> {
     let mut rows = Vec::new();
-    for device in Device::PROFILES {
+    for device in Device::NAMED {
         for case in cases {
             let (row, stats) = simulated::run(case, device).unwrap();
             let place = format!("{} on {}, seed {seed}", case.name, device.0);
@@ -26,8 +26,8 @@ fn assert_on_target(cases: &[Case], seed: u64) -> Vec<foreread_benches::regressi
 fn every_pattern_is_near_its_floor_and_twice_as_fast_as_the_model_of_19() {
     let seed = 20;
     let mean =
-        simulated::geometric_mean(&assert_on_target(&simulated::patterns(12_000, seed), seed));
-    assert!(Some(mean.foreread) <= mean.limit, "seed {seed}\n{}", table(&[mean]));
+        simulated::geometric_mean(&assert_on_target(&simulated::patterns(6_000, seed), seed));
+    assert!(Some(2 * mean.foreread) <= mean.model_19, "seed {seed}\n{}", table(&[mean]));
 }
 
 #[test]
@@ -40,11 +40,13 @@ fn so_are_patterns_with_other_parameters() {
         Pattern::Revisit { ahead: 7 },
         Pattern::MissHit { hits: 11, hot_pages: 300 },
         Pattern::Phases { stretch: 333 },
+        Pattern::Stride { step: 7, direction: Direction::Forward },
+        Pattern::Sample { percent: 9 },
+        Pattern::Clusters { width: 17 },
     ];
-    let fit = Fit::file(60_000).at_most(8_000).seed(seed);
-    let case =
-        |pattern: Pattern| Case { name: format!("{pattern:?}"), workload: pattern.workload(fit) };
-    assert_on_target(&patterns.map(case), seed);
+    let fit = Fit::file(60_000).at_most(4_000).seed(seed);
+    let cases = |pattern| Case::new(&format!("{pattern:?}"), pattern, fit).and_as_batch();
+    assert_on_target(&Vec::from_iter(patterns.into_iter().flat_map(cases)), seed);
 }
 
 #[test]

@@ -75,6 +75,21 @@ impl<A: Access> PageId<A> {
     }
 }
 
+/// By file, in no particular order of files, and then by block.
+impl<A: Access> Ord for PageId<A> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.key.cmp(&other.key)
+    }
+}
+
+impl<A: Access> PartialOrd for PageId<A> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl<A> fmt::Debug for PageId<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "block {} of file {:x}", self.key.block, self.key.file)

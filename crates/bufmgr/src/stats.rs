@@ -17,8 +17,10 @@ pub struct ReadStats {
     pub hits: u64,
     /// Read requests issued.
     pub reads: u64,
-    /// Pages in those requests.
+    /// Pages that those requests brought into the pool.
     pub pages_read: u64,
+    /// Pages that they passed over, because reading across a gap cost less than another request.
+    pub gap_pages: u64,
     /// Pages read, less the first uses: what look-ahead has fetched in vain so far.
     pub pages_unused: u64,
     /// Pages that had to be waited for.
@@ -38,6 +40,7 @@ impl ReadStats {
             hits: combine(self.hits, other.hits),
             reads: combine(self.reads, other.reads),
             pages_read: combine(self.pages_read, other.pages_read),
+            gap_pages: combine(self.gap_pages, other.gap_pages),
             pages_unused: combine(self.pages_unused, other.pages_unused),
             waits: combine(self.waits, other.waits),
             wait_ns: combine(self.wait_ns, other.wait_ns),

@@ -45,7 +45,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use pageio::{self, Buffer};
 
 pub use self::{
-    device::{Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit, SharedStore},
+    device::{
+        Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit, ReadCosts, SharedStore,
+    },
     error::{Error, LayoutProblem, Result},
     io::{Alarm, Driven, Io, deferring_wakes, may_be_completing, wake},
     local::{LocalFile, LocalOptions, Locking},

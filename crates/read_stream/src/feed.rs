@@ -9,18 +9,17 @@ use bufmgr::{PageId, ahead::Guess};
 
 use crate::{Answer, Next, Source, Urgency};
 
+/// A queue that has room for more entries than this gives it back once it is short again.
+const KEPT_ENTRIES: usize = 256;
+
 pub(crate) struct Entry<A, T> {
     pub(crate) page: PageId<A>,
     pub(crate) payload: T,
     pub(crate) frame: Guess,
-    /// The plan has it as pending.
-    pub(crate) pending: bool,
-    /// The plan may have it as read.
-    pub(crate) missed: bool,
-    /// Its page was cached, and is being kept for it.
-    pub(crate) kept: bool,
-    /// A read was issued on its account, and counts against the window until it is reached.
-    pub(crate) leads: bool,
+    /// The plan holds its page. This means nothing until the entry has been planned.
+    pub(crate) is_held: bool,
+    /// It was the first to want a missing page.
+    pub(crate) was_missing: bool,
 }
 
 enum Status<E> {
@@ -74,10 +73,8 @@ impl<S: Source> Feed<S> {
                     page,
                     payload,
                     frame: Guess::default(),
-                    pending: false,
-                    missed: false,
-                    kept: false,
-                    leads: false,
+                    is_held: false,
+                    was_missing: false,
                 });
                 return Some(page);
             }
@@ -107,6 +104,16 @@ impl<S: Source> Feed<S> {
         if matches!(self.status, Status::Finished) {
             self.status = Status::Open;
         }
+    }
+
+    /// Whether it has far more memory than its entries need.
+    #[inline(always)]
+    pub(crate) fn is_oversized(&self) -> bool {
+        self.entries.capacity() > KEPT_ENTRIES && self.entries.len() <= KEPT_ENTRIES
+    }
+
+    pub(crate) fn shrink(&mut self) {
+        self.entries.shrink_to(KEPT_ENTRIES);
     }
 
     pub(crate) fn clear(&mut self) {

@@ -1,41 +1,28 @@
-//! Looking ahead, while pages are missing.
+//! A turn of looking ahead: plan, then start reads for as long as every limit allows.
 //!
-//! ```text
-//!  consumer        issued                               planned
-//!     │ cached, or being read │ ◄─── combine distance ──► │ ◄── source
-//!                             └ the next missing page, read with its planned neighbours
-//! ```
-//!
-//! Issuing stays a *combine distance* short of the end of the plan, so that it sees a page's neighbours. The
-//! source is never called between staging a read and submitting it.
+//! 1. The page that the consumer needs is read whatever the limits say, and its neighbours with it
+//!    as far as the ramp allows.
+//! 2. Any other read goes whole or waits, rather than go out in splinters.
+//! 3. A short read also waits until its neighbours have had their chance to be planned.
+//! 4. The source is never called between staging a read and submitting it.
 
-use std::{collections::VecDeque, ops::Range};
+use std::collections::VecDeque;
 
 use bufmgr::{
     Access, PageId, Pool, Residency,
-    ahead::{Cursor, Issued, Kept, Reads, Waiter, keep_if_cached, longest_read},
+    ahead::{Cursor, DeviceLimits, Issued, Reads, Reuse, Waiter},
 };
 
 use crate::{
-    Depth, Source,
+    Depth, Order, Source,
     feed::{Entry, Feed},
-    limits::{Limits, Load, MOST_PLANNED, Room},
-    plan::{Plan, cut},
-    ramp::Ramp,
+    planner::{Goal, Planned, Planner, Sought},
+    policy::{Cover, Horizon, OWN_IDS, Pace, Prices, Ramp, USUAL_READ_BYTES, margin},
     trace::{Reporter, Stop},
 };
 
-/// After a miss, look-ahead goes on through one hit for each this many nanoseconds of the device's
-/// latency. Looking costs about an eighth of that, so it stays small beside the miss.
-const LATENCY_NS_PER_HIT: u64 = 64;
-/// The lower bound spans a few reads, and the upper keeps a slow store from searching for ever.
-const HITS_TO_SEARCH: std::ops::RangeInclusive<u64> = 256..=1 << 20;
-/// How many hits are searched before any read has shown the latency.
-const FIRST_HITS_TO_SEARCH: u64 = 1024;
-/// When the plan turns out stale, this many reads' worth of entries are looked at again.
-const READS_REVISITED: usize = 4;
-/// An idle device gets this much to do before the rest of a batch is prepared.
-const FIRST_BATCH_PAGES: usize = 64;
+/// What a planned id takes at worst beside its entry: a chunk of the plan, in a half-empty table.
+const PLAN_BYTES_PER_ID: usize = 80;
 
 /// Who is having the stream look ahead.
 #[derive(Clone, Copy)]
@@ -43,6 +30,7 @@ pub(crate) struct Caller<'a> {
     pub(crate) waiter: Waiter<'a>,
     /// It is a thread that will block until the first entry's page is there.
     pub(crate) blocks_for_head: bool,
+    pub(crate) order: Order,
 }
 
 /// Whether the consumer's next page is there.
@@ -52,68 +40,112 @@ pub(crate) enum Head {
     Awaited,
 }
 
+/// What the device of the last missing page allows.
+#[derive(Clone, Copy)]
+struct Terms {
+    /// The most reads in flight, and what to report when there are that many.
+    depth: usize,
+    at_depth: Stop,
+    prices: Prices,
+    /// Other prices that the device's model wants to have tried.
+    trial: Option<Prices>,
+}
+
+impl Terms {
+    fn new(limits: DeviceLimits, depth: Depth, page_size: usize) -> Self {
+        let request_ns = limits.costs.map_or(0.0, |costs| costs.request.as_nanos() as f64);
+        let prices = |free_bytes: f64| {
+            Prices::new(free_bytes / page_size as f64, request_ns, USUAL_READ_BYTES / page_size)
+                .at_most(limits.longest_read)
+                .with_gaps_at_most(limits.longest_with_gaps)
+        };
+        let (depth, at_depth) = match depth {
+            Depth::Auto if limits.reads < limits.max_depth => (limits.reads, Stop::Device),
+            Depth::Auto => (limits.max_depth, Stop::Depth),
+            Depth::Fixed(depth) => (depth.clamp(1, limits.max_depth), Stop::Depth),
+        };
+        Self {
+            depth,
+            at_depth,
+            prices: prices(limits.costs.map_or(0.0, |costs| costs.free_bytes)),
+            trial: limits.costs.and_then(|costs| costs.trial_bytes).map(prices),
+        }
+    }
+
+    fn longest(&self) -> u64 {
+        self.trial.map_or(0, Prices::longest).max(self.prices.longest())
+    }
+}
+
+/// How far into the queue one batch of reads may go.
+#[derive(Clone, Copy)]
+struct Reach {
+    /// For any read.
+    distance: usize,
+    /// For one that more neighbours could make longer (rule 3).
+    short_reads: usize,
+}
+
+/// Why a batch of reads ended.
+enum Ended {
+    At(Stop),
+    /// It can go on if more is planned.
+    Unplanned,
+    /// A page was evicted before its turn.
+    Lost,
+}
+
 pub(crate) struct Issuer<A> {
-    limits: Limits,
-    plan: Plan<A>,
-    /// Entries before this one are cached or being read.
-    issued: usize,
-    /// Entries before this one have been entered in the plan.
-    noted: usize,
-    /// Entries that lead a read.
-    leading: usize,
-    /// Entries whose cached pages are being kept.
-    kept: usize,
-    /// Hits left to look through before the stream stops looking.
-    hits_to_search: u64,
-    /// `stop` holds the entry at `issued` back.
-    stalled: bool,
-    stop: Stop,
+    pub(crate) ramp: Ramp,
+    pub(crate) pace: Pace,
+    horizon: Horizon,
+    planner: Planner<A>,
+    depth: Depth,
+    terms: Option<Terms>,
+    /// The last read, as a guess at the next.
+    last_read: Cover,
+    /// The missing blocks around the next read.
+    blocks: Vec<u64>,
+    /// Ids that the pool has granted beyond the stream's own, and what each takes.
+    reserved_ids: usize,
+    id_bytes: usize,
+    /// The reads of this scan, and their pages.
+    scanned: (usize, usize),
     /// The first entry's wait has been counted.
     head_awaited: bool,
-    /// Where to go on searching for a ready entry.
-    searched: usize,
-    /// What a read takes on the device, once that is known.
-    latency_ns: Option<u64>,
     reporter: Reporter,
 }
 
 impl<A: Access> Issuer<A> {
-    pub(crate) fn new(pool: &Pool, depth: Depth) -> Self {
+    /// For a queue whose payloads are `T`.
+    pub(crate) fn new<T>(depth: Depth) -> Self {
         Self {
-            limits: Limits::new(pool, depth),
-            plan: Plan::new(),
-            issued: 0,
-            noted: 0,
-            leading: 0,
-            kept: 0,
-            hits_to_search: 0,
-            stalled: false,
-            stop: Stop::Ramp,
+            ramp: Ramp::default(),
+            pace: Pace::default(),
+            horizon: Horizon::new(),
+            planner: Planner::new(),
+            depth,
+            terms: None,
+            last_read: Cover { pages: 0..1, span: 1, is_full: false },
+            blocks: Vec::new(),
+            reserved_ids: 0,
+            // The queue doubles as it grows.
+            id_bytes: 2 * size_of::<Entry<A, T>>() + PLAN_BYTES_PER_ID,
+            scanned: (0, 0),
             head_awaited: false,
-            searched: 0,
-            latency_ns: None,
             reporter: Reporter::default(),
         }
     }
 
-    /// A page is missing, so more may be.
-    pub(crate) fn expect_more_misses(&mut self) {
-        let hits =
-            self.latency_ns.map_or(FIRST_HITS_TO_SEARCH, |latency| latency / LATENCY_NS_PER_HIT);
-        self.hits_to_search = hits.clamp(*HITS_TO_SEARCH.start(), *HITS_TO_SEARCH.end());
-    }
-
-    /// Whether there is nothing left to look after, in which case it forgets its place.
-    pub(crate) fn try_rest(&mut self, cursor: &Cursor<A>) -> bool {
-        let idle = self.hits_to_search == 0
-            && self.leading + self.kept == 0
-            && self.plan.is_empty()
-            && cursor.in_flight() == 0;
-        if idle {
-            (self.issued, self.noted, self.stalled) = (0, 0, false);
+    /// Whether there is no miss within the look-ahead distance, in which case it drops its plan.
+    pub(crate) fn try_rest(&mut self, cursor: &mut Cursor<A>) -> bool {
+        let hits = self.pace.distance().min(OWN_IDS);
+        let rests = cursor.in_flight() == 0 && self.planner.has_seen_only_hits(hits);
+        if rests {
+            self.drop_plan(cursor);
             self.reporter.stopped(cursor, Stop::Consumer);
         }
-        idle
+        rests
     }
 
     /// Traces that look-ahead was skipped for the page that is being read.
@@ -121,82 +153,51 @@ impl<A: Access> Issuer<A> {
         self.reporter.stopped(cursor, Stop::Ramp);
     }
 
-    /// This many pages will be wanted.
-    pub(crate) fn expect(&mut self, pages: usize) {
-        self.limits.expect(pages);
-    }
-
     /// The entries are gone. What was learnt of the device and the consumer stays.
     pub(crate) fn restart(&mut self, cursor: &mut Cursor<A>) {
-        if !self.plan.is_empty() {
-            self.plan.clear();
-        }
+        self.drop_plan(cursor);
+        (self.scanned, self.head_awaited) = ((0, 0), false);
+    }
+
+    fn drop_plan(&mut self, cursor: &mut Cursor<A>) {
+        self.planner.clear();
+        self.pace.pause();
         cursor.claim(0);
-        self.limits.restart();
-        (self.issued, self.noted, self.searched) = (0, 0, 0);
-        (self.leading, self.kept, self.hits_to_search) = (0, 0, 0);
-        (self.stalled, self.head_awaited) = (false, false);
+    }
+
+    /// The queue has become short and has given back its memory, so the plan does too.
+    pub(crate) fn give_back_memory(&mut self, cursor: &mut Cursor<A>) {
+        debug_assert!(self.planner.planned() == 0, "a plan in use was about to be dropped");
+        self.planner.plan.clear();
+        self.horizon.narrow();
+        (self.blocks, self.reserved_ids) = (Vec::new(), cursor.reserve(0));
     }
 
     pub(crate) fn absorb_finished_reads(&mut self, cursor: &mut Cursor<A>) {
-        if cursor.finished_reads().count() > 0 {
-            self.searched = 0;
-        }
-        self.latency_ns = cursor.device_latency().map(|latency| latency.as_nanos() as u64);
-    }
-
-    /// Looking ahead took longer than the consumer's own work, though nothing was waited for.
-    pub(crate) fn note_costly_turn(&mut self) {
-        if self.stalled && self.stop == Stop::Consumer {
-            self.limits.window.widen_for_batching();
+        for read in cursor.finished_reads() {
+            self.pace.note_round_trip(read.collected_ns.saturating_sub(read.issued_ns));
+            self.planner.note_finished_read();
         }
     }
 
-    pub(crate) fn latency_ns(&self) -> Option<u64> {
-        self.latency_ns
-    }
-
-    /// Whether delivering `first` without a turn of looking ahead would cost no read its chance.
+    /// Whether the first entry may be delivered without a turn of looking ahead.
     #[inline(always)]
-    pub(crate) fn can_skip<T>(&self, first: &Entry<A, T>) -> bool {
-        self.issued > 1 && !first.leads
+    pub(crate) fn allows_skip(&self) -> bool {
+        self.pace.allows_skip() && self.planner.passed() > 1
     }
 
     /// The first entry has left the queue.
     #[inline]
     pub(crate) fn note_delivered<T>(&mut self, cursor: &mut Cursor<A>, entry: &Entry<A, T>) {
-        if entry.pending {
-            self.plan.note_passed(entry.page);
+        self.planner.note_delivered(cursor.pool(), entry);
+        if entry.was_missing {
+            self.ramp.earn();
         }
-        if entry.missed {
-            self.plan.note_delivered(entry.page);
-        }
-        debug_assert!(self.kept > 0 || !entry.kept, "a kept entry was not counted");
-        debug_assert!(self.leading > 0 || !entry.leads, "a leading entry was not counted");
-        self.kept -= usize::from(entry.kept);
-        if self.claim() == 0 {
+        if self.planner.plan.held() == 0 {
             cursor.claim(0);
         }
-        self.leading -= usize::from(entry.leads);
-        self.stalled &= self.issued > 0;
-        self.issued = self.issued.saturating_sub(1);
-        self.noted = self.noted.saturating_sub(1);
-        self.searched = self.searched.saturating_sub(1);
-        self.limits.note_use();
+        self.horizon.note_use();
         self.head_awaited = false;
-    }
-
-    /// Brings to the front an issued entry that is ready, if the first is not.
-    pub(crate) fn promote_ready<T>(&mut self, pool: &Pool, entries: &mut VecDeque<Entry<A, T>>) {
-        let is_ready = |&index: &usize| pool.residency(entries[index].page) == Residency::Cached;
-        if self.issued == 0 || is_ready(&0) {
-            return;
-        }
-        let ready = (self.searched.max(1)..self.issued).find(is_ready);
-        self.searched = ready.map_or(self.issued, |index| index + 1);
-        if let Some(index) = ready {
-            entries.swap(0, index);
-        }
     }
 
     /// Plans and issues as far as the limits allow. There is a first entry.
@@ -204,273 +205,257 @@ impl<A: Access> Issuer<A> {
         &mut self,
         cursor: &mut Cursor<A>,
         feed: &mut Feed<S>,
-        ramp: &Ramp,
         caller: Caller<'_>,
     ) -> Head {
-        debug_assert!(self.issued <= self.noted, "an entry was issued before it was planned");
-        debug_assert!(self.noted <= feed.entries.len(), "the plan runs past the queue");
-        let head = self.examine_head(cursor, &mut feed.entries);
-        let most_entries = self.limits.most_entries(ramp);
+        debug_assert!(self.planner.planned() <= feed.entries.len(), "the plan outruns the queue");
+        self.absorb_finished_reads(cursor);
+        if caller.order == Order::Completion {
+            self.planner.promote_ready(cursor.pool(), &mut feed.entries);
+        }
+        self.examine_head(cursor, feed.entries[0].page);
+        let mut terms = match self.terms {
+            Some(terms) => terms,
+            None => self.consult_device(cursor, feed.entries[0].page),
+        };
+        let mut has_lost_a_page = false;
         let stop = loop {
-            let combine_distance = self.limits.combine_distance();
-            let wanted = if self.hits_to_search > 0 {
-                self.issued + combine_distance + combine_distance / 4
-            } else {
-                crate::stream::NEAR
-            };
-            let dry = self.plan_up_to(cursor.pool(), feed, wanted.min(most_entries));
-            let planned = feed.entries.len();
-            let all_wanted = ramp.is_hinted() && planned >= ramp.entries();
-            let end = if dry || all_wanted || self.hits_to_search == 0 {
-                planned
-            } else {
-                planned - combine_distance.min(planned / 2)
-            };
-            let room = self.limits.room(ramp, cursor.share(), self.plan.ahead());
-            if self.stalled && self.issued < planned {
-                self.limits.consult_device(cursor, feed.entries[self.issued].page);
-            }
-            if self.stalled
-                && self.issued > 0
-                && head == Head::Ready
-                && !self.limits.allow_a_batch(self.load(cursor.in_flight()), room)
-            {
-                break self.stop;
-            }
-            self.pass_cached(cursor.pool(), &mut feed.entries, end, room);
-            if self.issued < end {
-                if !self.stalled {
-                    self.limits.consult_device(cursor, feed.entries[self.issued].page);
+            let (reach, limit) = self.plan(cursor, feed, &terms, caller.order);
+            let ended = match self.planner.seek(cursor.pool(), &feed.entries, reach.distance) {
+                Sought::Missing(page) => {
+                    terms = self.consult_device(cursor, page);
+                    self.issue_batch(cursor, &feed.entries, &terms, reach, caller)
                 }
-                let (window, cap) = self.limits.window_and_cap();
-                self.reporter.limits(cursor, window, cap);
-                let stop = self.issue_up_to(end, cursor, &mut feed.entries, room, caller).err();
-                self.stalled = stop.is_some();
-                if let Some(stop) = stop {
-                    break stop;
+                Sought::Lost => Ended::Lost,
+                Sought::End => self.end_of(reach),
+            };
+            match (ended, limit) {
+                (Ended::At(stop), _) | (Ended::Unplanned, Some(stop)) => break stop,
+                (Ended::Unplanned, None) => {}
+                // A page that can have no read looks lost each time that it is repeated.
+                (Ended::Lost, _) if has_lost_a_page => break Stop::Pins,
+                (Ended::Lost, _) => {
+                    has_lost_a_page = true;
+                    self.plan_again();
                 }
-            }
-            if dry || planned >= MOST_PLANNED {
-                break Stop::Source;
-            } else if self.hits_to_search == 0 {
-                break Stop::Consumer;
-            } else if planned >= most_entries {
-                break Stop::Ramp;
             }
         };
-        self.stop = stop;
         self.reporter.stopped(cursor, stop);
-        head
+        match cursor.pool().residency(feed.entries[0].page) {
+            Residency::Cached => Head::Ready,
+            _ => Head::Awaited,
+        }
     }
 
-    fn examine_head<T>(
-        &mut self,
-        cursor: &mut Cursor<A>,
-        entries: &mut VecDeque<Entry<A, T>>,
-    ) -> Head {
-        if std::mem::take(&mut entries[0].leads) {
-            self.leading -= 1;
-            self.limits.window.note_reached(self.leading.saturating_sub(cursor.in_flight()));
-        }
-        let residency = cursor.pool().residency(entries[0].page);
-        if residency == Residency::Cached {
-            return Head::Ready;
-        }
-        if !std::mem::replace(&mut self.head_awaited, true) {
-            self.limits.note_wait(self.leading, self.stop == Stop::Consumer && self.stalled);
-            if residency == Residency::Missing {
-                self.expect_more_misses();
-                self.rewind(cursor.pool(), entries);
-            }
-        }
-        Head::Awaited
-    }
-
-    /// Issues again from the first entry, if that was issued and has gone missing since.
-    fn rewind<T>(&mut self, pool: &Pool, entries: &mut VecDeque<Entry<A, T>>) {
-        if self.issued == 0 {
+    /// Learns from the consumer's having to wait for `page`, if it has to.
+    fn examine_head(&mut self, cursor: &mut Cursor<A>, page: PageId<A>) {
+        let residency = cursor.pool().residency(page);
+        if residency == Residency::Cached || std::mem::replace(&mut self.head_awaited, true) {
             return;
         }
-        let ahead = self.plan.ahead();
-        self.note_missing(pool, entries.range_mut(..self.issued));
-        if self.plan.ahead() < ahead {
-            self.limits.note_evicted(ahead, self.plan.ahead());
+        let is_planned_as_present =
+            self.planner.planned() > 0 && !self.planner.plan.is_unread(page);
+        if residency == Residency::Missing && is_planned_as_present {
+            self.plan_again();
+        } else if let Some(terms) = self.terms.filter(|_| !self.last_read.is_full) {
+            let reserve = |ids| reserve(cursor, &mut self.reserved_ids, self.id_bytes, ids);
+            self.horizon.widen(terms.longest(), self.planner.planned(), reserve);
         }
-        (self.issued, self.searched) = (0, 0);
     }
 
-    /// Fills the queue to `entries`, and says whether the source ran dry first.
-    fn plan_up_to<S: Source<Access = A>>(
+    /// A page was evicted before its turn, so others of the plan may have been too.
+    #[cold]
+    fn plan_again(&mut self) {
+        self.horizon.note_evicted(self.planner.plan.held());
+        self.planner.clear();
+    }
+
+    fn consult_device(&mut self, cursor: &mut Cursor<A>, page: PageId<A>) -> Terms {
+        let limits = cursor.device_limits(page, self.last_read.span as usize);
+        let terms = Terms::new(limits, self.depth, cursor.pool().page_size());
+        if let Some(latency) = cursor.device_latency(page) {
+            self.pace.note_latency(latency.as_nanos() as u64);
+        }
+        // It is rounded so that it seldom changes.
+        let window =
+            (self.distance() / self.last_read.pages.len()).min(OWN_IDS).next_power_of_two();
+        self.reporter.limits(cursor, window, terms.depth);
+        *self.terms.insert(terms)
+    }
+
+    /// How many entries from the consumer a read may be for.
+    fn distance(&self) -> usize {
+        if self.depth == Depth::Auto { self.pace.distance() } else { usize::MAX }
+    }
+
+    fn credit(&self) -> f64 {
+        if self.depth == Depth::Auto { self.ramp.credit() } else { f64::INFINITY }
+    }
+
+    /// Plans for the reads that the device has room for. Gives how far those may go, and what
+    /// stopped the planning short, if anything did.
+    fn plan<S: Source<Access = A>>(
         &mut self,
-        pool: &Pool,
-        feed: &mut Feed<S>,
-        entries: usize,
-    ) -> bool {
-        let mut dry = false;
-        while feed.entries.len() < entries && !dry {
-            dry = feed.pull().inspect(|&page| pool.prefetch_slot(page)).is_none();
-        }
-        self.note_missing(pool, feed.entries.range_mut(self.noted..));
-        self.noted = feed.entries.len();
-        dry
-    }
-
-    /// Enters in the plan those of `entries` that are missing and not pending yet.
-    fn note_missing<'e, T: 'e>(
-        &mut self,
-        pool: &Pool,
-        entries: impl Iterator<Item = &'e mut Entry<A, T>>,
-    ) {
-        for entry in entries.filter(|entry| !entry.pending) {
-            if pool.residency(entry.page) == Residency::Missing {
-                self.plan.note_missing(entry.page);
-                self.leading -= usize::from(entry.leads);
-                (entry.pending, entry.missed, entry.leads) = (true, true, false);
-            }
-        }
-    }
-
-    /// Moves `issued` on to the next missing page, as far as there is room to keep cached ones.
-    fn pass_cached<T>(
-        &mut self,
-        pool: &Pool,
-        entries: &mut VecDeque<Entry<A, T>>,
-        end: usize,
-        room: Room,
-    ) {
-        while self.issued < end && (self.claim() < room.share || self.issued == 0) {
-            let entry = &mut entries[self.issued];
-            match keep_if_cached(pool, entry.page) {
-                Kept::Missing => {
-                    if !entry.pending {
-                        // It was evicted after it was planned; most likely its neighbours were too.
-                        let near = self.issued + READS_REVISITED * longest_read(pool);
-                        self.note_missing(
-                            pool,
-                            entries.range_mut(self.issued..near.min(self.noted)),
-                        );
-                    }
-                    return self.expect_more_misses();
-                }
-                Kept::Now => self.kept += usize::from(!std::mem::replace(&mut entry.kept, true)),
-                Kept::Already => {}
-            }
-            self.pass(entry);
-            self.hits_to_search = self.hits_to_search.saturating_sub(1);
-        }
-    }
-
-    /// The frames that look-ahead is taking up.
-    #[inline]
-    fn claim(&self) -> usize {
-        self.plan.ahead() + self.kept
-    }
-
-    fn pass<T>(&mut self, entry: &mut Entry<A, T>) {
-        if std::mem::take(&mut entry.pending) {
-            self.plan.note_passed(entry.page);
-        }
-        self.issued += 1;
-        self.stalled = false;
-    }
-
-    fn load(&self, in_flight: usize) -> Load {
-        Load {
-            in_flight,
-            leading: self.leading,
-            ahead: self.plan.ahead(),
-            far: self.plan.far(),
-            kept: self.kept,
-        }
-    }
-
-    /// Issues the entries before `end`, or says what held it back.
-    fn issue_up_to<T>(
-        &mut self,
-        end: usize,
         cursor: &mut Cursor<A>,
-        entries: &mut VecDeque<Entry<A, T>>,
-        room: Room,
-        caller: Caller<'_>,
-    ) -> Result<(), Stop> {
-        while self.issued < end {
-            let page = entries[self.issued].page;
-            let blocks = self.next_read(cursor.pool(), page, cursor.in_flight(), room)?;
-            let is_idle = cursor.in_flight() == 0;
-            let enough = if is_idle { self.plan.ahead() + FIRST_BATCH_PAGES } else { usize::MAX };
-            let starts_with_head = self.issued == 0;
-            let outcome = cursor.read_ahead(caller.waiter, |reads| {
-                let outcome = self.issue_batch(reads, blocks, end, enough, entries, room);
-                // Nothing more can be issued until the consumer has moved on.
-                let is_last = matches!(outcome, Err(Stop::Ramp | Stop::Consumer));
-                if caller.blocks_for_head && is_idle && starts_with_head && is_last {
-                    reads.wait_for_first();
-                }
-                outcome
-            });
-            cursor.claim(self.claim());
-            outcome?;
-        }
-        Ok(())
+        feed: &mut Feed<S>,
+        terms: &Terms,
+        order: Order,
+    ) -> (Reach, Option<Stop>) {
+        let by_ramp = match self.depth {
+            Depth::Fixed(_) if !self.ramp.is_hinted() => usize::MAX,
+            _ => self.ramp.ids_to_spend(terms.prices.free_pages(), self.planner.passed()),
+        };
+        let ids = self.allow_ids(cursor, feed, by_ramp, order);
+        let (distance, combine) = (self.distance(), self.horizon.combine_distance(terms.longest()));
+        let reads = terms.depth.saturating_sub(cursor.in_flight()).clamp(1, OWN_IDS);
+        let goal = Goal {
+            ids,
+            room: self.horizon.room(cursor.share()),
+            enough_ids: distance.saturating_add(combine),
+            enough_unread: reads * self.last_read.pages.len() + combine,
+        };
+        let outcome = self.planner.plan(cursor.pool(), feed, goal);
+        let planned = self.planner.planned();
+        let has_all = outcome == Planned::Dry || (self.ramp.expects_more() && planned >= by_ramp);
+        let has_neighbours = self.last_read.pages.len() > 1;
+        let short_reads =
+            planned - if has_all { 0 } else { margin(combine, planned, has_neighbours) };
+        let limit = match outcome {
+            Planned::Enough => None,
+            Planned::OutOfIds if ids == by_ramp => Some(Stop::Ramp),
+            Planned::OutOfIds | Planned::Dry => Some(Stop::Source),
+            Planned::OutOfRoom => Some(Stop::Pins),
+        };
+        (Reach { distance, short_reads }, limit)
     }
 
-    /// Issues `blocks` for the entry at `issued`, and goes on until `end` or `enough` pages are ahead.
+    /// How many of `wanted` ids there is memory for. If the consumer will take all pages in any
+    /// order, they are fetched now and sorted, which brings every neighbour together.
+    fn allow_ids<S: Source<Access = A>>(
+        &mut self,
+        cursor: &mut Cursor<A>,
+        feed: &mut Feed<S>,
+        wanted: usize,
+        order: Order,
+    ) -> usize {
+        let is_order_free = order == Order::Completion && self.ramp.is_hinted();
+        let sorts = is_order_free && self.planner.needs_sorting();
+        loop {
+            let had = OWN_IDS + self.reserved_ids;
+            if sorts {
+                self.planner.sort(cursor.pool(), feed, had.min(wanted));
+            }
+            if feed.entries.len() >= had && had < wanted {
+                reserve(cursor, &mut self.reserved_ids, self.id_bytes, 2 * had - OWN_IDS);
+            }
+            if !sorts || OWN_IDS + self.reserved_ids == had {
+                return wanted.min(OWN_IDS + self.reserved_ids);
+            }
+        }
+    }
+
+    fn end_of(&self, reach: Reach) -> Ended {
+        match self.planner.passed() >= reach.distance {
+            true => Ended::At(Stop::Consumer),
+            false => Ended::Unplanned,
+        }
+    }
+
+    /// Submits, together, all the reads that may start.
     fn issue_batch<T>(
         &mut self,
-        reads: &mut Reads<'_, '_>,
-        mut blocks: Range<u64>,
-        end: usize,
-        enough: usize,
-        entries: &mut VecDeque<Entry<A, T>>,
-        room: Room,
-    ) -> Result<(), Stop> {
-        loop {
-            self.issue(reads, &mut entries[self.issued], blocks)?;
-            self.pass_cached(reads.pool(), entries, end, room);
-            if self.issued >= end || self.plan.ahead() >= enough {
-                return Ok(());
+        cursor: &mut Cursor<A>,
+        entries: &VecDeque<Entry<A, T>>,
+        terms: &Terms,
+        reach: Reach,
+        caller: Caller<'_>,
+    ) -> Ended {
+        let (in_flight, starts_with_head) = (cursor.in_flight(), self.planner.passed() == 0);
+        if in_flight >= terms.depth && !starts_with_head {
+            return Ended::At(terms.at_depth);
+        }
+        cursor.claim(self.planner.plan.held());
+        cursor.read_ahead(caller.waiter, |reads| {
+            if caller.blocks_for_head && starts_with_head && in_flight == 0 {
+                reads.wait_for_first();
             }
-            blocks =
-                self.next_read(reads.pool(), entries[self.issued].page, reads.in_flight(), room)?;
-        }
+            loop {
+                let issued = match self.planner.seek(reads.pool(), entries, reach.distance) {
+                    Sought::Missing(page) => self.issue(reads, page, terms, reach),
+                    Sought::Lost => Err(Ended::Lost),
+                    Sought::End => Err(self.end_of(reach)),
+                };
+                if let Err(ended) = issued {
+                    return ended;
+                }
+            }
+        })
     }
 
-    /// The blocks to read for `page`, the entry at `issued`; or why not to.
-    fn next_read(
-        &mut self,
-        pool: &Pool,
-        page: PageId<A>,
-        in_flight: usize,
-        room: Room,
-    ) -> Result<Range<u64>, Stop> {
-        let (load, is_needed) = (self.load(in_flight), self.issued == 0);
-        if !is_needed {
-            self.limits.check_depth(load)?;
-        }
-        let run = self.plan.run_around(page, longest_read(pool) as u64);
-        let pages = self.limits.length((run.end - run.start) as usize, load, room, is_needed)?;
-        Ok(cut(run, page.block(), pages as u64))
-    }
-
-    fn issue<T>(
+    /// Reads `page`, which `seek` has stopped at; or says why not.
+    fn issue(
         &mut self,
         reads: &mut Reads<'_, '_>,
-        entry: &mut Entry<A, T>,
-        blocks: Range<u64>,
-    ) -> Result<(), Stop> {
-        let reuse = self.limits.note_read(reads.pool(), blocks.end - blocks.start);
-        match reads.read(entry.page, blocks, reuse, self.plan.ahead()) {
+        page: PageId<A>,
+        terms: &Terms,
+        reach: Reach,
+    ) -> Result<(), Ended> {
+        if reads.in_flight() >= terms.depth && self.planner.passed() > 0 {
+            return Err(Ended::At(terms.at_depth));
+        }
+        let cover = self.affordable_cover(page, terms).ok_or(Ended::At(Stop::Ramp))?;
+        if !cover.is_full && self.planner.passed() >= reach.short_reads {
+            return Err(Ended::Unplanned);
+        }
+        let (reuse, plan) = (self.reuse(reads.pool(), cover.pages.len()), &mut self.planner.plan);
+        let ahead = plan.held() - plan.unread();
+        match reads.read(page, &self.blocks[cover.pages.clone()], reuse, ahead) {
             Issued::Read(blocks) => {
-                self.plan.note_read(entry.page, blocks);
-                let leads = self.issued > 0 && !entry.leads;
-                entry.missed = true;
-                entry.leads |= leads;
-                self.leading += usize::from(leads);
+                // The pool may have cut it short.
+                let (span, unread) = (blocks.end - blocks.start, plan.unread());
+                plan.note_read(page, blocks);
+                let pages = unread - plan.unread();
+                self.ramp.spend(terms.prices.in_single_reads(span));
+                self.scanned = (self.scanned.0 + 1, self.scanned.1 + pages);
+                self.last_read = Cover { pages: 0..pages, span, ..cover };
             }
             Issued::Nothing => {}
-            Issued::NoFrames => return Err(Stop::Pins),
+            Issued::NoFrames => return Err(Ended::At(Stop::Pins)),
         }
-        self.pass(entry);
+        self.planner.pass(page);
         Ok(())
     }
+
+    /// The cheapest read for `page` among `self.blocks`, if the ramp can pay for it (rules 1 and 2).
+    fn affordable_cover(&mut self, page: PageId<A>, terms: &Terms) -> Option<Cover> {
+        let credit = self.credit();
+        let cut_short = (self.planner.passed() == 0)
+            .then(|| terms.prices.at_most((credit * terms.prices.free_pages()) as usize));
+        let most = if cut_short.is_some() { credit.max(1.0) } else { credit };
+        [terms.trial, Some(terms.prices), cut_short].into_iter().flatten().find_map(|prices| {
+            let (gap, reach) = (prices.widest_gap(), 2 * prices.longest());
+            let own = self.planner.plan.neighbours(page, gap, reach, &mut self.blocks);
+            Some(prices.cover(&self.blocks, own))
+                .filter(|cover| terms.prices.in_single_reads(cover.span) <= most)
+        })
+    }
+
+    /// A scan that has filled the whole pool with long reads will not be back soon.
+    fn reuse(&self, pool: &Pool, more_pages: usize) -> Reuse {
+        let (reads, pages) = (self.scanned.0 + 1, self.scanned.1 + more_pages);
+        let reads_are_long = 2 * pages * pool.page_size() >= reads * USUAL_READ_BYTES;
+        if reads_are_long && pages > pool.frames() { Reuse::Unlikely } else { Reuse::Possible }
+    }
+}
+
+/// Has the pool raise `reserved` to `ids` if it can, and gives what it then is.
+fn reserve<A: Access>(
+    cursor: &mut Cursor<A>,
+    reserved: &mut usize,
+    id_bytes: usize,
+    ids: usize,
+) -> usize {
+    if ids > *reserved {
+        *reserved = cursor.reserve(ids * id_bytes) / id_bytes;
+    }
+    *reserved
 }

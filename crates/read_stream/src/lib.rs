@@ -29,19 +29,16 @@
 mod descents;
 mod feed;
 mod future;
-mod hold_back;
 mod issue;
 mod latch;
-mod limits;
 mod options;
-mod pace;
 mod plan;
-mod ramp;
+mod planner;
+mod policy;
 mod ranges;
 mod source;
 mod stream;
 mod trace;
-mod window;
 
 pub use bufmgr::{
     LentPage, Preview, Priority, ReadStats,

@@ -10,6 +10,8 @@ use crate::shuffle::{Permutation, hash_below, jittered};
 
 /// Pages at random places take at most one part in this many of their region of the file.
 const SPARSENESS: u64 = 4;
+/// A cluster starts every so many of its widths.
+const CLUSTER_SPACING: u64 = 3;
 
 /// A kind of block order. [`Pattern::NAMED`] has the usual parameters; a parameter of 0 counts as 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +60,30 @@ pub enum Pattern {
     Phases {
         /// Blocks in a stretch; fewer if the file has no room for three rounds.
         stretch: u64,
+    },
+    /// Every so many blocks.
+    Stride {
+        /// From one block to the next.
+        step: u64,
+        /// The way that it goes.
+        direction: Direction,
+    },
+    /// Blocks picked at random, in ascending order, as a bitmap scan wants them.
+    Sample {
+        /// The share of the blocks that is picked.
+        percent: u64,
+    },
+    /// Ascending clusters with two widths between them, with a random third of each one's blocks left out.
+    Clusters {
+        /// The width of a cluster, in blocks.
+        width: u64,
+    },
+    /// Ascending runs at random places, which may overlap, as the values of a key-value store do.
+    Ranges {
+        /// The fewest blocks in a run.
+        shortest: u64,
+        /// The most.
+        longest: u64,
     },
 }
 
@@ -121,7 +147,7 @@ impl Layout {
 
 impl Pattern {
     /// The patterns that have a name.
-    pub const NAMED: [(&'static str, Pattern); 13] = [
+    pub const NAMED: [(&'static str, Pattern); 18] = [
         ("forward", Self::Sequential(Direction::Forward)),
         ("backward", Self::Sequential(Direction::Backward)),
         ("random", Self::Random { run: 1 }),
@@ -135,7 +161,21 @@ impl Pattern {
         ("rare-miss", Self::MissHit { hits: 63, hot_pages: 64 }),
         ("dense-random", Self::DenseRandom { percent: 60, rows: 4 }),
         ("phases", Self::Phases { stretch: 2048 }),
+        ("stride", Self::Stride { step: 2, direction: Direction::Forward }),
+        ("stride-back", Self::Stride { step: 5, direction: Direction::Backward }),
+        ("sample", Self::Sample { percent: 20 }),
+        ("clusters", Self::Clusters { width: 48 }),
+        ("ranges", Self::Ranges { shortest: 8, longest: 23 }),
     ];
+
+    /// Whether it jumps about a whole region, so that its neighbours meet only if all of it is sorted.
+    pub fn is_scattered(self) -> bool {
+        use Pattern::{DenseRandom, MissHit, Phases, Random, Ranges};
+        matches!(
+            self,
+            Random { .. } | MissHit { .. } | DenseRandom { .. } | Phases { .. } | Ranges { .. }
+        )
+    }
 
     /// The blocks and the warm set, as lists.
     pub fn workload(self, fit: Fit) -> Workload {
@@ -217,8 +257,59 @@ impl Pattern {
                 Layout::from_fn(0, len, move |index| table.get(order.get(index) / rows))
             }
             Self::Phases { stretch } => phases(fit, stretch, rng),
+            Self::Stride { step, direction } => {
+                let step = step.max(1);
+                let len = fit.file_pages.div_ceil(step).min(pages);
+                Layout::from_fn(0, len, move |index| match direction {
+                    Direction::Forward => index * step,
+                    Direction::Backward => (len - 1 - index) * step,
+                })
+            }
+            Self::Sample { percent } => {
+                let percent = percent.clamp(1, 100);
+                let len = (fit.file_pages / 100 * percent).clamp(1, pages);
+                picked(len, (len * 100 / percent).min(fit.file_pages), rng, |block| block)
+            }
+            Self::Clusters { width } => {
+                let width = width.max(1);
+                let clustered = (fit.file_pages / CLUSTER_SPACING).max(1);
+                let len = (clustered * 2 / 3).clamp(1, pages);
+                let spread = move |nth| nth / width * width * CLUSTER_SPACING + nth % width;
+                picked(len, (len * 3 / 2).min(clustered), rng, spread)
+            }
+            Self::Ranges { shortest, longest } => {
+                let (shortest, file_pages) = (shortest.clamp(1, pages), fit.file_pages);
+                let lengths = shortest..=longest.clamp(shortest, pages);
+                let runs = std::iter::repeat_with(move || {
+                    let length = rng.u64(lengths.clone());
+                    let start = rng.u64(..=file_pages - length);
+                    start..start + length
+                });
+                let len = pages.min(file_pages.div_ceil(SPARSENESS));
+                Layout {
+                    warm: 0,
+                    len,
+                    blocks: Box::new((0..len).zip(runs.flatten()).map(|it| it.1)),
+                }
+            }
         }
     }
+}
+
+/// `len` of the numbers below `among`, picked at random, ascending, and each turned into a block.
+fn picked(
+    len: u64,
+    among: u64,
+    mut rng: Rng,
+    block: impl Fn(u64) -> u64 + Send + 'static,
+) -> Layout {
+    let mut left = len;
+    let is_picked = move |&nth: &u64| {
+        let is_picked = rng.u64(..among - nth) < left;
+        left -= u64::from(is_picked);
+        is_picked
+    };
+    Layout { warm: 0, len, blocks: Box::new((0..among).filter(is_picked).map(block)) }
 }
 
 /// The file holds the warm stretch, then every sequential one, then the random places.

@@ -3,14 +3,14 @@
 
 use std::{fmt, ops::Deref, task::Poll, time::Duration};
 
-use pagestore::{Device, Direction, Flow, Priority};
+use pagestore::{Device, Direction, Flow, Priority, ReadCosts};
 
-use super::reads::Reads;
+use super::reads::{LONGEST_READ_BYTES, Reads};
 use crate::{
     cache::Cache,
     error::Result,
     id::{Access, PageId, ReadOnly, Writable},
-    loading::{Claim, FinishedRead, ReadLog},
+    loading::{Bounce, Claim, FinishedRead, ReadLog},
     pins::{
         Fetch, Fill, Guess, OwnedPage, PagePin, Pinned, ReadLatched, Step, WriteLatched,
         latch_by_value, sealed,
@@ -54,6 +54,7 @@ pub struct Cursor<A: Access = ReadOnly> {
     claim: Claim,
     /// What its last read took, queueing included.
     round_trip_ns: u64,
+    reserved_bytes: usize,
 }
 
 struct FileFacts {
@@ -63,7 +64,7 @@ struct FileFacts {
 }
 
 /// What a device and a store allow a cursor just now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct DeviceLimits {
     /// Its part of the device: more reads than this would only wait in the scheduler.
@@ -72,6 +73,10 @@ pub struct DeviceLimits {
     pub max_depth: usize,
     /// The most pages that a read should have, so that urgent requests are not stuck behind it.
     pub longest_read: usize,
+    /// The most pages that a read should span if it has gaps, which takes memory beside the pool.
+    pub longest_with_gaps: usize,
+    /// What reads cost, once anything is known of that.
+    pub costs: Option<ReadCosts>,
 }
 
 impl<A: Access> Cursor<A> {
@@ -96,6 +101,7 @@ impl<A: Access> Cursor<A> {
             last_file: None,
             claim: Claim::default(),
             round_trip_ns: 0,
+            reserved_bytes: 0,
         }
     }
 
@@ -259,44 +265,73 @@ impl<A: Access> Cursor<A> {
 
     /// What the device of `page` allows it, for reads of about `pages` pages.
     pub fn device_limits(&mut self, page: PageId<A>, pages: usize) -> DeviceLimits {
-        let (page_size, longest) = (self.pool.page_size(), self.cache.frames().longest_request());
-        if self.last_file.as_ref().is_none_or(|file| file.id != page.key.file) {
-            let layers = &self.pool.layers;
-            let file = layers.check_process().and_then(|()| layers.files.get(page.key.file));
-            self.last_file = file.ok().map(|it| FileFacts {
-                id: it.id,
-                device: it.device.clone(),
-                max_depth: it.info.max_depth.max(1),
-            });
-        }
-        let Some(file) = self.last_file.as_ref().filter(|_| !self.pool.io().is_forked()) else {
+        let page_size = self.pool.page_size();
+        let longest = LONGEST_READ_BYTES / page_size;
+        // Two can then be in flight.
+        let longest_with_gaps = Bounce::capacity(self.pool_bytes()) / 2 / page_size;
+        let in_flight = self.in_flight();
+        let (flow, Some(file)) = (self.flow, self.facts_of(page)) else {
             // No read will come of it, so nothing need hold it back.
             return DeviceLimits {
                 reads: usize::MAX,
                 max_depth: usize::MAX,
                 longest_read: longest,
+                longest_with_gaps,
+                costs: None,
             };
         };
-        let allowed = file.device.allowance(self.flow, Direction::Read, pages.max(1) * page_size);
+        let allowed = file.device.allowance(flow, Direction::Read, pages.max(1) * page_size);
         // Its reads on other devices, and those that it has not heard of yet, take nothing here.
-        let elsewhere = self.in_flight().saturating_sub(allowed.outstanding);
+        let elsewhere = in_flight.saturating_sub(allowed.outstanding);
         DeviceLimits {
             reads: allowed.requests.saturating_add(elsewhere),
             max_depth: file.max_depth,
             longest_read: (allowed.longest_bytes / page_size).clamp(1, longest),
+            longest_with_gaps,
+            costs: allowed.read_costs,
         }
     }
 
-    /// What one read takes on the device that it last asked about, once that is known.
+    /// What one read takes on the device of `page`, once that is known.
     #[inline]
-    pub fn device_latency(&self) -> Option<Duration> {
-        self.last_file.as_ref()?.device.latency()
+    pub fn device_latency(&mut self, page: PageId<A>) -> Option<Duration> {
+        self.facts_of(page)?.device.latency()
+    }
+
+    /// `None` if the page's file cannot be read.
+    fn facts_of(&mut self, page: PageId<A>) -> Option<&FileFacts> {
+        let layers = &self.pool.layers;
+        layers.check_process().ok()?;
+        if self.last_file.as_ref().is_none_or(|file| file.id != page.key.file) {
+            self.last_file = layers.files.get(page.key.file).ok().map(|it| FileFacts {
+                id: it.id,
+                device: it.device.clone(),
+                max_depth: it.info.max_depth.max(1),
+            });
+        }
+        self.last_file.as_ref()
     }
 
     /// The most pages that it should have read and not yet used: its fair part of the pool.
     #[inline]
     pub fn share(&self) -> usize {
         self.pool.layers.loader.budget.share(&self.cache.directory, self.claim.pages)
+    }
+
+    fn pool_bytes(&self) -> usize {
+        self.pool.frames() * self.pool.page_size()
+    }
+
+    /// Asks for `bytes` in all for the caller's plans, and says how many it has. A pool's cursors
+    /// together get a sixteenth of its size, and one call at most half of what is left of that.
+    pub fn reserve(&mut self, bytes: usize) -> usize {
+        let budget = &self.pool.layers.loader.budget;
+        if bytes < self.reserved_bytes {
+            budget.unreserve(std::mem::replace(&mut self.reserved_bytes, bytes) - bytes);
+        } else if bytes > self.reserved_bytes {
+            self.reserved_bytes += budget.reserve(bytes - self.reserved_bytes, self.pool_bytes());
+        }
+        self.reserved_bytes
     }
 
     /// Tells the pool how many pages it has read and not yet used. Unless this is repeated every few
@@ -318,6 +353,7 @@ impl<A: Access> Drop for Cursor<A> {
     fn drop(&mut self) {
         self.release();
         self.claim(0);
+        self.reserve(0);
         self.log.finish(self.pool.io(), self.pages, self.first_uses);
     }
 }

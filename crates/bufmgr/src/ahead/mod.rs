@@ -19,8 +19,9 @@
 //! let file = pool.attach(MemoryStore::new("sevens", [7; 4096]), FileOptions::read_only())?;
 //! let mut cursor = Cursor::new(&pool);
 //! let issued = cursor
-//!     .read_ahead(Waiter::Thread, |reads| reads.read(file.page(0), 0..8, Reuse::Possible, 0));
+//!     .read_ahead(Waiter::Thread, |reads| reads.read(file.page(0), &[0, 1, 5, 7], Reuse::Possible, 0));
 //! assert_eq!(issued, Issued::Read(0..8));
+//! assert_eq!((cursor.stats().pages_read, cursor.stats().gap_pages), (4, 4));
 //! while let Fetched::Blocked = cursor.fetch(file.page(5), Waiter::Thread)? {
 //!     cursor.finished_reads().for_each(drop);
 //!     unwrap_ready(cursor.wait(Waiter::Thread));
@@ -35,7 +36,7 @@ mod reads;
 
 pub use self::{
     cursor::{Cursor, DeviceLimits, Fetched, LentPage},
-    reads::{Issued, Kept, Reads, Reuse, keep_if_cached, longest_read},
+    reads::{Issued, Kept, LONGEST_READ_BYTES, Reads, Reuse, keep_if_cached},
 };
 pub use crate::{
     loading::FinishedRead,

@@ -9,11 +9,8 @@ use crate::{
     pool::Pool,
 };
 
-/// The most pages that one read combines.
-#[inline]
-pub fn longest_read(pool: &Pool) -> usize {
-    pool.layers.cache.frames().longest_request()
-}
+/// No read is longer, whatever it is asked to cover.
+pub const LONGEST_READ_BYTES: usize = 8 << 20;
 
 /// Asks eviction to pass over a page once, if it is in the pool.
 #[inline]
@@ -21,12 +18,10 @@ pub fn keep_if_cached<A: Access>(pool: &Pool, page: PageId<A>) -> Kept {
     let directory = &pool.layers.cache.directory;
     let Some(frame) = directory.hint(page.key) else { return Kept::Missing };
     if frame.header.state().is_hot() && !directory.heat.may_cool() {
-        return Kept::Already;
+        return Kept::Hot;
     }
-    match frame.header.expect() {
-        Some(before) if !before.is_hot() => Kept::Now,
-        _ => Kept::Already,
-    }
+    frame.header.expect();
+    if frame.header.state().is_hot() { Kept::Hot } else { Kept::Cold }
 }
 
 /// What came of [`keep_if_cached`].
@@ -34,10 +29,10 @@ pub fn keep_if_cached<A: Access>(pool: &Pool, page: PageId<A>) -> Kept {
 pub enum Kept {
     /// The page is not in the pool.
     Missing,
-    /// It is hot, or was kept before.
-    Already,
-    /// It now takes up room for look-ahead, like a page that was read ahead.
-    Now,
+    /// It would stay in any case.
+    Hot,
+    /// It takes up room for look-ahead, like a page that was read ahead.
+    Cold,
 }
 
 /// Whether pages might be wanted again before the pool has to evict them.
@@ -52,7 +47,7 @@ pub enum Reuse {
 /// What came of [`Reads::read`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Issued {
-    /// One read covers these blocks, the wanted one among them.
+    /// One read spans these blocks. Those of them that were asked for are no longer missing.
     Read(Range<u64>),
     /// The page needs no read, or cannot have one; pinning it will tell which.
     Nothing,
@@ -86,19 +81,27 @@ impl Reads<'_, '_> {
         self.pool
     }
 
-    /// Reads `page`, together with those of its neighbours in `blocks` that are missing, in its
-    /// segment and find frames, up to [`longest_read`]. `distance` is for the trace: how many
-    /// pages the caller has read ahead so far.
+    /// Reads `page` in one request with those of `blocks` that are missing, in its segment and find
+    /// frames. Pages in the gaps between them take no frame and meet no hook. If the pool has no
+    /// memory to spare for gaps, the read stops at the nearest. `distance` is for the trace: how
+    /// many pages the caller has read ahead so far.
+    ///
+    /// # Panics
+    /// Unless `blocks` ascend, hold the page's, and span at most [`LONGEST_READ_BYTES`].
     pub fn read<A: Access>(
         &mut self,
         page: PageId<A>,
-        blocks: Range<u64>,
+        blocks: &[u64],
         reuse: Reuse,
         distance: usize,
     ) -> Issued {
-        let longest = longest_read(self.pool) as u64;
-        let start = blocks.start.clamp(page.block().saturating_sub(longest - 1), page.block());
-        let blocks = start..blocks.end.min(start.saturating_add(longest));
+        let longest = (LONGEST_READ_BYTES / self.pool.page_size()) as u64;
+        assert!(
+            blocks.is_sorted_by(|left, right| left < right)
+                && blocks.contains(&page.block())
+                && blocks[blocks.len() - 1] - blocks[0] < longest,
+            "these blocks make no read of {page:?}"
+        );
         let layers = &self.pool.layers;
         let passing = reuse == Reuse::Unlikely && !A::WRITABLE;
         let need = if passing {
@@ -106,7 +109,9 @@ impl Reads<'_, '_> {
         } else {
             Need::Ahead
         };
-        match self.batch.read(&Wanted { page: page.key, neighbours: blocks, need }, distance) {
+        let bounce = Some(&layers.loader.bounce);
+        let wanted = Wanted { page: page.key, neighbours: blocks, bounce, need };
+        match self.batch.read(&wanted, distance) {
             Ok(Staged::Reading(blocks, _)) => Issued::Read(blocks),
             Ok(Staged::Present | Staged::Zeroed(_)) | Err(_) => Issued::Nothing,
             Ok(Staged::Short(shortage)) => {

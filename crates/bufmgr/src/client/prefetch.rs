@@ -56,14 +56,15 @@ impl ClientReads {
         let (scope, taken_at) = (name_of(origin.scope), origin.call);
         let Loader { cache, files, .. } = loader;
         let end = page.block.saturating_add(pages.min(cache.directory.spare_frames() as u64));
-        let longest = cache.frames().longest_request() as u64;
+        let longest = cache.frames().longest_request();
         self.with_log(loader, |log| {
             log.open_mail();
             let mut number = log.reads();
             log.submit(cache, files, self.flow.on_this_thread(), |batch| {
                 while page.block < end {
-                    let neighbours = page.block..end.min(page.block.saturating_add(longest));
-                    match batch.read(&Wanted { page, neighbours, need: Need::Ahead }, 0) {
+                    let blocks = Vec::from_iter((page.block..end).take(longest));
+                    let wanted = Wanted { neighbours: &blocks, ..Wanted::alone(page, Need::Ahead) };
+                    match batch.read(&wanted, 0) {
                         Ok(Staged::Reading(blocks, _)) => {
                             page.block = blocks.end;
                             let read = Prefetch { file: page.file, blocks, taken_at, scope };

@@ -286,15 +286,16 @@ impl ReadBatch<'_> {
             Ok(mapped) => mapped,
             Err(staged) => return Ok(staged),
         };
-        let (blocks, first_frame) = (mapped.blocks.clone(), mapped.frames[0]);
-        if cache.waiting.note_mapped(blocks.clone().map(|block| file.key(block))) {
+        let (blocks, first_frame) = (mapped.span(), mapped.frames[0]);
+        if cache.waiting.note_mapped(mapped.blocks.iter().map(|&block| file.key(block))) {
             self.first_read = FirstRead::HandedOverRegardless;
         }
         if !mapped.is_stored {
             mapped.fill_with_zeroes(cache, &file);
             return Ok(Staged::Zeroed(first_frame));
         }
-        let (number, pages) = (log.stats.reads, blocks.end - blocks.start);
+        let (number, pages) = (log.stats.reads, mapped.frames.len() as u64);
+        let gap_pages = blocks.end - blocks.start - pages;
         let news = FinishedRead {
             number,
             pages: pages as u32,
@@ -311,6 +312,7 @@ impl ReadBatch<'_> {
         log.issued_ns = log.issued_ns.wrapping_add(now_ns);
         log.stats.reads += 1;
         log.stats.pages_read += pages;
+        log.stats.gap_pages += gap_pages;
         event!(
             name: "issued",
             target: "foreread",
@@ -321,6 +323,7 @@ impl ReadBatch<'_> {
             file = file.id,
             block = blocks.start,
             pages,
+            gap_pages,
             depth = log.in_flight as u64,
             distance = distance as u64 + pages,
         );

@@ -1,5 +1,6 @@
 //! Bringing pages in: giving them frames, reading them, and accounting for the reads.
 
+mod bounce;
 mod log;
 mod mailbox;
 mod read;
@@ -7,6 +8,7 @@ mod share;
 
 pub use self::mailbox::FinishedRead;
 pub(crate) use self::{
+    bounce::Bounce,
     log::{ReadBatch, ReadLog},
     read::{Staged, Wanted},
     share::{Budget, Claim},
@@ -22,6 +24,7 @@ pub(crate) struct Loader {
     pub(crate) cache: Arc<Cache>,
     pub(crate) files: Arc<Files>,
     pub(crate) budget: crossbeam_utils::CachePadded<Budget>,
+    pub(crate) bounce: Bounce,
     next_client: crossbeam_utils::CachePadded<AtomicU64>,
 }
 
@@ -29,7 +32,7 @@ impl Loader {
     pub(crate) fn new(cache: Arc<Cache>, files: Arc<Files>) -> Self {
         // Small enough to survive a JSON reader that knows only doubles.
         let next_client = AtomicU64::new(random() >> 12).into();
-        Self { cache, files, budget: Default::default(), next_client }
+        Self { cache, files, budget: Default::default(), bounce: Bounce::default(), next_client }
     }
 
     /// The account of a new client.

@@ -6,7 +6,12 @@ use std::{io::ErrorKind, ops::Range, path::Path};
 use pageio::Buffer;
 use pagestore::{Direction, Transfer};
 
-use super::mailbox::{FinishedRead, Mailbox};
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    bounce::{Bounce, Space},
+    mailbox::{FinishedRead, Mailbox},
+};
 use crate::{
     cache::Cache,
     directory::{Need, Shortage},
@@ -18,17 +23,34 @@ use crate::{
 };
 
 /// A page to read.
-pub(crate) struct Wanted {
+pub(crate) struct Wanted<'a> {
     pub(crate) page: PageKey,
-    /// Blocks around it that may come along, if they are missing and find frames.
-    pub(crate) neighbours: Range<u64>,
+    /// Blocks around it, ascending, that may come along if they are missing and find frames.
+    pub(crate) neighbours: &'a [u64],
+    /// Without this, only those come along that leave no gap.
+    pub(crate) bounce: Option<&'a Bounce>,
     /// Unless it is for look-ahead, the page comes alone, and the caller gets a pin on its frame.
     pub(crate) need: Need,
 }
 
+impl Wanted<'_> {
+    /// A page that comes alone.
+    pub(crate) fn alone(page: PageKey, need: Need) -> Self {
+        Self { page, neighbours: &[], bounce: None, need }
+    }
+
+    /// Sets memory aside if the neighbours have gaps between them, and there is some.
+    fn space_for_gaps(&self, cache: &Cache) -> Option<Space> {
+        let (frames, span) = (cache.frames(), span(self.neighbours)?);
+        let pages =
+            Some((span.end - span.start) as usize).filter(|&it| it > self.neighbours.len())?;
+        self.bounce?.sized_for(frames.len() * frames.page_size())?.lend(pages * frames.page_size())
+    }
+}
+
 /// What came of asking for a read.
 pub(crate) enum Staged {
-    /// These blocks are being read, into frames that start with this one.
+    /// One read spans these blocks, and the first of them has this frame.
     Reading(Range<u64>, FrameId),
     /// The page lies past the store's end, so this frame was filled with zeroes.
     Zeroed(FrameId),
@@ -40,15 +62,32 @@ pub(crate) enum Staged {
 
 /// Pages that have been mapped as being read, and need a transfer or zeroes.
 pub(super) struct Mapped {
-    pub(super) blocks: Range<u64>,
+    /// Ascending, one for each frame.
+    pub(super) blocks: Blocks,
     pub(super) frames: Run,
+    /// Where the read lands, if the blocks have gaps between them.
+    space: Option<Space>,
     pub(super) is_stored: bool,
 }
 
-/// The part of `blocks` of `len` that holds `anchor`, starting at it if that fits.
-fn around(blocks: Range<u64>, anchor: u64, len: u64) -> Range<u64> {
-    let start = anchor.min(blocks.end - len);
-    start..start + len
+type Blocks = SmallVec<[u64; 2]>;
+
+/// From the first of ascending `blocks` to the last.
+fn span(blocks: &[u64]) -> Option<Range<u64>> {
+    Some(*blocks.first()?..blocks.last()?.saturating_add(1))
+}
+
+/// Cuts `blocks` down to `len` of them that hold `anchor`, starting at it if that fits.
+fn keep_around(blocks: &mut Blocks, anchor: u64, len: usize) {
+    let start = blocks.partition_point(|&it| it < anchor).min(blocks.len() - len);
+    blocks.truncate(start + len);
+    blocks.drain(..start);
+}
+
+/// Cuts `blocks` down to those that join `anchor` without a gap.
+fn keep_adjacent(blocks: &mut Blocks, anchor: u64) {
+    let run = blocks.chunk_by(|left, right| left + 1 == *right).find(|it| it.contains(&anchor));
+    *blocks = Blocks::from_slice(run.expect("the anchor is among them"));
 }
 
 /// Gives frames to a page and its missing neighbours. From here on, anybody who wants one of them
@@ -58,7 +97,8 @@ pub(super) fn map_missing(
     file: &OpenFile,
     wanted: &Wanted,
 ) -> Result<Result<Mapped, Staged>> {
-    let Wanted { page, ref neighbours, need } = *wanted;
+    let Wanted { page, neighbours, need, .. } = *wanted;
+    let space = wanted.space_for_gaps(cache);
     let mut directory = cache.directory.lock();
     file.check_block(page.block)?;
     if directory.find(page).is_some() {
@@ -66,38 +106,47 @@ pub(super) fn map_missing(
     }
     let stored_pages = file.stored_pages();
     let is_stored = page.block < stored_pages;
-    let mut run = page.block..page.block + 1;
-    if is_stored && need.is_ahead() {
+    let mut blocks: Blocks = smallvec![page.block];
+    if is_stored && need.is_ahead() && neighbours.contains(&page.block) {
         let extent = file.extent_around(page.block);
-        let is_missing = |&block: &u64| directory.find(file.key(block)).is_none();
-        let before = (neighbours.start.max(extent.start)..run.start).rev();
-        let after = run.end..neighbours.end.min(extent.end).min(stored_pages);
-        run.start -= before.take_while(is_missing).count() as u64;
-        run.end += after.take_while(is_missing).count() as u64;
+        let readable = extent.start..extent.end.min(stored_pages);
+        let is_missing =
+            |&it: &u64| readable.contains(&it) && directory.find(file.key(it)).is_none();
+        blocks.clear();
+        blocks.extend(neighbours.iter().copied().filter(is_missing));
+        if space.is_none() {
+            keep_adjacent(&mut blocks, page.block);
+        }
     }
-    let frames =
-        match directory.allocate((run.end - run.start) as usize, need, cache.waiting.releases()) {
-            Ok(frames) => frames,
-            Err(shortage) => return Ok(Err(Staged::Short(shortage))),
-        };
-    let blocks = around(run, page.block, frames.len() as u64);
+    let frames = match directory.allocate(blocks.len(), need, cache.waiting.releases()) {
+        Ok(frames) => frames,
+        Err(shortage) => return Ok(Err(Staged::Short(shortage))),
+    };
+    keep_around(&mut blocks, page.block, frames.len());
     let arrival = if need.is_ahead() { Arrival::ReadAhead } else { Arrival::ReadNow };
-    for (block, &frame) in blocks.clone().zip(&frames) {
+    for (&block, &frame) in blocks.iter().zip(&frames) {
         directory.map(frame, file.key(block), arrival, file.is_stealable());
     }
-    Ok(Ok(Mapped { blocks, frames, is_stored }))
+    drop(directory);
+    Ok(Ok(Mapped { blocks, frames, space, is_stored }))
+}
+
+/// A buffer over frames that are being read.
+fn buffer(cache: &Cache, frames: &[FrameId]) -> Buffer {
+    // SAFETY: these distinct frames are being read, which keeps everybody else off them until
+    // `arrive` or `Read::finish` ends that. Each read makes one buffer, which is gone by then.
+    unsafe { cache.frames().memory.buffer(frames.iter().copied()) }
 }
 
 impl Mapped {
-    fn buffer(&self, cache: &Cache) -> Buffer {
-        // SAFETY: these distinct frames are being read, which keeps everybody else off them until
-        // `arrive` or `Read::finish` ends that, by when the buffer is gone. Each caller takes `self`.
-        unsafe { cache.frames().memory.buffer(self.frames.iter().copied()) }
+    /// The blocks that its read covers, gaps included.
+    pub(super) fn span(&self) -> Range<u64> {
+        span(&self.blocks).expect("it has a page")
     }
 
     /// A page that the file was extended by, and that was never written, is zeroes.
     pub(super) fn fill_with_zeroes(self, cache: &Cache, file: &OpenFile) {
-        self.buffer(cache).parts_mut().for_each(|part| part.fill(0));
+        buffer(cache, &self.frames).parts_mut().for_each(|part| part.fill(0));
         arrive(cache, self.frames[0], file.checks_reads());
         cache.waiting.note_release();
     }
@@ -110,11 +159,16 @@ impl Mapped {
         mailbox: Arc<Mailbox>,
         news: FinishedRead,
     ) -> Transfer {
-        let buffer = self.buffer(cache);
+        let span = self.span();
+        let pages = (span.end - span.start) as usize;
+        let buffer = match self.space.filter(|_| pages > self.frames.len()) {
+            Some(space) => space.into_buffer(pages * cache.frames().page_size()),
+            None => buffer(cache, &self.frames),
+        };
         let read = Read {
             cache: cache.clone(),
             path: file.path(),
-            block: self.blocks.start,
+            blocks: self.blocks,
             frames: self.frames,
             address: buffer.address(),
             needs_check: file.checks_reads(),
@@ -123,7 +177,7 @@ impl Mapped {
         };
         cache.counters.note_transfer_began();
         let done = |moved, buffer| pagestore::deferring_wakes(|| read.finish(moved, buffer));
-        Transfer::new(Direction::Read, file.offset_of(self.blocks.start), buffer, done)
+        Transfer::new(Direction::Read, file.offset_of(span.start), buffer, done)
     }
 }
 
@@ -134,13 +188,23 @@ fn arrive(cache: &Cache, frame: FrameId, needs_check: bool) {
     cache.notify(frame, before.unwrap_or_else(dropped_meanwhile));
 }
 
+/// Copies the first of `blocks` from a read that spanned gaps to their `frames`.
+fn copy_out(cache: &Cache, bounced: &Buffer, blocks: &[u64], frames: &[FrameId]) {
+    let (page_size, mut buffer) = (cache.frames().page_size(), buffer(cache, frames));
+    let bytes = bounced.parts().next().expect("it is in one part");
+    let pages = buffer.parts_mut().flat_map(|part| part.chunks_exact_mut(page_size));
+    for (page, block) in pages.zip(blocks) {
+        page.copy_from_slice(&bytes[(block - blocks[0]) as usize * page_size..][..page_size]);
+    }
+}
+
 /// A read in flight.
 struct Read {
     cache: Arc<Cache>,
     path: Arc<Path>,
-    block: u64,
+    blocks: Blocks,
     frames: Run,
-    /// That of the buffer over the frames.
+    /// That of the buffer which the store was given.
     address: usize,
     needs_check: bool,
     mailbox: Arc<Mailbox>,
@@ -149,18 +213,23 @@ struct Read {
 
 impl Read {
     fn finish(self, moved: pagestore::Result<usize>, buffer: Option<Buffer>) {
-        let Self { cache, path, block, frames, address, needs_check, mailbox, news } = self;
+        let Self { cache, path, blocks, frames, address, needs_check, mailbox, news } = self;
         // A buffer cannot be copied, so the one at this address coming back proves that nobody can
         // still write to these frames. If a faulty engine has kept it, they stay out of use.
-        let (moved, finished) = if buffer.is_some_and(|buffer| buffer.address() == address) {
+        let buffer = buffer.filter(|buffer| buffer.address() == address);
+        let (moved, finished) = if buffer.is_some() {
             (moved, Finished::Read)
         } else {
             let kept = pageio::Error::new(ErrorKind::Other, "the engine did not return its memory");
             (Err(kept.into()), Finished::Nothing)
         };
         let bytes = *moved.as_ref().unwrap_or(&0);
-        let (arrived, lost) =
-            frames.split_at((bytes / cache.frames().page_size()).min(frames.len()));
+        let (block, page_size) = (blocks[0], cache.frames().page_size());
+        let end = block + (bytes / page_size) as u64;
+        let (arrived, lost) = frames.split_at(blocks.partition_point(|&it| it < end));
+        if let Some(bounced) = buffer.filter(|it| it.len() > frames.len() * page_size) {
+            copy_out(&cache, &bounced, &blocks, arrived);
+        }
         // Which page failed a combined read is unknown. Each is read alone when it is wanted, so
         // the error lands on the bad page only, and only if it is reached.
         let failure = (frames.len() == 1 && !lost.is_empty()).then(|| match moved {

@@ -14,6 +14,9 @@ use crate::{
     sync::{Relaxed, advice::AtomicUsize},
 };
 
+/// Cursors together may reserve this part of the pool's size.
+const RESERVABLE_DIVISOR: usize = 16;
+
 /// It is advice only, since overshooting costs a second read at worst. So loom is spared it.
 #[derive(Default)]
 pub(crate) struct Budget {
@@ -21,6 +24,8 @@ pub(crate) struct Budget {
     /// Copies of the sum and the number of the claims, to be read without the lock.
     claimed: AtomicUsize,
     claimants: AtomicUsize,
+    /// What cursors have reserved for their own memory.
+    reserved_bytes: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -47,12 +52,25 @@ impl Budget {
         (spare / claimants.max(1)).max(spare.saturating_sub(others))
     }
 
-    /// Frames enough for all that is being read ahead to go round in, with `staged` pages that are
-    /// not claimed yet.
+    /// Frames enough for all that is being read ahead to go round in, and at least for the
+    /// `staged` pages.
     pub(crate) fn ring(&self, directory: &Directory, staged: usize) -> usize {
         let step = 8 * directory.frames.longest_request();
-        (self.claimed.load(Relaxed).min(directory.frames.len()) + staged + step)
+        (self.claimed.load(Relaxed).min(directory.frames.len()).max(staged) + step)
             .next_multiple_of(step)
+    }
+
+    /// Reserves up to `bytes` more, but no more than half of what is left, and says how many.
+    pub(crate) fn reserve(&self, bytes: usize, pool_bytes: usize) -> usize {
+        let granted =
+            |taken: usize| bytes.min((pool_bytes / RESERVABLE_DIVISOR).saturating_sub(taken) / 2);
+        let before =
+            self.reserved_bytes.fetch_update(Relaxed, Relaxed, |it| Some(it + granted(it)));
+        before.map_or(0, granted)
+    }
+
+    pub(crate) fn unreserve(&self, bytes: usize) {
+        self.reserved_bytes.fetch_sub(bytes, Relaxed);
     }
 
     /// Replaces the claim of the cursor `id`, and drops those that have lapsed.

@@ -303,7 +303,7 @@ impl Fetch {
             // One who has waited for a frame must first let the next in that queue go on.
             let waits = matches!(waiter, Waiter::Thread) && self.starved.is_none();
             let flow = waiter.identify(self.flow);
-            let wanted = Wanted { page: key, neighbours: key.block..key.block, need };
+            let wanted = Wanted::alone(key, need);
             // The pin is noted before the store is called, so that its panic leaves none behind.
             log.submit(cache, files, flow, |batch| {
                 if waits {

@@ -156,8 +156,8 @@ fn a_cursor_hears_of_a_read_that_another_thread_completed() {
         let stream = |file: &File| {
             let mut cursor = Cursor::new(file.pool());
             cursor.read_ahead(Waiter::Thread, |reads| {
-                reads.read(file.page(1), 1..2, Reuse::Possible, 0);
-                reads.read(file.page(3), 3..4, Reuse::Possible, 0);
+                reads.read(file.page(1), &[1], Reuse::Possible, 0);
+                reads.read(file.page(3), &[3], Reuse::Possible, 0);
             });
             while let Fetched::Blocked = cursor.fetch(file.page(1), Waiter::Thread).unwrap() {
                 let _ = cursor.wait(Waiter::Thread);
@@ -204,9 +204,8 @@ fn the_end_of_a_read_ahead_wakes_a_pin_that_waits_for_its_frame() {
 
 fn reading_ahead(file: &File, block: u64) -> Cursor {
     let (mut cursor, blocks) = (Cursor::new(file.pool()), block..block + 1);
-    let issued = cursor.read_ahead(Waiter::Thread, |it| {
-        it.read(file.page(block), blocks.clone(), Reuse::Possible, 0)
-    });
+    let issued = cursor
+        .read_ahead(Waiter::Thread, |it| it.read(file.page(block), &[block], Reuse::Possible, 0));
     assert_eq!(issued, Issued::Read(blocks));
     cursor
 }

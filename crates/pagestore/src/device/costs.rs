@@ -13,6 +13,20 @@ pub struct Estimate {
     pub bytes_per_second: f64,
 }
 
+/// What a reader needs to know of a device to choose its reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ReadCosts {
+    /// How long the shortest read keeps the device busy. It errs high.
+    pub request: Duration,
+    /// The longest read that costs no more than the shortest. Longer ones cost in proportion to
+    /// their length. It errs low.
+    pub free_bytes: f64,
+    /// Another value of `free_bytes` that the model would like to see tried, by those who can
+    /// afford it.
+    pub trial_bytes: Option<f64>,
+}
+
 /// A request keeps the device busy for `request_ns`, or for `byte_ns` a byte if that is longer.
 /// Both come from the highest rates seen, so they are too high until the device has been filled.
 #[derive(Clone, Copy, Debug)]
@@ -21,11 +35,13 @@ pub(super) struct Costs {
     pub(super) latency_ns: f64,
     pub(super) request_ns: f64,
     pub(super) byte_ns: f64,
+    /// The least mean length of the requests of a round in which the device was full.
+    pub(super) shortest_full_bytes: f64,
 }
 
 impl Costs {
     pub(super) fn new(latency_ns: f64, request_ns: f64, byte_ns: f64) -> Self {
-        Self { latency_ns, request_ns, byte_ns }
+        Self { latency_ns, request_ns, byte_ns, shortest_full_bytes: f64::INFINITY }
     }
 
     /// How long a request of `bytes` keeps the device busy.
@@ -44,7 +60,9 @@ impl Costs {
         self.byte_ns = self.byte_ns.min(elapsed_ns / bytes as f64);
     }
 
+    /// Which of the two costs has risen is unknown, so their quotient is in doubt again.
     pub(super) fn slow_down(&mut self, factor: f64) {
+        self.shortest_full_bytes = f64::INFINITY;
         self.request_ns *= factor;
         self.byte_ns *= factor;
     }

@@ -6,6 +6,7 @@
 
 mod costs;
 mod flow;
+mod knee;
 mod model;
 mod probe;
 mod rate;
@@ -29,7 +30,7 @@ use rustc_hash::FxHashMap;
 
 use self::scheduler::{Begun, Next, Request, Scheduler};
 pub use self::{
-    costs::Estimate,
+    costs::{Estimate, ReadCosts},
     flow::{Flow, Priority},
     rate::RateLimit,
     scheduler::Allowance,

@@ -12,10 +12,11 @@
 //!    kept short, since an urgent one cannot pass a request that the device has begun.
 //! 4. A lower latency is believed at once, and a higher one only from a [probe](super::probe).
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use super::{
-    costs::{Costs, Estimate},
+    costs::{Costs, Estimate, ReadCosts},
+    knee::Knee,
     probe::{Doubt, Findings, LATENCY_NOISE, Probe, Prober},
     round::{Round, Sample, median_latency_ns, typical_latency_ns},
 };
@@ -70,6 +71,17 @@ const CUT_LOAD: f64 = 0.75;
 /// A device that does less than this part of its best may be short of requests.
 const SUSPECT_BELOW: f64 = 0.85;
 
+/// A round has filled the device if its requests queued, and took this many times the latency,
+/// and yet its rates were not this many times the best before.
+const FULL_MARGIN: f64 = 1.3;
+
+fn was_full(round: &Round, before: &Costs) -> bool {
+    let busy_ns: f64 = round.samples.iter().map(|it| before.of(it.bytes)).sum();
+    round.was_limited
+        && busy_ns < FULL_MARGIN * round.elapsed_ns()
+        && median_latency_ns(round.samples.iter()) > Some(FULL_MARGIN * before.latency_ns)
+}
+
 /// Whether urgent requests are coming.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -110,6 +122,7 @@ pub(super) struct Model {
     /// `None` until the device has been found full.
     batch_requests: Option<f64>,
     prober: Prober,
+    knee: Knee,
 }
 
 impl Model {
@@ -126,6 +139,7 @@ impl Model {
             lone_reads: VecDeque::new(),
             batch_requests: None,
             prober: Prober::default(),
+            knee: Knee::new(guess.map(Costs::from)),
         }
     }
 
@@ -138,6 +152,14 @@ impl Model {
         self.costs[direction as usize].map(Estimate::from)
     }
 
+    pub(super) fn read_costs(&self) -> Option<ReadCosts> {
+        self.costs[Direction::Read as usize].as_ref().map(|reads| ReadCosts {
+            request: Duration::from_nanos(reads.request_ns as u64),
+            free_bytes: self.knee.free_bytes(reads),
+            trial_bytes: self.knee.trial_bytes(reads),
+        })
+    }
+
     pub(super) fn latency_ns(&self, direction: Direction) -> Option<f64> {
         self.costs(direction).map(|costs| costs.latency_ns)
     }
@@ -145,6 +167,17 @@ impl Model {
     /// How long a request keeps the device busy. Before anything is known, all cost the same.
     pub(super) fn cost_ns(&self, direction: Direction, bytes: usize) -> f64 {
         self.costs(direction).map_or(1.0, |costs| costs.of(bytes))
+    }
+
+    /// What a request counts for among those of other flows. A read that was planned on the model's
+    /// word that its bytes are cheap is not then charged more for them.
+    pub(super) fn price_ns(&self, direction: Direction, bytes: usize) -> f64 {
+        let cost_ns = self.cost_ns(direction, bytes);
+        let Some(told) = self.read_costs().filter(|_| direction == Direction::Read) else {
+            return cost_ns;
+        };
+        let free_bytes = told.free_bytes.max(told.trial_bytes.unwrap_or(0.0));
+        cost_ns.min(self.cost_ns(direction, 0) * (bytes as f64 / free_bytes).max(1.0))
     }
 
     /// The load that may be in flight.
@@ -213,7 +246,11 @@ impl Model {
         match (mode, self.costs(direction), self.latency_ns(Direction::Read)) {
             (Mode::Shared, Some(costs), Some(latency_ns)) => {
                 let longest_ns = LONGEST_SHARED * self.shared_load * latency_ns;
-                costs.free_bytes().max(longest_ns / costs.byte_ns) as usize
+                let free_bytes = match direction {
+                    Direction::Read => self.knee.harmless_bytes(costs),
+                    Direction::Write => costs.free_bytes(),
+                };
+                free_bytes.max(longest_ns / costs.byte_ns) as usize
             }
             _ => usize::MAX,
         }
@@ -260,7 +297,9 @@ impl Model {
             }
             self.lone_reads.push_back(sample);
         }
-        let starts_group = self.round.gap_ns(&sample) > GROUPED_WITHIN * costs.request_ns;
+        // Until the device has been filled, a request's cost is far above its true one.
+        let request_ns = costs.request_ns.min(self.round.period_ns());
+        let starts_group = self.round.gap_ns(&sample) > GROUPED_WITHIN * request_ns;
         // A round ends between groups, or its rates would be those of a part of one.
         if self.round.is_over() && (starts_group || self.round.is_full()) {
             self.judge_round(mode);
@@ -274,8 +313,14 @@ impl Model {
     }
 
     fn judge_round(&mut self, mode: Mode) {
+        let before = self.costs[Direction::Read as usize];
         let busy = self.learn_costs(Direction::Read) + self.learn_costs(Direction::Write);
         let was_probing = self.prober.has_disturbed();
+        if let (Some(before), Some(reads)) = (before, &mut self.costs[Direction::Read as usize])
+            && self.round.samples.iter().all(|it| it.direction == Direction::Read)
+        {
+            self.knee.end_round(&self.round, reads, !was_probing && was_full(&self.round, &before));
+        }
         let found = Findings {
             mode,
             doubt: self.doubt(busy, mode),

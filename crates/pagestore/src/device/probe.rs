@@ -109,7 +109,7 @@ impl Prober {
         if drains || has_waited(ROUNDS_BETWEEN_PROBES) {
             let requests = (round.most_ahead() / DRAINED_REQUESTS).clamp(1, DRAINED_REQUESTS);
             self.probe = Some(if drains { Probe::Drain(requests) } else { Probe::Cut });
-            self.period_ns = round.elapsed_ns() / round.samples.len() as f64;
+            self.period_ns = round.period_ns();
             (self.rounds_left, self.limited_rounds) = (PROBE_ROUNDS, 0);
         }
     }

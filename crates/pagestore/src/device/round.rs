@@ -94,6 +94,15 @@ impl Round {
         self.samples.len() >= MOST_SAMPLES
     }
 
+    /// The time for each request.
+    pub(super) fn period_ns(&self) -> f64 {
+        self.elapsed_ns() / self.samples.len().max(1) as f64
+    }
+
+    pub(super) fn end_ns(&self) -> u64 {
+        self.end_ns
+    }
+
     pub(super) fn elapsed_ns(&self) -> f64 {
         self.end_ns.saturating_sub(self.start_ns) as f64
     }

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{
-    costs::Estimate,
+    costs::{Estimate, ReadCosts},
     flow::{Flow, Priority},
     model::{Counted, Mode, Model},
     rate::{Pacer, RateLimit},
@@ -29,7 +29,7 @@ use crate::Direction;
 const OVERDRAFTS_PER_TURN: u64 = 3;
 
 /// What a flow should keep to on a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Allowance {
     /// How many requests it may have, waiting and in flight together.
@@ -38,6 +38,8 @@ pub struct Allowance {
     pub outstanding: usize,
     /// How long a request should be at most.
     pub longest_bytes: usize,
+    /// What reads cost, once one has finished or if the store has a guess.
+    pub read_costs: Option<ReadCosts>,
 }
 
 /// A request, with what the scheduler needs to know of it.
@@ -174,6 +176,7 @@ impl<T> Scheduler<T> {
             requests: (part.ceil() as usize).saturating_add(1),
             outstanding: own.map_or(0, |it| it.requests),
             longest_bytes: self.model.longest_bytes(mode, direction),
+            read_costs: self.model.read_costs(),
         }
     }
 
@@ -191,7 +194,8 @@ impl<T> Scheduler<T> {
                 Active { flow, requests: 0, cost_ns: 0, next_stamp: 0 }
             });
             let stamp = active.next_stamp.max(self.stamp);
-            active.next_stamp = stamp.saturating_add(cost_ns.saturating_mul(16) / flow.weight());
+            let price_ns = self.model.price_ns(request.direction, request.bytes) as u64 + 1;
+            active.next_stamp = stamp.saturating_add(price_ns.saturating_mul(16) / flow.weight());
             (active.flow, active.requests, active.cost_ns) =
                 (flow, active.requests + 1, active.cost_ns + cost_ns);
             self.cost_ns += cost_ns;

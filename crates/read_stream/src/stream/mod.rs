@@ -15,15 +15,12 @@ use bufmgr::{
     pagestore::Flow,
 };
 
-pub(crate) use self::step::NEAR;
 use self::{step::Phase, visit::Visits};
 use crate::{
     Depth, NextPage, Options, Pages, Queue, Source,
     feed::Feed,
-    hold_back::HoldBack,
     issue::{Caller, Head, Issuer},
-    pace::Pace,
-    ramp::{Ending, Ramp},
+    policy::{Ending, HoldBack},
     trace,
 };
 
@@ -48,12 +45,10 @@ pub struct ReadStream<
 > {
     cursor: Cursor<A>,
     feed: Feed<S, A, T, E>,
-    ramp: Ramp,
     hold_back: HoldBack,
     phase: Phase,
     /// Entries before this one have been through CPU prefetch.
     warmed: usize,
-    pace: Pace,
     options: Options,
     issuer: Issuer<A>,
     visits: Visits,
@@ -110,7 +105,6 @@ impl<S: Source> ReadStream<S> {
                 if options.depth == Depth::Auto { flow } else { flow.unpaced() },
             ),
             feed: Feed::new(source),
-            ramp: Ramp::default(),
             hold_back: if options.depth == Depth::Auto {
                 HoldBack::Unknown
             } else {
@@ -118,9 +112,8 @@ impl<S: Source> ReadStream<S> {
             },
             phase: Phase::AllHits,
             warmed: 0,
-            pace: Pace::default(),
             options,
-            issuer: Issuer::new(pool, options.depth),
+            issuer: Issuer::new::<S::Payload>(options.depth),
             visits: Visits::default(),
             awaited: None,
         }
@@ -244,7 +237,11 @@ impl<S: Source> ReadStream<S> {
         if self.phase != Phase::LookingAhead && matches!(self.hold_back, HoldBack::Holding { .. }) {
             return self.pool().residency(self.feed.entries[0].page) == Residency::Cached;
         }
-        self.look_ahead(Caller { waiter: Waiter::Thread, blocks_for_head: false }) == Head::Ready
+        self.look_ahead(Caller {
+            waiter: Waiter::Thread,
+            blocks_for_head: false,
+            order: self.options.order,
+        }) == Head::Ready
     }
 
     /// Whether the source has finished and every page has been delivered.
@@ -265,8 +262,7 @@ impl<S: Source> ReadStream<S> {
     /// further until they have been used.
     pub fn expect_pages(&mut self, pages: u64) {
         self.hold_back = HoldBack::Over;
-        self.ramp.expect(pages);
-        self.issuer.expect(usize::try_from(pages).unwrap_or(usize::MAX));
+        self.issuer.ramp.expect(pages);
     }
 
     /// Forgets the pages that it has taken from the source, and the hint, to start a new scan. It
@@ -286,9 +282,10 @@ impl<S: Source> ReadStream<S> {
     fn start_again(&mut self, ending: Ending) {
         self.stop_waiting();
         self.cursor.release();
-        self.ramp.restart(ending);
+        self.issuer.ramp.restart(ending);
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();
+        self.give_back_memory();
         (self.phase, self.warmed) = (Phase::AllHits, 0);
         trace::reset(&self.cursor);
     }

@@ -23,7 +23,7 @@ const NEAREST: usize = 8;
 const BATCH: usize = 8;
 /// While all pages hit, a stream holds this many entries. The last batch has only had its
 /// translations prefetched.
-pub(crate) const NEAR: usize = NEAREST + 2 * BATCH;
+const NEAR: usize = NEAREST + 2 * BATCH;
 /// A thread that makes a read itself also goes to sleep and is woken. Each costs about a submit.
 const SUBMITS_PER_OWN_READ: u64 = 3;
 
@@ -65,15 +65,16 @@ impl<S: Source> ReadStream<S> {
     #[inline(always)]
     fn pop_first(&mut self) -> Option<Entry<S::Access, S::Payload>> {
         self.warmed = self.warmed.saturating_sub(1);
-        self.ramp.note_use();
+        self.issuer.ramp.note_use();
         self.feed.entries.pop_front()
     }
 
     /// Takes a batch from the source, and starts the first stage of CPU prefetch for it.
     #[inline(never)]
     fn fill_near(&mut self) {
-        let is_held_back = !self.hold_back.is_over() && self.ramp.is_held_back();
-        let wanted = if is_held_back { 1 } else { self.ramp.entries().min(NEAR) };
+        self.give_back_memory();
+        let is_held_back = !self.hold_back.is_over() && self.issuer.ramp.is_held_back();
+        let wanted = if is_held_back { 1 } else { self.issuer.ramp.ids().min(NEAR) };
         while self.feed.entries.len() < wanted
             && let Some(page) = self.feed.pull()
         {
@@ -101,25 +102,23 @@ impl<S: Source> ReadStream<S> {
             None => all_cached = false,
         });
         if !all_cached && self.hold_back.is_over() {
-            self.start_issuer();
+            self.phase = Phase::LookingAhead;
         }
     }
 
-    #[cold]
-    fn start_issuer(&mut self) {
-        if std::mem::replace(&mut self.phase, Phase::LookingAhead) != Phase::LookingAhead {
-            self.issuer.expect_more_misses();
+    /// Shrinks a queue that was long and is short again. Nothing may be planned.
+    #[inline(always)]
+    pub(super) fn give_back_memory(&mut self) {
+        if self.feed.is_oversized() {
+            self.feed.shrink();
+            self.issuer.give_back_memory(&mut self.cursor);
         }
     }
 
     /// There must be a first entry.
     pub(super) fn look_ahead(&mut self, caller: Caller<'_>) -> Head {
-        self.start_issuer();
-        self.issuer.absorb_finished_reads(&mut self.cursor);
-        if self.options.order == Order::Completion {
-            self.issuer.promote_ready(self.cursor.pool(), &mut self.feed.entries);
-        }
-        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, &self.ramp, caller)
+        self.phase = Phase::LookingAhead;
+        self.issuer.look_ahead(&mut self.cursor, &mut self.feed, caller)
     }
 
     /// Moves on to the next page, where [`step_on_hit`](Self::step_on_hit) has just failed to.
@@ -128,12 +127,11 @@ impl<S: Source> ReadStream<S> {
         &mut self,
         waiter: Waiter<'_>,
     ) -> Poll<Result<Option<S::Payload>, S::Error>> {
-        if self.pace.allows_skip()
+        if self.issuer.allows_skip()
             && let Some(entry) = self.feed.entries.front()
-            && self.issuer.can_skip(entry)
             && self.cursor.hit(entry.page, entry.frame)
         {
-            self.pace.note_skip();
+            self.issuer.pace.note_skip();
             return Poll::Ready(Ok(Some(self.take_first())));
         }
         // If all pages were hits, the source has just been asked.
@@ -143,26 +141,28 @@ impl<S: Source> ReadStream<S> {
         }
         if self.phase != Phase::LookingAhead {
             let page = self.feed.entries[0].page;
-            self.hold_back.note_miss(page.block());
+            self.hold_back.note_miss(page.block(), self.cursor.device_latency(page));
             if !self.hold_back.is_over() {
                 self.issuer.note_held_back(&self.cursor);
                 self.phase = Phase::HoldingBack;
                 let result = ready!(self.fetch_alone(page, waiter));
                 self.phase = Phase::AllHits;
                 let payload = self.pop_first().map(|entry| entry.payload);
+                self.issuer.ramp.spend(1.0);
+                self.issuer.ramp.earn();
                 if !self.hold_back.is_over() {
-                    self.ramp.note_held_back();
+                    self.issuer.ramp.note_held_back();
                 }
                 return Poll::Ready(result.map(|()| payload).map_err(S::Error::from));
             }
         }
         if !self.cursor.is_waiting() {
-            self.pace.begin_turn(self.pool().now_ns(), self.issuer.latency_ns());
+            self.issuer.pace.begin_turn(self.cursor.pool().now_ns());
         }
-        let blocks_for_head =
-            matches!(waiter, Waiter::Thread) && self.options.order == Order::Source;
+        let order = self.options.order;
+        let blocks_for_head = matches!(waiter, Waiter::Thread) && order == Order::Source;
         let result = loop {
-            if self.look_ahead(Caller { waiter, blocks_for_head }) == Head::Ready
+            if self.look_ahead(Caller { waiter, blocks_for_head, order }) == Head::Ready
                 && self.cursor.hit(self.feed.entries[0].page, self.feed.entries[0].frame)
             {
                 break Ok(());
@@ -172,14 +172,14 @@ impl<S: Source> ReadStream<S> {
                 done => break done.map(drop),
             }
         };
-        let waited = self.cursor.is_waiting();
         self.end_wait();
         let payload = self.take_first();
-        if self.pace.end_turn(self.pool().now_ns()) && !waited {
-            self.issuer.note_costly_turn();
-        }
-        if self.issuer.try_rest(&self.cursor) {
+        self.issuer.pace.end_turn(self.cursor.pool().now_ns());
+        if self.issuer.try_rest(&mut self.cursor) {
             self.phase = Phase::AllHits;
+        }
+        if self.feed.entries.is_empty() {
+            self.give_back_memory();
         }
         Poll::Ready(result.map(|()| Some(payload)).map_err(S::Error::from))
     }

@@ -20,7 +20,7 @@ use bufmgr::{
 };
 
 use super::ReadStream;
-use crate::{Forecast, Next, Order, ramp::Ending};
+use crate::{Forecast, Next, Order, policy::Ending};
 
 #[derive(Debug, Default)]
 pub(super) struct Visits {

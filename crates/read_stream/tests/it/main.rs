@@ -3,6 +3,7 @@
 mod delivery;
 mod descents;
 mod devices;
+mod planning;
 mod policy;
 mod ranges;
 mod readers;

@@ -1,10 +1,11 @@
 //! How much is read, and when; in counts and virtual time.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, task::Waker, time::Duration};
 
 use bufmgr::{
     Pool,
     pageio::{Completion, Device, Engine, EngineInfo, Request, Simulator, Wait},
+    pagestore::Driven,
 };
 use read_stream::{Depth, Options, ReadStream};
 
@@ -28,22 +29,41 @@ fn floor(device: Device, reads: u32) -> Duration {
 }
 
 #[test]
-fn a_stream_stopped_early_has_read_little() {
-    for pages in (1..40).chain([100, 333, 1000]) {
-        let lists: [Vec<u64>; 3] = [
-            (0..9000).collect(),
-            scattered().take(9000).collect(),
-            (0..9000).map(|it| it % 8 * 5000 + it / 8).collect(),
-        ];
-        for blocks in lists {
-            let rig = Rig::new(Device::REMOTE, FRAMES);
-            let file = rig.sparse();
-            let mut stream = stream(&file, blocks);
-            rig.consume(&mut stream, pages, NO_WORK);
-            let most = if pages == 1 { 1 } else { 2 * pages as u64 + 2 };
-            assert!(stream.stats().pages_read <= most, "{}", stream.stats());
+fn a_scan_stopped_after_n_pages_has_cost_the_device_at_most_2n_plus_2_single_reads() {
+    let orders: [fn(u64) -> u64; 5] =
+        [|it| it, |it| it << 13, |it| it % 8 * 5000 + it / 8, |it| 3 * it, |it| 40 * (9000 - it)];
+    for (name, device) in Device::NAMED {
+        let rig = Rig::new(device, FRAMES);
+        let file = rig.sparse();
+        let mut firsts = (0..).step_by(1 << 19);
+        // The pool knows nothing of the device at first, and more with each scan.
+        for pages in [1, 2, 3, 5, 30, 100, 1000, 1, 2, 7, 200] {
+            for order in orders {
+                let (first, before_ns) = (firsts.next().unwrap(), rig.device.counters().busy_ns);
+                let mut stream = stream(&file, (0..9000).map(|it| first + order(it)));
+                rig.consume(&mut stream, pages, NO_WORK);
+                while matches!(rig.pool.io().drive(Waker::noop()), Driven::Moved) {}
+                let cost = Duration::from_nanos(rig.device.counters().busy_ns - before_ns);
+                let most = floor(device, if pages == 1 { 1 } else { 2 * pages as u32 + 2 });
+                assert!(cost <= most.mul_f64(1.001), "{name}, {pages}: {cost:?}, {most:?}");
+            }
         }
     }
+}
+
+#[test]
+fn scans_of_one_length_on_a_reused_stream_read_no_more_than_they_use() {
+    let rig = Rig::new(Device::CLOUD, FRAMES);
+    let (file, mut blocks) = (rig.sparse(), scattered());
+    let mut stream = stream(&file, []);
+    let read = [3; 5].map(|pages| {
+        stream.reset();
+        *stream.source_mut() = source(&file, blocks.by_ref().take(100));
+        let before = stream.stats();
+        rig.consume(&mut stream, pages, NO_WORK);
+        (stream.stats() - before).pages_read
+    });
+    assert_eq!(read, [8, 8, 3, 3, 3]);
 }
 
 #[test]

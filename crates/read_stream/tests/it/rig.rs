@@ -56,10 +56,10 @@ impl Rig {
         (self.pool.open(path, options).unwrap(), bytes)
     }
 
-    /// A million pages of zeroes that take no space.
+    /// Four billion pages of zeroes that take no space.
     pub fn sparse(&self) -> File {
         let path = self.dir.path().join("sparse");
-        std::fs::File::create(&path).unwrap().set_len((PAGE as u64) << 20).unwrap();
+        std::fs::File::create(&path).unwrap().set_len((PAGE as u64) << 32).unwrap();
         self.pool.open(path, FileOptions::read_only()).unwrap()
     }
 
@@ -92,9 +92,9 @@ pub fn stream(file: &File, blocks: impl IntoIterator<Item = u64>) -> ReadStream<
     ReadStream::with_options(file.pool(), source(file, blocks), read_stream::Options::default())
 }
 
-/// Distinct blocks of a sparse file, no two of them neighbours.
+/// Distinct blocks of a sparse file, too far apart for any device to read two together.
 pub fn scattered() -> impl Iterator<Item = u64> + Clone {
-    (0..1 << 19).map(|index| index * 2 * 7919 % (1 << 20))
+    (0..1 << 19).map(|index| (index * 7919 % (1 << 19)) << 13)
 }
 
 /// Drains a stream whose payloads are the stamps to expect, and gives them.

@@ -117,15 +117,15 @@ fn phases_come_in_turn() {
 }
 
 #[test]
-fn the_floor_joins_missing_neighbours_or_is_the_work() {
-    let blocks = (0..40).rev().chain([100, 100, 7]).collect();
+fn the_floor_is_the_cheapest_cover_or_the_work() {
+    let blocks = (0..40).rev().chain([100, 100, 7, 103, 110]).collect();
     let workload = Workload { blocks, warm: vec![20] };
     // A page takes 16 us, and no read less than 100.
     let device = "1ms,10000,512".parse().unwrap();
-    // 0..16, 16..20, 21..37, 37..40 and 100.
+    // 0..20 and 21..40, since the gap costs more than nothing; and 100..=110, gaps and all.
     assert_eq!(
         workload.floor(device, 8192, Duration::ZERO),
-        Duration::from_micros(2 * 256 + 3 * 100)
+        Duration::from_micros(39 * 16 + 11 * 16)
     );
-    assert_eq!(workload.floor(device, 8192, Duration::from_millis(1)), Duration::from_millis(43));
+    assert_eq!(workload.floor(device, 8192, Duration::from_millis(1)), Duration::from_millis(45));
 }

@@ -5,8 +5,12 @@
 //! stream begins once one such loss would be small beside the time that it has run. Later losses
 //! are paid for by the waits that it has saved.
 
+use std::time::Duration;
+
 /// One read in vain may cost this part of the stream's time.
 const PARTS: u64 = 32;
+/// Submits hardly ever take longer, so beside a latency of `PARTS` times this none need be timed.
+const LONGEST_SUBMIT: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum HoldBack {
@@ -29,12 +33,12 @@ impl HoldBack {
         matches!(self, Self::Over)
     }
 
-    /// `block` is about to be read. Adjacent misses promise reads that combine, where a page in vain
-    /// costs little.
-    pub(crate) fn note_miss(&mut self, block: u64) {
-        if let Self::Holding { last_block, .. } = *self
-            && block.abs_diff(last_block) == 1
-        {
+    /// `block` is about to be read, from a device of this `latency` if that is known. Adjacent
+    /// misses promise reads that combine, where a page in vain costs little.
+    pub(crate) fn note_miss(&mut self, block: u64, latency: Option<Duration>) {
+        let is_adjacent =
+            matches!(*self, Self::Holding { last_block, .. } if block.abs_diff(last_block) == 1);
+        if is_adjacent || latency >= Some(LONGEST_SUBMIT * PARTS as u32) {
             *self = Self::Over;
         }
     }
@@ -56,5 +60,34 @@ impl HoldBack {
         {
             *self = Self::Over;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many scattered pages are read alone, if each takes 100 us and its submit `submit_ns`.
+    fn read_alone(submit_ns: u64, latency: Option<Duration>, step: u64) -> usize {
+        let mut hold_back = HoldBack::Unknown;
+        let is_alone = |&nth: &u64| {
+            hold_back.note_miss(nth * step, latency);
+            let is_alone = !hold_back.is_over();
+            hold_back.note_submit(nth * step, nth * 100_000, submit_ns);
+            hold_back.judge((nth + 1) * 100_000);
+            is_alone
+        };
+        (0..).take_while(is_alone).count()
+    }
+
+    #[test]
+    fn it_lasts_until_a_submit_is_small_beside_the_time_gone() {
+        assert_eq!([1_000, 30_000].map(|submit_ns| read_alone(submit_ns, None, 10)), [1, 10]);
+    }
+
+    #[test]
+    fn adjacent_misses_or_a_slow_device_end_it_at_once() {
+        assert_eq!(read_alone(30_000, None, 1), 1);
+        assert_eq!(read_alone(30_000, Some(Duration::from_millis(20)), 10), 0);
     }
 }
