@@ -50,7 +50,11 @@ pub use kind::EngineKind;
 pub use mapping::Mapping;
 pub use request::{Completion, Operation, Request};
 pub use simulator::{Counters, Device, Fault, LoggedRequest, Quirks, Share, Simulator};
-pub use sys::{memory::AfterFork, monotonic_ns, process::Process};
+pub use sys::{
+    memory::AfterFork,
+    monotonic_ns,
+    process::{PerProcess, Process},
+};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -76,6 +76,11 @@ impl Descriptor {
         Some(Self::new(file, writable))
     }
 
+    /// The file alone, whose drop is a plain close.
+    pub(super) fn into_inner(mut self) -> fs::File {
+        self.file.take().expect("only this and the drop take it")
+    }
+
     pub(super) fn claim_for_anchor(&self) -> AnchorClaim {
         let new = || Anchors { process: self.process, lingering: OnceLock::new() };
         self.claim.get_or_init(|| AnchorClaim(Arc::new(new()))).clone()
@@ -97,7 +102,7 @@ impl Deref for Descriptor {
 
     #[inline]
     fn deref(&self) -> &fs::File {
-        self.file.as_ref().expect("only the drop takes it")
+        self.file.as_ref().expect("it is taken only from a descriptor that is going")
     }
 }
 

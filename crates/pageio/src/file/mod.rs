@@ -233,6 +233,12 @@ impl File {
         &self.descriptor
     }
 
+    /// The underlying file, for a caller that knows when it may be closed. Its drop closes it at
+    /// once, which releases the process's `fcntl` locks on it.
+    pub fn into_std(self) -> fs::File {
+        self.descriptor.into_inner()
+    }
+
     pub(crate) fn resume_unit(&self) -> usize {
         self.direct_unit.filter(|_| self.is_direct()).unwrap_or(1)
     }

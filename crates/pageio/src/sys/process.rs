@@ -45,14 +45,17 @@ impl Process {
 }
 
 /// A static of which a forked child gets a new one, and never touches its parent's.
-pub(crate) struct PerProcess<T>(AtomicPtr<(Process, T)>);
+#[derive(Debug, Default)]
+pub struct PerProcess<T>(AtomicPtr<(Process, T)>);
 
 impl<T: Default + Send + Sync> PerProcess<T> {
-    pub(crate) const fn new() -> Self {
+    /// One whose value is made when it is first asked for.
+    pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
 
-    pub(crate) fn get(&'static self) -> &'static T {
+    /// This process's value. It is never dropped.
+    pub fn get(&'static self) -> &'static T {
         loop {
             let seen = self.0.load(Acquire);
             // SAFETY: a pointer that has been stored comes from a box that is never freed.

@@ -151,12 +151,11 @@ enum GivenUp {
 impl Descriptor {
     /// Takes over `file`, which is at `path` and holds a lock if `is_locked`, and lends it back.
     pub(super) fn new(
-        file: File,
+        file: Arc<File>,
         path: PathBuf,
         purpose: Purpose,
         is_locked: bool,
     ) -> (Arc<Self>, Arc<File>) {
-        let file = Arc::new(file);
         let descriptor = Arc::new(Self {
             identity: file.identity(),
             purpose,

@@ -59,7 +59,27 @@ impl LocalFile {
     /// If the system refuses, if another pool or process has it locked, or if its size contradicts
     /// `options`.
     pub fn open(io: &Io, path: impl AsRef<Path>, options: LocalOptions) -> Result<Self> {
-        let (segments, first) = SegmentSet::open(io, path.as_ref(), options)?;
+        Self::new(io, path.as_ref(), options, None)
+    }
+
+    /// Reads pages of `page_size` from a file that the caller has opened, as far as it reaches now.
+    /// It takes no lock. While the caller keeps a clone of `file`, its descriptor is never closed,
+    /// and no other is opened.
+    ///
+    /// # Errors
+    /// If the file's length cannot be found.
+    pub fn from_file(io: &Io, file: Arc<File>, page_size: usize) -> Result<Self> {
+        let options = LocalOptions { locking: Locking::Off, ..LocalOptions::new(page_size) };
+        Self::new(io, file.path(), options, Some(file.clone()))
+    }
+
+    fn new(
+        io: &Io,
+        path: &Path,
+        options: LocalOptions,
+        already_open: Option<Arc<File>>,
+    ) -> Result<Self> {
+        let (segments, first) = SegmentSet::open(io, path, options, already_open)?;
         let can_change_shape = options.is_writable() && !first.is_block_device();
         let engine = io.engine_at_start();
         let info = StoreInfo {

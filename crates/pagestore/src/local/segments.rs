@@ -73,8 +73,14 @@ fn leads_to(path: &Path, file: FileIdentity) -> bool {
 }
 
 impl SegmentSet {
-    /// Opens and locks the file. It also gives the first segment, for its properties.
-    pub(super) fn open(io: &Io, path: &Path, options: LocalOptions) -> Result<(Self, Arc<File>)> {
+    /// Opens and locks the file, unless its first segment is `already_open`. It also gives that
+    /// segment, for its properties.
+    pub(super) fn open(
+        io: &Io,
+        path: &Path,
+        options: LocalOptions,
+        already_open: Option<Arc<File>>,
+    ) -> Result<(Self, Arc<File>)> {
         let name: Arc<Path> = path.into();
         let layout =
             options.segments().map_err(|problem| Error::Layout { path: name.clone(), problem })?;
@@ -102,19 +108,23 @@ impl SegmentSet {
             // Whoever made the file may have died before syncing its name.
             durable_name: Mutex::new(None),
         };
-        let first = loop {
-            let file = set.open_file(0, &absolute, options.mode)?;
-            set.take_lock(&file)?;
-            // The last holder of the lock may have renamed another file over this one.
-            if options.locking == Locking::Off || leads_to(&absolute, file.identity()) {
-                break file;
-            }
-        };
+        let first = already_open.map_or_else(|| set.open_first(&absolute), Ok)?;
         // A name under /proc can lead to a file that has no name of its own.
         let target = absolute.canonicalize().unwrap_or(absolute);
         let first = set.push(first, target).1;
         set.measure(&first)?;
         Ok((set, first))
+    }
+
+    fn open_first(&self, path: &Path) -> Result<Arc<File>> {
+        loop {
+            let file = self.open_file(0, path, self.options.mode)?;
+            self.take_lock(&file)?;
+            // The last holder of the lock may have renamed another file over this one.
+            if self.options.locking == Locking::Off || leads_to(path, file.identity()) {
+                return Ok(file.into());
+            }
+        }
     }
 
     fn take_lock(&self, file: &File) -> Result<()> {
@@ -153,7 +163,8 @@ impl SegmentSet {
     }
 
     /// Adds a segment at the end.
-    fn push(&self, file: File, path: PathBuf) -> (Arc<Segment>, Arc<File>) {
+    fn push(&self, file: impl Into<Arc<File>>, path: PathBuf) -> (Arc<Segment>, Arc<File>) {
+        let file = file.into();
         self.note_caching(&file);
         let mut list = lock(&self.list);
         let is_locked = list.is_empty() && self.options.locking == Locking::On;

@@ -1,12 +1,16 @@
 //! The conformance suite: our stores pass it, and faulty ones do not.
 
-use std::{fs, sync::mpsc, thread};
+use std::{
+    fs,
+    sync::{Arc, Mutex, mpsc},
+    thread,
+};
 
 use pagestore::{
     Direction, Error, Io, LayoutProblem, LocalFile, LocalOptions, MemoryStore, PageStore, Result,
     Segmented, StoreInfo, Transfer,
     conformance::{PAGE_SIZE, check},
-    pageio::{EngineKind, Mode},
+    pageio::{EngineKind, File, Mode, OpenOptions},
 };
 
 #[test]
@@ -28,6 +32,25 @@ fn segmented_stores_conform_unless_their_lengths_are_wrong() {
     {
         let joined = join(&mut pages.iter().map(|pages| &bytes[..pages * PAGE_SIZE]));
         assert!(matches!(joined, Err(Error::Layout { problem, .. }) if problem == expected));
+    }
+}
+
+#[test]
+fn a_file_that_the_caller_has_opened_conforms_without_its_name_and_is_given_back() {
+    let (io, root) = (Io::start(EngineKind::Auto).unwrap(), tempfile::tempdir().unwrap());
+    let kept = Mutex::new(Vec::new());
+    check(|bytes| {
+        let path = root.path().join("lent");
+        fs::write(&path, bytes).unwrap();
+        let file = Arc::new(File::open(&path, OpenOptions::default()).unwrap());
+        fs::remove_file(&path).unwrap();
+        kept.lock().unwrap().push(file.clone());
+        LocalFile::from_file(&io, file, PAGE_SIZE).unwrap()
+    })
+    .unwrap();
+    io.shut_down();
+    for file in kept.into_inner().unwrap() {
+        Arc::into_inner(file).unwrap().into_std().try_lock().unwrap();
     }
 }
 
