@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+pub use bench_harness::data::{directory, wake_free_memory};
 use replay::{Fit, Pattern, uncache};
 use tempfile::{NamedTempFile, TempDir};
-
-use crate::peers::slots::slots;
 
 /// Bytes in a page, unless a benchmark says otherwise.
 pub const PAGE: usize = 8192;
@@ -29,14 +28,6 @@ pub fn probe(page: &[u8]) -> u64 {
 /// The sum of the probe bytes of adjacent pages.
 pub fn probe_all(pages: &[u8]) -> u64 {
     pages.chunks(PAGE).map(probe).sum()
-}
-
-/// `FOREREAD_BENCH_DIR`, or else `target/bench-data`. Its disk is the one that is measured.
-pub fn directory() -> Result<PathBuf> {
-    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/bench-data");
-    let path = std::env::var_os("FOREREAD_BENCH_DIR").map_or_else(default, PathBuf::from);
-    fs::create_dir_all(&path).with_context(|| format!("creating {}", path.display()))?;
-    Ok(path.canonicalize()?)
 }
 
 /// A directory on the measured disk that is removed when dropped.
@@ -66,14 +57,6 @@ pub fn fill(path: &Path, mib: u64) -> Result<()> {
         file.write_all(&chunk)?;
     }
     Ok(uncache(path)?)
-}
-
-/// Touches `mib` mebibytes of memory and frees them, ahead of a run that faults in as much.
-///
-/// A virtual machine may hand its free memory back to the host, and a first touch then costs many
-/// times the kernel's own page fault. Which run pays for that is chance.
-pub fn wake_free_memory(mib: usize) -> Result<()> {
-    slots(1, mib << 20).map(drop)
 }
 
 /// `count` blocks below `pages`, each drawn afresh.

@@ -1,6 +1,7 @@
 //! What the benchmark programs share: [`Contest`]s, the [judges] that run them, and tables.
 
 mod contest;
+pub mod data;
 pub mod judges;
 pub mod measure;
 pub mod table;
