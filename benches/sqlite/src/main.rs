@@ -22,7 +22,7 @@ const SECTIONS: [Section; 5] = [
 ];
 
 /// Times the program `sqlite3` with and without Foreread's VFS. For sqlite-objects, FOREREAD_MINIO
-/// must name the program `minio`. sqlite-large takes 10 GB of disk, and as much memory to write it.
+/// must name the program `minio`. sqlite-large takes 9 GB of disk, and as much memory to write it.
 #[derive(Parser)]
 struct Arguments {
     /// Sections to run; all of them by default.

@@ -57,9 +57,8 @@ impl Shell {
         let (input, output) = (NamedTempFile::new()?, NamedTempFile::new()?);
         std::fs::write(&input, script)?;
         let [from, to] = [&input, &output].map(|file| file.path().display());
-        self.send(&format!(".output '{to}'"))?;
         let start = Instant::now();
-        self.send(&format!(".read '{from}'\n.output"))?;
+        self.send(&format!(".output '{to}'\n.read '{from}'\n.output"))?;
         let wall = start.elapsed();
         let mut hasher = DefaultHasher::new();
         std::fs::read(&output)?.hash(&mut hasher);
