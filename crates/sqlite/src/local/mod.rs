@@ -11,11 +11,12 @@
 mod descriptors;
 mod snapshot;
 mod version;
+mod waits;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use bufmgr::{File, pageio::FileIdentity};
@@ -25,6 +26,7 @@ pub(crate) use self::{descriptors::close_idle, snapshot::Snapshots, version::Loc
 use self::{
     snapshot::{Lease, Snapshot},
     version::Locks,
+    waits::Waits,
 };
 use crate::{
     failure::Failure,
@@ -33,16 +35,6 @@ use crate::{
     pools::LazyPool,
     reader::{IfAbsent, Speed},
 };
-
-/// The kernel copies a cached page in a microsecond or two, and few devices answer in under twenty.
-const SLOW_READ: Duration = Duration::from_micros(15);
-/// A read counts as slow only beyond this for each kibibyte too, which is a copy at 2 GB/s.
-const SLOW_COPY_PER_KIB: Duration = Duration::from_nanos(500);
-/// A wait costs about as much as reading this many pages ahead. So while fewer than one read in so
-/// many is slow, the kernel's cache or its own read-ahead is doing better than we would.
-const QUICK_READS_PER_WAIT: u32 = 16;
-/// One or two slow reads may only mean that the thread was interrupted.
-const WAITS_IGNORED: u32 = 2;
 
 /// A transaction's use of the pool.
 enum Pooling {
@@ -63,8 +55,7 @@ pub(crate) struct Local {
     /// That of the file that SQLite has open; `None` if the path has come to lead elsewhere.
     identity: Option<FileIdentity>,
     uses_kernel_cache: bool,
-    /// Recent waits, in quick reads, of which each takes one off.
-    slowness: u32,
+    waits: Waits,
     pub(crate) stock: StockFile,
 }
 
@@ -85,7 +76,7 @@ impl Local {
             path: path.into(),
             identity: path.metadata().ok().filter(|_| !stock.has_moved()).map(|it| (&it).into()),
             uses_kernel_cache: parameters.uses_kernel_cache,
-            slowness: 0,
+            waits: Waits::default(),
             stock,
         }
     }
@@ -127,8 +118,7 @@ impl Local {
     }
 
     pub(crate) fn speed(&self) -> Speed {
-        let is_slow = self.slowness > WAITS_IGNORED * QUICK_READS_PER_WAIT;
-        if is_slow || !self.uses_kernel_cache { Speed::Slow } else { Speed::Quick }
+        if self.uses_kernel_cache { self.waits.speed() } else { Speed::Slow }
     }
 
     /// Reads what the pool does not have, and says whether that was one of many waits.
@@ -143,12 +133,6 @@ impl Local {
         }
         let start = Instant::now();
         self.stock.read(buffer, offset)?;
-        if start.elapsed() < SLOW_READ + SLOW_COPY_PER_KIB * (buffer.len() >> 10) as u32 {
-            self.slowness = self.slowness.saturating_sub(1);
-            return Ok(Speed::Quick);
-        }
-        let most = 2 * WAITS_IGNORED * QUICK_READS_PER_WAIT;
-        self.slowness = most.min(self.slowness + QUICK_READS_PER_WAIT);
-        Ok(self.speed())
+        Ok(self.waits.note_read(offset..offset + buffer.len() as u64, start.elapsed()))
     }
 }
