@@ -1,6 +1,6 @@
 //! The files that benchmarks read: made once, and kept in the data directory.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
