@@ -91,6 +91,12 @@ impl<A> Pinned<A> {
 }
 
 impl<A: Access> Pinned<A> {
+    /// Whether the pin is announced, for loom's models to be sure of what they explore.
+    #[cfg(loom)]
+    pub fn is_announced(&self) -> bool {
+        self.announcement().is_some()
+    }
+
     /// Which page this is.
     #[inline]
     pub fn id(&self) -> PageId<A> {

@@ -1,11 +1,13 @@
 //! The pool, through its public API.
 
+mod announcements;
 mod bytes;
 mod callbacks;
 mod closing;
 mod completions;
 mod eviction;
 mod files;
+mod latches;
 mod layers;
 mod pins;
 mod queues;

@@ -140,6 +140,14 @@ pub fn touch<A: bufmgr::Access>(file: &File<A>, blocks: impl IntoIterator<Item =
     client.stats().hits
 }
 
+/// Uses pages so often that their next pins are announced.
+pub fn heat<A: bufmgr::Access>(file: &File<A>, blocks: std::ops::Range<u64>) {
+    let client = file.pool().client();
+    for block in blocks.clone().cycle().take(1000 * blocks.count()) {
+        drop(client.pin(file.page(block)).unwrap());
+    }
+}
+
 pub fn stamp(file: &File<Writable>, block: u64, stamp: u64) {
     file.pool().pin(file.page(block)).unwrap().write().unwrap().copy_from_slice(&page_of(stamp));
 }

@@ -4,7 +4,9 @@
 //! out, so a lost wake-up is a deadlock even where a timeout would have hidden it.
 #![cfg(loom)]
 
+mod announcements;
 mod files;
+mod latches;
 mod reads;
 mod tasks;
 mod world;

@@ -205,6 +205,15 @@ pub fn read<A: Access>(file: &File<A>, block: u64) -> Result<u8> {
     Ok(stamp_of(&file.pool().client().pin(file.page(block))?.read()))
 }
 
+/// Uses a page until its pins are announced. Others are read in between, so that it proves hot.
+pub fn heat<A: Access>(file: &File<A>, block: u64) {
+    let is_announced = |other| {
+        read(file, other).unwrap();
+        (0..4).any(|_| file.pool().pin(file.page(block)).unwrap().is_announced())
+    };
+    assert!((12..u64::from(PAGES)).any(is_announced));
+}
+
 /// Adds ten to a page's stamp.
 pub fn bump(file: &File<Writable>, block: u64) -> Result<()> {
     let page = file.pool().pin(file.page(block))?;

@@ -1,0 +1,110 @@
+//! Pins and latches that are announced, against everything that closes a frame.
+
+use bufmgr::{Error, File, Upgrade, Writable};
+
+use crate::world::*;
+
+type Steal = File<Writable>;
+
+#[test]
+fn a_writer_excludes_an_announced_reader_and_is_woken_by_it() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let (seen, ()) = race(&file, |file| read(file, 1), |file| bump(file, 1).unwrap());
+        assert!(matches!(seen.unwrap(), 1 | 11));
+    });
+}
+
+#[test]
+fn a_writer_whose_own_pin_is_announced_excludes_a_reader() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let ((), seen) = race(&file, |file| bump(file, 1).unwrap(), |file| read(file, 1));
+        assert!(matches!(seen.unwrap(), 1 | 11));
+    });
+}
+
+#[test]
+fn an_old_announced_pin_is_latched_while_its_frame_closes_and_opens_again() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let page = world.pool.pin(file.page(1)).unwrap();
+        let change_and_reopen = |file: &Steal| {
+            bump(file, 1).unwrap();
+            (0..4).for_each(|_| drop(file.pool().pin(file.page(1))));
+        };
+        assert!(matches!(race(&file, |_| stamp_of(&page.read()), change_and_reopen).0, 1 | 11));
+    });
+}
+
+#[test]
+fn the_last_of_two_announced_readers_wakes_the_writer() {
+    long_model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let client = world.pool.client();
+        let first = client.pin(file.page(1)).unwrap().into_read().unwrap();
+        heat(&file, 1);
+        let second = world.pool.pin(file.page(1)).unwrap().into_read().unwrap();
+        let second = spawn(move || stamp_of(&second));
+        let (first, ()) = race(&file, move |_| stamp_of(&first), |file| bump(file, 1).unwrap());
+        assert_eq!((first, second.join().unwrap()), (1, 1));
+    });
+}
+
+#[test]
+fn an_announced_pin_is_shared_with_a_thread_that_writes_through_it() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let page = std::sync::Arc::new(world.pool.pin(file.page(1)).unwrap());
+        let shared = page.clone();
+        let write = move |_: &Steal| shared.write().unwrap().fill(50);
+        assert!(matches!(race(&file, |_| stamp_of(&page.read()), write).0, 1 | 50));
+    });
+}
+
+#[test]
+fn eviction_spares_an_announced_pin_and_is_woken_by_it() {
+    model(2, |world| {
+        let file = world.read_only();
+        heat(&file, 1);
+        let other = world.pool.pin(file.page(3)).unwrap();
+        heat_in_place(&file, 1);
+        let (first, second) = race(&file, |file| read(file, 1), |file| read(file, 2));
+        assert_eq!((first.unwrap(), second.unwrap(), other[0]), (1, 2, 3));
+    });
+}
+
+/// Opens a page again that is still hot.
+fn heat_in_place(file: &File, block: u64) {
+    assert!((0..8).any(|_| file.pool().pin(file.page(block)).unwrap().is_announced()));
+}
+
+#[test]
+fn an_invalidation_sees_an_announced_pin_or_the_pin_sees_it() {
+    model(2, |world| {
+        let file = world.read_only();
+        heat(&file, 1);
+        let replace = |file: &File| file.invalidate(1..2).and_then(|()| read(file, 2));
+        let (seen, replaced) = race(&file, |file| read(file, 1), replace);
+        assert!(matches!((seen, replaced), (Ok(1), Ok(2) | Err(Error::Pinned { .. }))));
+    });
+}
+
+#[test]
+fn an_announced_latch_is_upgraded_beside_another_reader() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let upgrade = |file: &Steal| {
+            let page = file.pool().pin(file.page(1)).unwrap();
+            let Upgrade::Granted(mut bytes) = page.read().upgrade().unwrap() else { panic!() };
+            bytes.fill(50);
+        };
+        assert!(matches!(race(&file, upgrade, |file| read(file, 1)).1.unwrap(), 1 | 50));
+    });
+}
