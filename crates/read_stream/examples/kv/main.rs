@@ -1,35 +1,54 @@
-//! A crash-safe key-value store with its own page format and log, on the public API alone.
+//! A concurrent, crash-safe key-value store, on the public API alone.
 //!
-//! `cargo run --example kv -- DIR 1=10 2=20 1 2 3` stores two pairs and looks up three keys.
+//! `cargo run --example kv -- DIR 1=10 2=20 1 3 0..9` stores two pairs, looks up two keys, and
+//! lists the keys from 0 up to and including 9.
 
-mod page;
+mod engine;
 #[cfg(all(test, target_os = "linux"))]
 mod power_cuts;
-mod store;
+#[cfg(test)]
+mod tests;
+
+use std::{io::Write, process::ExitCode};
 
 use bufmgr::Pool;
-use store::{Result, Store};
+use engine::{PAGE_SIZE, Result, store::Store, tree::Session};
 
-fn main() -> Result<()> {
-    let mut arguments = std::env::args().skip(1);
-    let dir = arguments.next().ok_or("usage: kv DIR [KEY=VALUE | KEY]...")?;
-    std::fs::create_dir_all(&dir)?;
-    let pool = Pool::builder().page_size(page::SIZE).build()?;
-    let mut store = Store::open(&pool, dir.as_ref(), 4096)?;
-
-    let mut keys = Vec::new();
+fn run(mut arguments: impl Iterator<Item = String>, out: &mut impl Write) -> Result<()> {
+    let dir = arguments.next().ok_or("usage: kv DIR [KEY=VALUE | KEY | FIRST..LAST]...")?;
+    let (mut pairs, mut keys, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
     for argument in arguments {
-        match argument.split_once('=') {
-            Some((key, value)) => store.put(key.parse()?, value.parse()?)?,
-            None => keys.push(argument.parse()?),
+        let number = |text: &str| text.parse::<u64>().map_err(|why| format!("`{argument}`: {why}"));
+        match (argument.split_once('='), argument.split_once("..")) {
+            (Some((key, value)), _) => pairs.push((number(key)?, number(value)?)),
+            (_, Some((first, last))) => ranges.push(number(first)?..=number(last)?),
+            _ => keys.push(number(&argument)?),
         }
     }
+
+    std::fs::create_dir_all(&dir).map_err(|why| format!("{dir}: {why}"))?;
+    let store = Store::open(&Pool::builder().page_size(PAGE_SIZE).build()?, dir.as_ref())?;
+    let session = Session::new(&store);
+    pairs.into_iter().try_for_each(|(key, value)| session.put(key, value))?;
     store.commit()?;
-    for (key, value) in keys.iter().zip(store.get_many(&keys)?) {
+    for (key, value) in keys.iter().zip(session.get_many(&keys)?) {
         match value {
-            Some(value) => println!("{key} = {value}"),
-            None => println!("{key} is not set"),
+            Some(value) => writeln!(out, "{key} = {value}")?,
+            None => writeln!(out, "{key} is not set")?,
+        }
+    }
+    for range in ranges {
+        for (key, value) in session.scan(range, usize::MAX)? {
+            writeln!(out, "{key} = {value}")?;
         }
     }
     Ok(())
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(std::env::args().skip(1), &mut std::io::stdout().lock()) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("kv: {error}");
+    ExitCode::FAILURE
 }

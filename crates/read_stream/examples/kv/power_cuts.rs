@@ -7,13 +7,12 @@ use bufmgr::{
     pageio::{Device, Simulator},
 };
 
-use crate::{
-    page,
-    store::{Result, Store},
-};
+use crate::engine::{Result, node, store::Store, tree::Session};
 
-const KEYS: u64 = 1500;
-const BUCKETS: u64 = 24;
+/// Small, so that the tree soon has three levels, but of two sectors, so that a page can tear.
+const PAGE_SIZE: usize = 1024;
+/// Put in order, so many even keys leave the root of two levels nearly full.
+const FIRST_KEYS: u64 = 1940;
 
 /// For each key, the values that it may have: the last one committed, and any put since.
 type Model = Vec<Vec<Option<u64>>>;
@@ -23,13 +22,13 @@ fn run_until_cut(
     seed: u64,
     requests: u64,
     dir: &Path,
-    work: impl FnOnce(&mut Store) -> Result<()>,
+    work: impl FnOnce(&Store) -> Result<()>,
 ) -> bool {
     let device = Arc::new(Simulator::new(Device::NVME).with_seed(seed).with_power_loss());
     device.cut_power_after(requests);
-    let pool = Pool::builder().page_size(page::SIZE).memory(12 * page::SIZE).engine(device.clone());
-    let result = Store::open(&pool.build().unwrap(), dir, BUCKETS).and_then(|mut store| {
-        work(&mut store)?;
+    let pool = Pool::builder().page_size(PAGE_SIZE).memory(12 * PAGE_SIZE).engine(device.clone());
+    let result = Store::open(&pool.build().unwrap(), dir).and_then(|store| {
+        work(&store)?;
         device.cut_power();
         Ok(())
     });
@@ -37,13 +36,18 @@ fn run_until_cut(
     result.is_ok()
 }
 
-fn workload(store: &mut Store, model: &mut Model, seed: u64) -> Result<()> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    for value in 0..60 {
-        let key = random.u64(..KEYS) / random.u64(1..200);
+/// Updates old keys, and adds new ones until leaves and the root have split.
+fn workload(store: &Store, model: &mut Model, seed: u64) -> Result<()> {
+    let (session, mut random) = (Session::new(store), fastrand::Rng::with_seed(seed));
+    for value in 0..120 {
+        let key = if random.u32(..3) == 0 {
+            random.u64(..2 * FIRST_KEYS)
+        } else {
+            2 * FIRST_KEYS + value
+        };
         model[key as usize].push(Some(value));
-        store.put(key, value)?;
-        match random.u32(..20) {
+        session.put(key, value)?;
+        match random.u32(..30) {
             0 => store.checkpoint()?,
             1 | 2 => store.commit()?,
             _ => continue,
@@ -55,23 +59,42 @@ fn workload(store: &mut Store, model: &mut Model, seed: u64) -> Result<()> {
 
 #[test]
 fn no_committed_write_is_lost_and_no_torn_page_is_served() {
-    let keys = Vec::from_iter(0..KEYS);
+    // In memory: the simulated device is the disk here.
+    let new_dir = || tempfile::tempdir_in("/dev/shm").unwrap();
+    let first = new_dir();
+    assert!(run_until_cut(0, u64::MAX, first.path(), |store| {
+        let session = Session::new(store);
+        (0..FIRST_KEYS).try_for_each(|it| session.put(2 * it, it))?;
+        store.checkpoint()
+    }));
+    let first_tree = std::fs::read(first.path().join("tree")).unwrap();
+    assert_eq!(node::level(&first_tree), 1);
+
+    let keys = Vec::from_iter(0..2 * FIRST_KEYS + 120);
+    let first_value = |key: &u64| (key % 2 == 0 && key / 2 < FIRST_KEYS).then_some(key / 2);
     let mut torn_pages = 0;
     for seed in 0..3 {
         for cut in 0.. {
-            // In memory: the simulated device is the disk here.
-            let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+            let dir = new_dir();
             let (dir, device_seed) = (dir.path(), seed << 32 | cut);
-            let mut model = vec![vec![None]; KEYS as usize];
+            std::fs::write(dir.join("tree"), &first_tree).unwrap();
+            let mut model: Model = keys.iter().map(|key| vec![first_value(key)]).collect();
             let finished =
                 run_until_cut(device_seed, cut, dir, |store| workload(store, &mut model, seed));
-            let table = std::fs::read(dir.join("table")).unwrap_or_default();
-            torn_pages +=
-                table.chunks(page::SIZE).filter(|bytes| page::verify(0, bytes).is_err()).count();
+            let tree = std::fs::read(dir.join("tree")).unwrap();
+            let old_pages = (0..).zip(tree[..first_tree.len()].chunks(PAGE_SIZE));
+            torn_pages += old_pages.filter(|&(block, it)| node::verify(block, it).is_err()).count();
 
             run_until_cut(device_seed, cut % 23, dir, |_| Ok(()));
             let recovered = run_until_cut(device_seed, u64::MAX, dir, |store| {
-                for (value, allowed) in store.get_many(&keys)?.iter().zip(&model) {
+                let session = Session::new(store);
+                let values = session.get_many(&keys)?;
+                let pairs = keys.iter().zip(&values).filter_map(|(&key, &it)| Some((key, it?)));
+                assert!(
+                    pairs.eq(session.scan(0..=u64::MAX, usize::MAX)?),
+                    "seed {seed}, cut {cut}"
+                );
+                for (value, allowed) in values.iter().zip(&model) {
                     assert!(
                         allowed.contains(value),
                         "seed {seed}, cut {cut}: {value:?} for {allowed:?}"
@@ -81,7 +104,8 @@ fn no_committed_write_is_lost_and_no_torn_page_is_served() {
             });
             assert!(recovered);
             if finished {
-                assert!(cut > 50);
+                let tree = std::fs::read(dir.join("tree")).unwrap();
+                assert!(cut > 30 && node::level(&tree) == 2, "seed {seed}, cut {cut}");
                 break;
             }
         }
