@@ -61,7 +61,7 @@ impl Cache {
         key: PageKey,
         lanes: Lanes,
     ) -> Option<Announcement<'_>> {
-        if !frame.header.state().invites_announcements() {
+        if lanes.is_empty() || !frame.header.state().invites_announcements() {
             return None;
         }
         let (announcement, state) = self.frames().announcements.announce(frame, lanes)?;
@@ -77,8 +77,15 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn hit_counted(&self, frame: Frame<'_>, key: PageKey) -> Option<bool> {
         let state = self.pin_seen(frame, key, Readiness::Valid)?;
-        frame.header.note_counted_pin(state);
-        Some(self.directory.heat.note_use(frame.header, state))
+        Some(self.use_counted(frame.header, state))
+    }
+
+    /// Counts the use of a counted pin that found its frame in `state`, and says whether it is the
+    /// page's first.
+    #[inline(always)]
+    pub(crate) fn use_counted(&self, header: &Header, state: State) -> bool {
+        header.note_counted_pin(state);
+        self.directory.heat.note_use(header, state)
     }
 
     /// Pins a valid page for use, for a holder that is no client.

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     cache::Cache,
     error::Result,
-    frame::{Announcement, Frame, FrameId, Lanes},
+    frame::{Announcement, Frame, FrameId, Header, Lanes, Readiness},
     id::PageKey,
     layers::Layers,
     pins::{Fetch, Fill, Pinned, fetch_if_cached},
@@ -75,38 +75,35 @@ impl Holder {
         let frame = self.cache.directory.hint(key)?;
         // Whoever pins a page nearly always reads its start next.
         crate::cpu::prefetch_address(frame.start);
-        let Some(announcement) = self.cache.announce(frame, key, self.lanes.get()) else {
-            return self.hit_counted(frame.id, key, origin);
+        if let Some(announcement) = self.cache.announce(frame, key, self.lanes.get()) {
+            self.lanes.update(|lanes| lanes.without(announcement));
+            return Some(self.enter(frame, Some(announcement), None, origin));
+        }
+        let sole = match self.counts.search(frame.id.0) {
+            Search::Vacant(way) => {
+                let state = self.cache.pin_seen(frame, key, Readiness::Valid)?;
+                let sole = way.occupy(frame.id.0);
+                self.count_use(self.cache.use_counted(frame.header, state));
+                Some(sole)
+            }
+            Search::Held(way) => {
+                self.cache.hit_again(frame, key).then(|| way.count_again())?;
+                None
+            }
+            Search::Crowded => return self.hit_crowded(frame.id, key, origin),
         };
-        self.lanes.update(|lanes| lanes.without(announcement));
-        Some(self.enter(frame, Some(announcement), None, origin))
+        Some(self.enter(frame, None, sole, origin))
     }
 
-    #[inline(never)]
-    fn hit_counted<'c>(
+    #[cold]
+    fn hit_crowded<'c>(
         &'c self,
         frame: FrameId,
         key: PageKey,
         origin: Origin<'c>,
     ) -> Option<Held<'c>> {
-        let frame = self.cache.frames().get(frame);
-        let sole = match self.counts.search(frame.id.0) {
-            Search::Held(way) => {
-                self.cache.hit_again(frame, key).then(|| way.count_again())?;
-                None
-            }
-            Search::Vacant(way) => {
-                let is_first_use = self.cache.hit_counted(frame, key)?;
-                let sole = way.occupy(frame.id.0);
-                self.count_use(is_first_use);
-                Some(sole)
-            }
-            Search::Crowded => {
-                self.count_use(self.cache.hit_counted(frame, key)?);
-                return Some(self.enter_counted(frame.id, origin));
-            }
-        };
-        Some(self.enter(frame, None, sole, origin))
+        self.count_use(self.cache.hit_counted(self.cache.frames().get(frame), key)?);
+        Some(self.enter_counted(frame, origin))
     }
 
     #[inline(always)]
@@ -201,14 +198,21 @@ impl Holder {
         self.cache.settle(self.cache.frames().header(frame));
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn release_counted(&self, held: Held<'_>) {
         // SAFETY: the cache owns it. The record goes first, since an unpin may call a waker.
         let (header, sole) = (unsafe { &*ptr::from_ref(held.pinned.header()) }, held.sole);
         held.forget();
-        if sole.is_some_and(Sole::try_release)
-            || self.counts.release(self.cache.frames().id_of(header).0)
-        {
+        if sole.is_some_and(Sole::try_release) {
+            self.cache.unpin(header);
+        } else {
+            self.count_out(header);
+        }
+    }
+
+    #[inline(never)]
+    fn count_out(&self, header: &Header) {
+        if self.counts.release(self.cache.frames().id_of(header).0) {
             self.cache.unpin(header);
         }
     }

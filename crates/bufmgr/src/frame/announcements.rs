@@ -59,6 +59,11 @@ impl Lanes {
     pub(crate) const UPPER_HALF: Self = Self(Self::ALL.0 >> (LANES / 2) << (LANES / 2));
 
     #[inline(always)]
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
     pub(crate) fn with(self, announcement: Announcement<'_>) -> Self {
         Self(self.0 | 1 << announcement.lane)
     }

@@ -13,10 +13,16 @@ use super::{
     latch_queue::{LatchQueue, Standing, Wish},
     queues::Topic,
 };
-use crate::frame::{Announcement, FrameId, Frames, Header, Latch, Request, State, Turn};
+use crate::{
+    frame::{Announcement, FrameId, Frames, Header, Latch, Request, State, Turn},
+    sync::thread,
+};
 
 /// Most latches are held for less time than it takes to sleep, so a waiter looks this often first.
 const SPINS: usize = if cfg!(loom) { 0 } else { 100 };
+/// With more threads than cores, a reader gives way this often before it sleeps. If all slept at
+/// each write, the queue would never empty, and every latch would cost a switch of threads.
+const READER_YIELDS: usize = if cfg!(loom) { 0 } else { 8 };
 
 /// One attempt to get a latch. Dropping it gives up its place.
 pub(crate) struct LatchWait<'a> {
@@ -69,18 +75,10 @@ impl<'a> LatchWait<'a> {
 
     /// Takes the latch, and gives the state before. `None` is an upgrade that was refused.
     pub(crate) fn poll(&mut self, waiter: Waiter<'_>) -> Poll<Option<State>> {
-        if self.ticket.is_none() {
-            if let Ok(state) = self.try_unqueued(SPINS) {
-                return Poll::Ready(Some(state));
-            }
-            // This spares a thread that may pass the queue the making of a waker.
-            if self.request.latch == Latch::Exclusive
-                && matches!(waiter, Waiter::Thread)
-                && self.header.state().has_waiters()
-                && let Some(state) = self.try_now()
-            {
-                return Poll::Ready(Some(state));
-            }
+        if self.ticket.is_none()
+            && let Some(state) = self.try_before_queueing(waiter)
+        {
+            return Poll::Ready(Some(state));
         }
         if let Waiter::Task(waker) = waiter {
             return self.ask_queue(Some((waker, Some(self.pauses))));
@@ -88,11 +86,42 @@ impl<'a> LatchWait<'a> {
         let mut outcome = Poll::Pending;
         while outcome.is_pending() {
             Io::sleep_without_io(|waker| {
+                let is_new_writer = self.ticket.is_none() && self.request.latch != Latch::Shared;
                 outcome = self.ask_queue(Some((waker, None)));
+                // Now that no more readers come, those on other cores are about to leave.
+                if outcome.is_pending() && is_new_writer && self.comes_free_soon() {
+                    return Poll::Ready(());
+                }
                 outcome.map(drop)
             });
         }
         outcome
+    }
+
+    /// A writer queues as soon as spinning has failed, since only that stops readers.
+    fn try_before_queueing(&mut self, waiter: Waiter<'_>) -> Option<State> {
+        let spun = self.try_unqueued(SPINS).ok();
+        if spun.is_some() || matches!(waiter, Waiter::Task(_)) {
+            return spun;
+        }
+        match self.request.latch {
+            Latch::Shared => (0..READER_YIELDS).find_map(|_| {
+                self.try_now().or_else(|| {
+                    thread::yield_now();
+                    None
+                })
+            }),
+            // This spares a thread that may pass the queue the making of a waker.
+            Latch::Exclusive if self.header.state().has_waiters() => self.try_now(),
+            Latch::Exclusive | Latch::Upgrade => None,
+        }
+    }
+
+    fn comes_free_soon(&self) -> bool {
+        (0..SPINS).any(|_| {
+            std::hint::spin_loop();
+            !self.header.state().conflicts_with(self.request.latch)
+        })
     }
 
     /// Tries for as long as nobody is in the queue, up to `spins` times more than once.
@@ -149,7 +178,7 @@ impl<'a> LatchWait<'a> {
             }
             None => {
                 match self.ticket.take() {
-                    Some(_) => queue.note_turn(),
+                    Some(ticket) => queue.note_turn(ticket),
                     None if taken.is_some() => queue.note_pass(),
                     None => {}
                 }

@@ -3,8 +3,9 @@
 //! 1. Waiters are called in order: one writer, or all the readers ahead of the next writer. Nobody
 //!    else is called until those have come back, so a release wakes only those who can go on.
 //! 2. A writer stops new readers from when it joins until it has the latch.
-//! 3. A new writer may take a free latch ahead of the queue, which saves waiting for a thread to
-//!    wake. Only so many may do that before a waiter has had its turn.
+//! 3. Threads are slow to wake. So a new writer may take a free latch ahead of the queue, and the
+//!    next writer is called without waiting for threads that were called to read. Only so many may
+//!    pass before the oldest waiter has had its turn.
 //! 4. A reader that upgrades goes first, since every writer waits for it. Two would wait for each
 //!    other, so the second is refused.
 //! 5. A task that was called may never be polled again. After a pause it loses its turn, and twice
@@ -48,6 +49,7 @@ pub(super) struct LatchQueue {
     writers: usize,
     has_upgrade: bool,
     called_tasks: usize,
+    called_writers: usize,
     passes: u32,
     /// The pauses that have ended since the last call.
     pauses: u32,
@@ -85,9 +87,11 @@ impl LatchQueue {
         self.passes = self.passes.saturating_add(1);
     }
 
-    /// A waiter has taken the latch.
-    pub(super) fn note_turn(&mut self) {
-        (self.passes, self.lapses) = (0, 0);
+    /// A waiter that has left with this ticket has taken the latch.
+    pub(super) fn note_turn(&mut self, ticket: u64) {
+        self.lapses = 0;
+        let is_oldest = self.called.is_empty() && self.waiting.range(..ticket).next().is_none();
+        self.passes = if is_oldest { 0 } else { self.passes.saturating_add(1) };
     }
 
     pub(super) fn join(&mut self, ticket: u64, wish: Wish, waker: Waker) {
@@ -99,6 +103,7 @@ impl LatchQueue {
     pub(super) fn leave(&mut self, ticket: u64) -> Standing {
         let (wish, standing) = if let Some(wish) = self.called.remove(&ticket) {
             self.called_tasks -= usize::from(wish.pauses.is_some());
+            self.called_writers -= usize::from(wish.latch != Latch::Shared);
             (wish, Standing::Called)
         } else if let Some((wish, waker)) = self.waiting.remove(&ticket) {
             (wish, Standing::Waiting(waker))
@@ -117,15 +122,18 @@ impl LatchQueue {
     fn call_first(&mut self, woken: &mut Woken) {
         let Some((ticket, (wish, waker))) = self.waiting.pop_first() else { return };
         self.called_tasks += usize::from(wish.pauses.is_some());
+        self.called_writers += usize::from(wish.latch != Latch::Shared);
         self.called.insert(ticket, wish);
         self.pauses = 0;
         self.reminder = self.reminder.map(|(name, _)| (name, true));
         woken.push(waker);
     }
 
-    /// Rule 1.
+    /// Rules 1 and 3.
     pub(super) fn call(&mut self, is_free: impl FnOnce(Latch) -> bool, woken: &mut Woken) {
-        let Some(latch) = self.next().filter(|&it| self.called.is_empty() && is_free(it)) else {
+        let may_pass = self.called_tasks + self.called_writers == 0 && self.passes < MOST_PASSES;
+        let is_due = |latch| self.called.is_empty() || (latch != Latch::Shared && may_pass);
+        let Some(latch) = self.next().filter(|&latch| is_due(latch) && is_free(latch)) else {
             return;
         };
         self.call_first(woken);

@@ -1,7 +1,7 @@
-//! Hosts that refuse io_uring, lockable memory or threads.
+//! Hosts that refuse io_uring, `membarrier`, lockable memory or threads.
 
 use crate::{child::*, files::*, support::*};
-use bufmgr::EngineKind;
+use bufmgr::{EngineKind, FileOptions, WritePolicy, pagestore::MemoryStore};
 use rustix::process::Resource;
 
 /// Checks that `auto` works on worker threads and gives `reason`, and that the rings are errors.
@@ -47,6 +47,24 @@ fn io_uring_is_forbidden_as_under_docker() {
         refuse(libc::SYS_io_uring_setup, libc::EPERM);
         falls_back("policy");
         assert!(pool_of(64).io(EngineKind::TokioUring).build().is_err());
+    });
+}
+
+#[test]
+fn membarrier_is_refused_before_a_pool_is_built_or_after() {
+    in_child(|| {
+        let before = pool_of(64).build().unwrap();
+        refuse(libc::SYS_membarrier, libc::EPERM);
+        for pool in [before, pool_of(64).build().unwrap()] {
+            let store = MemoryStore::new("hot", vec![7; pool.page_size()]);
+            let file = pool.attach(store, FileOptions::writable(WritePolicy::Steal)).unwrap();
+            let pin = || pool.pin(file.page(0)).unwrap();
+            (0..1000).for_each(|_| drop(pin()));
+            let reader = pin().into_read().unwrap();
+            assert!(pin().try_write().unwrap().is_none());
+            drop(reader);
+            assert_eq!(pin().write().unwrap()[0], 7);
+        }
     });
 }
 
