@@ -9,6 +9,8 @@ pub mod command;
 pub mod data;
 pub mod heaps;
 pub mod input;
+#[path = "../../crates/read_stream/examples/kv/engine/mod.rs"]
+mod kv;
 pub mod peers;
 pub mod postgres;
 pub mod regression;

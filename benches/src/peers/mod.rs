@@ -10,6 +10,7 @@ pub mod ledgers;
 pub mod quick;
 pub(crate) mod slots;
 pub mod tokio_loop;
+pub mod trees;
 
 use crate::data::PAGE;
 

@@ -8,6 +8,7 @@ pub mod compaction;
 pub mod heap;
 pub mod held;
 pub mod index;
+pub mod latches;
 pub mod ledger;
 pub mod lookups;
 pub mod matrix;
@@ -21,6 +22,7 @@ pub mod shapes;
 pub mod sharing;
 pub mod traces;
 pub mod writes;
+pub mod ycsb;
 
 use anyhow::Result;
 
@@ -39,6 +41,13 @@ pub struct Section {
 pub const ALL: &[Section] = &[
     Section { name: "cached", run: cached::run },
     Section { name: "threads", run: cached::threads },
+    Section { name: "coupling", run: latches::coupling },
+    Section { name: "repeats", run: latches::repeats },
+    Section { name: "latch-waits", run: latches::waits },
+    Section { name: "tree-gets", run: ycsb::gets },
+    Section { name: "ycsb-cached", run: ycsb::cached },
+    Section { name: "ycsb-large", run: ycsb::large },
+    Section { name: "ycsb-targets", run: ycsb::targets },
     Section { name: "held", run: held::run },
     Section { name: "ledger", run: ledger::run },
     Section { name: "branches", run: ledger::branches },

@@ -10,7 +10,8 @@
 use std::{collections::HashMap, path::Path, sync::Mutex};
 
 use bufmgr::{
-    Pool, pageio::Mode,
+    Pool,
+    pageio::Mode,
     pagestore::{Buffer, Direction, Io, LocalFile, LocalOptions, PageStore, Transfer},
 };
 
@@ -144,7 +145,8 @@ impl Log {
             self.transfer(Direction::Read, 0, &mut bytes)?;
         }
         let mut rest = &bytes[..];
-        while let Some([len, checksum]) = take_words(&mut rest) && len > 0
+        while let Some([len, checksum]) = take_words(&mut rest)
+            && len > 0
             && let Some(mut records) = rest.get(..len as usize)
             && checksum == u64::from(crc32fast::hash(records))
         {

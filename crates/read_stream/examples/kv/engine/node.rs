@@ -61,6 +61,9 @@ pub fn pairs_from(node: &[u8], key: u64) -> impl Iterator<Item = (u64, u64)> {
 }
 
 pub fn get(leaf: &[u8], key: u64) -> Option<u64> {
+    // A leaf is seldom in the CPU's cache. Asking for all its lines at once is quicker than waiting
+    // for each that the search comes to.
+    leaf.as_chunks::<64>().0.iter().for_each(bufmgr::prefetch);
     pairs_from(leaf, key).next().filter(|pair| pair.0 == key).map(|pair| pair.1)
 }
 
