@@ -12,24 +12,27 @@ use std::{
     ptr::NonNull,
 };
 
+use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashSet;
 
 const FEWEST_SLOTS: usize = 8;
 
 type Link<T> = Cell<Option<NonNull<Slot<T>>>>;
 
+#[repr(align(64))]
 struct Slot<T> {
     record: UnsafeCell<MaybeUninit<T>>,
     /// While it is vacant, the next that is.
     next: Link<T>,
     /// Its owner's `first_vacant`.
-    head: NonNull<Link<T>>,
+    head: NonNull<CachePadded<Link<T>>>,
 }
 
 /// Records of type `T`, which are never dropped.
 pub struct Owner<T> {
-    /// A leaked box, so that it stays where it is when the owner moves.
-    first_vacant: NonNull<Link<T>>,
+    /// A leaked box, so that it stays where it is when the owner moves. It is padded, like the
+    /// slots, since the allocator may put it beside another thread's.
+    first_vacant: NonNull<CachePadded<Link<T>>>,
     /// Leaked boxes, each twice as long as the one before.
     arrays: RefCell<Vec<NonNull<[Slot<T>]>>>,
 }
@@ -43,7 +46,7 @@ pub struct Entry<'a, T>(&'a Slot<T>);
 impl<T> Default for Owner<T> {
     fn default() -> Self {
         Self {
-            first_vacant: Box::leak(Box::<Link<T>>::default()).into(),
+            first_vacant: Box::leak(Box::<CachePadded<Link<T>>>::default()).into(),
             arrays: RefCell::default(),
         }
     }

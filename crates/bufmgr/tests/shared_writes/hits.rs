@@ -104,7 +104,10 @@ pub fn check() {
     let lock = &*Box::new(Mutex::new(()));
 
     // The threads take turns. These two are on a stack, so that one can wait without a fault.
-    let (turn, stacks) = (AtomicUsize::new(0), [0, 0].map(AtomicUsize::new));
+    // The kernel writes to the main thread's own variables when it runs, so those are spared too.
+    thread_local!(static MAIN: AtomicUsize = const { AtomicUsize::new(0) });
+    let main_variables = MAIN.with(|it| it.as_ptr().addr());
+    let (turn, stacks) = (AtomicUsize::new(0), [0, 0, main_variables].map(AtomicUsize::new));
     let run = |thread: usize| -> Vec<Writes> {
         let (client, cursor) = (pool.client(), Cursor::new(&pool));
         let mut user = Box::new(User { fixed, writable, lock, client, cursor });
