@@ -71,7 +71,8 @@ fn no_committed_write_is_lost_and_no_torn_page_is_served() {
     assert_eq!(node::level(&first_tree), 1);
 
     let keys = Vec::from_iter(0..2 * FIRST_KEYS + 120);
-    let first_value = |key: &u64| (key % 2 == 0 && key / 2 < FIRST_KEYS).then_some(key / 2);
+    let first_value =
+        |key: &u64| (key.is_multiple_of(2) && key / 2 < FIRST_KEYS).then_some(key / 2);
     let mut torn_pages = 0;
     for seed in 0..3 {
         for cut in 0.. {
