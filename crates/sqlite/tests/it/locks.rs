@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::MetadataExt,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
+    time::Duration,
 };
 
 use crate::rig::*;
@@ -59,19 +60,23 @@ fn closing_keeps_a_writers_lock_and_the_descriptor_goes_once_it_is_the_last() {
 fn a_connection_that_opens_while_our_descriptor_is_closed_keeps_its_lock() {
     let [database, other] = [(); 2].map(|()| Database::aged("", 300));
     let (vfs, is_done) = (register(|vfs| vfs), AtomicBool::new(false));
+    // More descriptors to look through leave more time between the look and the close.
+    let _crowd: Vec<_> = (0..200).map(|_| File::open("/dev/null").unwrap()).collect();
     let lost_locks = thread::scope(|scope| {
         scope.spawn(|| {
             while !is_done.load(Relaxed) {
                 drop(rusqlite::Connection::open(other.uri(&vfs, "")));
             }
         });
-        let loses_lock = |_: &u32| {
+        let loses_lock = |round: &u64| {
             let holder = database.stock();
             rows(&database.open(&vfs, ""), SCAN);
             drop(holder);
             // Our descriptor is now the last, and the other thread's next close takes it along.
+            thread::sleep(Duration::from_micros(round * 10));
             let writer = database.stock();
             writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+            thread::sleep(Duration::from_millis(2));
             !has_write_lock(&database)
         };
         let lost_locks = (0..100).filter(loses_lock).count();

@@ -119,9 +119,13 @@ fn commits_and_checkpoints_are_seen_where_the_file_keeps_its_length_and_time() {
         let _idle = Connection::open(database.uri(&vfs, "")).unwrap();
         for _ in 0..2 {
             let (ours, writer) = (database.open(&vfs, ""), database.stock());
-            for checkpoint in ["PASSIVE", "PASSIVE", "TRUNCATE", "TRUNCATE"] {
+            // `NOOP` leaves the commit in the log, so the next checkpoint is of the same log.
+            for checkpoint in ["NOOP", "PASSIVE", "PASSIVE", "TRUNCATE", "TRUNCATE", "NOOP"] {
                 assert_eq!(rows(&ours, SCAN), rows(&writer, SCAN), "{mode}");
-                writer.execute_batch("UPDATE t SET v = v + 1 WHERE v > 1000").unwrap();
+                let rows_changed = if checkpoint == "NOOP" { "k < 200" } else { "v > 1000" };
+                writer
+                    .execute_batch(&format!("UPDATE t SET v = v + 1 WHERE {rows_changed}"))
+                    .unwrap();
                 rows(&writer, &format!("PRAGMA wal_checkpoint({checkpoint})"));
                 file.set_modified(modified).unwrap();
             }
