@@ -1,9 +1,12 @@
 //! The pool that a VFS's connections share.
 //!
-//! It starts when a connection first has to read ahead, so look-ups and cached databases never pay
-//! for it. It ends with the last connection.
+//! Unless a size is asked for, it starts when a connection first has to read ahead, so look-ups and
+//! cached databases never pay for it. It ends with the last connection.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::{
+    fmt::Display,
+    sync::{Arc, Mutex, Weak},
+};
 
 use bufmgr::Pool;
 use bytesize::ByteSize;
@@ -14,37 +17,34 @@ use crate::{failure::Failure, lock};
 const FRAME_BYTES: usize = 4096;
 const DEFAULT_BYTES: usize = 256 << 20;
 
-enum State {
-    Unstarted { bytes: Option<usize> },
-    Started(Pool),
-}
-
-pub(crate) struct LazyPool(Mutex<State>);
+pub(crate) struct LazyPool(Mutex<Option<Pool>>);
 
 impl LazyPool {
     pub(crate) fn start(&self) -> bufmgr::Result<Pool> {
-        let mut state = lock(&self.0);
-        let bytes = match &*state {
-            State::Started(pool) => return Ok(pool.clone()),
-            State::Unstarted { bytes } => bytes.unwrap_or(DEFAULT_BYTES),
-        };
-        let pool = Pool::builder().page_size(FRAME_BYTES).memory(bytes).build()?;
-        *state = State::Started(pool.clone());
-        Ok(pool)
+        self.start_with(DEFAULT_BYTES)
     }
 
-    fn set_size(&self, wanted: usize) -> Result<(), Failure> {
-        let (bytes, frame_bytes) = match &mut *lock(&self.0) {
-            State::Unstarted { bytes } => (*bytes.get_or_insert(wanted), FRAME_BYTES),
-            State::Started(pool) => (pool.frames() * pool.page_size(), pool.page_size()),
+    fn start_with(&self, bytes: usize) -> bufmgr::Result<Pool> {
+        let mut started = lock(&self.0);
+        let build = || Pool::builder().page_size(FRAME_BYTES).memory(bytes).build();
+        let pool = started.clone().map_or_else(build, Ok)?;
+        Ok(started.insert(pool).clone())
+    }
+
+    /// It starts the pool, so that whoever asks for a size hears if that cannot be had.
+    fn require_size(&self, bytes: usize) -> Result<(), Failure> {
+        let refuse = |why: &dyn Display| {
+            Failure::cannot_open(format!(
+                "there can be no pool of {}: {why}",
+                ByteSize(bytes as u64)
+            ))
         };
-        if bytes / frame_bytes == wanted / frame_bytes {
+        let pool = self.start_with(bytes).map_err(|why| refuse(&why))?;
+        if pool.frames() == bytes / pool.page_size() {
             return Ok(());
         }
-        let [wanted, bytes] = [wanted, bytes].map(|it| ByteSize(it as u64));
-        Err(Failure::cannot_open(format!(
-            "a pool of {wanted} was asked for, but the one that all connections share has {bytes}"
-        )))
+        let actual = ByteSize((pool.frames() * pool.page_size()) as u64);
+        Err(refuse(&format!("the one that all connections share has {actual}")))
     }
 }
 
@@ -59,12 +59,9 @@ impl Pools {
         bytes: Option<usize>,
     ) -> Result<Arc<LazyPool>, Failure> {
         let mut shared = lock(&self.0);
-        let pool = shared.upgrade().unwrap_or_else(|| {
-            let state = own.cloned().map_or(State::Unstarted { bytes: None }, State::Started);
-            Arc::new(LazyPool(state.into()))
-        });
+        let pool = shared.upgrade().unwrap_or_else(|| Arc::new(LazyPool(own.cloned().into())));
         *shared = Arc::downgrade(&pool);
-        bytes.into_iter().try_for_each(|bytes| pool.set_size(bytes))?;
+        bytes.into_iter().try_for_each(|bytes| pool.require_size(bytes))?;
         Ok(pool)
     }
 }

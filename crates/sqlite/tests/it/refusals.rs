@@ -83,6 +83,8 @@ fn a_bad_parameter_is_refused_by_name() {
         );
     }
     drop(first);
+    open("pool=100PiB").unwrap_err();
+    assert!(last_error().unwrap().contains("no pool of 100.0 PiB"));
     open("pool=16MiB").unwrap();
     assert_eq!(Vfs::named(vfs.as_str()).register().unwrap_err().kind(), ErrorKind::AlreadyExists);
 }
