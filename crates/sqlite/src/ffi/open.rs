@@ -57,7 +57,7 @@ pub(crate) fn register(host: Host, vfs: Vfs) -> io::Result<()> {
     };
     // SAFETY: it is never freed or moved.
     check(unsafe { (host.vfs_register)(Box::into_raw(Box::new(ours)), 0) })
-        .map_err(|code| io::Error::other(libsqlite3_sys::code_to_str(code)))
+        .map_err(|code| io::Error::other(format!("SQLite refuses the VFS, with code {code}")))
 }
 
 unsafe extern "C" fn open(

@@ -5,6 +5,7 @@ use std::{cell::OnceCell, collections::VecDeque};
 use super::{
     interiors::Interiors,
     level::Table,
+    tries::LATE_INTERVAL,
     walk::{Place, Walk},
 };
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// An index's leaf must outlast the rows that are fetched between two looks for a walk.
-const KEPT: usize = 2 * super::LATE_TRY_INTERVAL;
+const KEPT: usize = 2 * LATE_INTERVAL;
 /// Siblings or entries this far apart count as neighbours: SQLite may have had those between.
 const NEAR: usize = 3;
 

@@ -146,8 +146,6 @@ struct Visits {
     parts_taken: usize,
     /// Foretold, and not yet delivered.
     foretold: VecDeque<Foretold>,
-    /// How many visits have been delivered.
-    delivered: usize,
 }
 
 impl Visits {
@@ -230,7 +228,6 @@ impl Level {
             untaken: VecDeque::new(),
             parts_taken: 0,
             foretold: VecDeque::new(),
-            delivered: 0,
         };
         let stream = ReadStream::with_options(pages.file.pool(), visits, Options::default());
         Self { stream, whole: Vec::new() }
@@ -238,11 +235,6 @@ impl Level {
 
     pub(super) fn direction(&self) -> Direction {
         self.stream.source().direction
-    }
-
-    /// How many visits it has delivered.
-    pub(super) fn delivered(&self) -> usize {
-        self.stream.source().delivered
     }
 
     /// The visit that is `distance` after the next.
@@ -285,9 +277,7 @@ impl Level {
                 break look(visit, bytes);
             }
         };
-        let visits = self.stream.source_mut();
-        visits.foretold.pop_front();
-        visits.delivered += 1;
+        self.stream.source_mut().foretold.pop_front();
         Some(seen)
     }
 }

@@ -13,6 +13,7 @@
 mod interiors;
 mod leaves;
 mod level;
+mod tries;
 mod walk;
 
 use std::collections::VecDeque;
@@ -21,6 +22,7 @@ use self::{
     interiors::Interiors,
     leaves::{Leaves, step},
     level::{Patience, Purpose, Visit},
+    tries::Tries,
     walk::Walk,
 };
 use crate::{
@@ -31,10 +33,6 @@ use crate::{
 
 /// A join has a cursor or two on each of its tables. The walk that was used least lately goes.
 const MOST_WALKS: usize = 8;
-/// Looking for a walk can cost as much as a local read. So the first so many leaves that SQLite waits for are
-/// looked at, and then, as among single look-ups, only one in `LATE_TRY_INTERVAL`.
-const EARLY_TRIES: usize = 6;
-const LATE_TRY_INTERVAL: usize = 16;
 
 /// The forecasts for one connection's database.
 pub(crate) struct Forecaster {
@@ -43,21 +41,20 @@ pub(crate) struct Forecaster {
     leaves: Leaves,
     /// The one that was followed last is first.
     walks: VecDeque<Walk>,
-    /// Leaves waited for since a proven walk was last followed.
-    misses: usize,
+    tries: Tries,
 }
 
 impl Forecaster {
     pub(crate) fn new(layout: Layout) -> Self {
         let (interiors, walks) = Default::default();
-        Self { layout, interiors, leaves: Leaves::new(layout), walks, misses: 0 }
+        Self { layout, interiors, leaves: Leaves::new(layout), walks, tries: Tries::default() }
     }
 
     /// The transaction has ended, and the next may see other pages.
     pub(crate) fn end_walks(&mut self) {
         self.walks.clear();
         self.leaves.clear();
-        self.misses = 0;
+        self.tries = Tries::default();
     }
 
     /// Fills `buffer` from the start of `page` if a walk has foretold it, and says whether it did.
@@ -73,9 +70,7 @@ impl Forecaster {
             self.walks.remove(index);
             return false;
         }
-        if self.walks[index].is_proven() {
-            self.misses = 0;
-        }
+        self.tries.note_followed(self.walks[index].followed);
         if index > 0 {
             self.walks.make_contiguous()[..=index].rotate_right(1);
         }
@@ -104,8 +99,10 @@ impl Forecaster {
         pages: impl FnOnce() -> Option<Pages>,
     ) -> Option<()> {
         let walk = match Page::parse(bytes, self.layout) {
-            Some(parsed) if parsed.is_leaf() && (speed == Speed::Distant || self.takes_try()) => {
-                self.leaves.walk(&self.interiors, pages)?
+            Some(parsed)
+                if parsed.is_leaf() && (speed == Speed::Distant || self.tries.allows()) =>
+            {
+                self.leaves.walk(&self.interiors, pages).inspect(|_| self.tries.note_begun())?
             }
             Some(_) => return None,
             None => self.walk_from_overflow(page, u32_at(bytes, 0)?, pages)?,
@@ -114,11 +111,6 @@ impl Forecaster {
         self.walks.truncate(MOST_WALKS - 1);
         self.walks.push_front(walk);
         Some(())
-    }
-
-    fn takes_try(&mut self) -> bool {
-        self.misses += 1;
-        self.misses <= EARLY_TRIES || self.misses.is_multiple_of(LATE_TRY_INTERVAL)
     }
 
     /// Rule 3, for a `page` that says which is `next`.

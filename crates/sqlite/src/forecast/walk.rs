@@ -32,6 +32,8 @@ pub(super) struct Walk {
     /// The visit that SQLite made last, unless the walk has overflow pages in it already.
     on_leaf: Option<Visit>,
     has_overflow: bool,
+    /// How many of SQLite's reads it has answered.
+    pub(super) followed: usize,
 }
 
 /// The level of the leaves that come after the end of `path`, on top of those that lead to it.
@@ -61,7 +63,7 @@ impl Walk {
         direction: Direction,
     ) -> Option<Self> {
         let last = leaves_after(pages, &place.path, direction, None)?;
-        Some(Self { last, on_leaf: Some(walk_of(place.number)), has_overflow: false })
+        Some(Self { last, on_leaf: Some(walk_of(place.number)), has_overflow: false, followed: 0 })
     }
 
     /// Along the rows that an index's entries point at, after `cell`, in `table`.
@@ -79,13 +81,13 @@ impl Walk {
         let below = |level| Some((level, Rule::Children(None)));
         let last = (0..table.depth)
             .fold(roots, |level, _| Level::new(pages, direction, VecDeque::new(), below(level)));
-        Self { last, on_leaf: None, has_overflow: false }
+        Self { last, on_leaf: None, has_overflow: false, followed: 0 }
     }
 
     /// Along one run of overflow pages.
     pub(super) fn of_run(pages: &Pages, run: Visit) -> Self {
         let last = Level::new(pages, Direction::Forward, [run].into(), None);
-        Self { last, on_leaf: None, has_overflow: true }
+        Self { last, on_leaf: None, has_overflow: true, followed: 0 }
     }
 
     /// Whether SQLite's last visit was to `leaf`, and the walk does not foretell its overflow pages.
@@ -107,16 +109,11 @@ impl Walk {
             Rule::Overflow.apply(visit, leaf, direction, Some(cell), &mut first);
         }
         let last = Level::new(pages, direction, first, Some((self.last, Rule::Overflow)));
-        Self { last, on_leaf: None, has_overflow: true }
+        Self { last, on_leaf: None, has_overflow: true, followed: 0 }
     }
 
     pub(super) fn is_finished(&self) -> bool {
         self.last.is_finished()
-    }
-
-    /// Whether SQLite has followed it for longer than chance would.
-    pub(super) fn is_proven(&self) -> bool {
-        self.last.delivered() > MOST_READS_SKIPPED
     }
 
     /// How many visits come before the next one to `page`, if that is near.
@@ -150,6 +147,7 @@ impl Walk {
             visit
         })?;
         self.on_leaf = (!self.has_overflow).then_some(visit);
+        self.followed += 1;
         Some(())
     }
 }

@@ -15,6 +15,9 @@ const QUICK_READS_PER_WAIT: u32 = 16;
 const WAITS_IGNORED: u32 = 2;
 /// The kernel reads ahead of a run of adjacent reads by itself, but takes some waits to get going.
 const WAITS_IGNORED_IN_A_RUN: u32 = 8;
+/// Starting a pool and touching its first memory takes about this long. A connection that has not
+/// yet waited as much in all could only lose by it.
+const POOL_START: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
 pub(super) struct Waits {
@@ -23,6 +26,7 @@ pub(super) struct Waits {
     /// Where the last read ended, and the waits since a read last began elsewhere.
     end: u64,
     in_run: u32,
+    total: Duration,
 }
 
 impl Waits {
@@ -43,7 +47,8 @@ impl Waits {
         }
         let most = 2 * WAITS_IGNORED * QUICK_READS_PER_WAIT;
         self.debt = most.min(self.debt + QUICK_READS_PER_WAIT);
-        self.speed()
+        self.total += took;
+        if self.total < POOL_START { Speed::Quick } else { self.speed() }
     }
 }
 
@@ -52,17 +57,19 @@ mod tests {
     use super::*;
 
     /// The first of 1,000 reads, `stride` pages apart, that is slow, if one in `period` waits.
-    fn first_slow(stride: u64, period: u64) -> Option<u64> {
+    fn first_slow(stride: u64, period: u64, wait_micros: u64) -> Option<u64> {
         let mut waits = Waits::default();
         (1..=1000).find(|nth| {
-            let (start, micros) = (nth * stride * 4096, if nth % period == 0 { 100 } else { 1 });
+            let (start, micros) =
+                (nth * stride * 4096, if nth % period == 0 { wait_micros } else { 1 });
             waits.note_read(start..start + 4096, Duration::from_micros(micros)) == Speed::Slow
         })
     }
 
     #[test]
     fn only_frequent_waits_count_and_a_run_is_first_left_to_the_kernel() {
-        assert_eq!([1, 4, 20].map(|period| first_slow(7, period)), [Some(3), Some(12), None]);
-        assert_eq!([1, 32].map(|period| first_slow(1, period)), [Some(11), None]);
+        assert_eq!([1, 4, 20].map(|period| first_slow(7, period, 2000)), [Some(3), Some(12), None]);
+        assert_eq!([1, 32].map(|period| first_slow(1, period, 2000)), [Some(11), None]);
+        assert_eq!(first_slow(7, 1, 100), Some(30));
     }
 }

@@ -105,6 +105,20 @@ fn look_ups_read_nothing_more_and_short_scans_little() {
 }
 
 #[test]
+fn many_short_ranges_cost_little_more_and_many_long_ones_far_less() {
+    let database = Database::aged("", 60_000);
+    let ranges = |count, width| {
+        format!(
+            "SELECT sum(t.v) FROM (SELECT k FROM t NOT INDEXED LIMIT {count}) AS start
+             CROSS JOIN t ON t.k BETWEEN start.k AND start.k + {width}"
+        )
+    };
+    let [with, without] = ["", "read_ahead=off"].map(|it| cost(&database, it, &ranges(400, 3)));
+    assert!(with.busy_ns < without.busy_ns * 14 / 10, "{} for {}", with.busy_ns, without.busy_ns);
+    assert_faster(&database, 4, &ranges(12, 200));
+}
+
+#[test]
 fn a_second_query_needs_no_interior_page_that_sqlite_has_kept() {
     let (database, rig) = (Database::aged("", 30_000), Simulated::new());
     let connection = database.open(&rig.vfs, "");

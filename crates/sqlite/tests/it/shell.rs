@@ -55,6 +55,13 @@ fn the_stock_shell_reads_an_object() {
     assert_reads_ahead(shell, &database);
 }
 
+#[test]
+fn the_extension_has_no_sqlite_of_its_own() {
+    let library = std::fs::read(extension() + env::consts::DLL_SUFFIX).unwrap();
+    let has = |text: &[u8]| library.windows(text.len()).any(|it| it == text);
+    assert!(has(b"foreread_last_error") && !has(b"database disk image is malformed\0"));
+}
+
 const PYTHON: &str = r#"
 import json, os, sqlite3, sys
 extension, uri, query = sys.argv[1:]
