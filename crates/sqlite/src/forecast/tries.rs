@@ -43,3 +43,20 @@ impl Tries {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn walks_in_vain_grow_rare_until_one_pays() {
+        let mut tries = Tries::default();
+        let begins_walk = |_: &usize| tries.allows().then(|| tries.note_begun()).is_some();
+        let begun_at: Vec<_> = (1..=1000).filter(begins_walk).collect();
+        assert_eq!(begun_at, [1, 2, 3, 4, 80, 224, 432, 704]);
+        tries.note_followed(READS_THAT_PAY - 1);
+        assert!(!tries.allows());
+        tries.note_followed(READS_THAT_PAY);
+        assert!(tries.allows());
+    }
+}
