@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bufmgr::{File, FileOptions, Pool, ReadStats};
 use pageio::{Device, Simulator};
-use replay::{Fit, Workload};
+use replay::{Direction, Fit, Pattern, Workload};
 use tempfile::NamedTempFile;
 
 use super::disk::{Timing, channel_time};
@@ -24,6 +24,31 @@ pub fn patterns(pages: u64, seed: u64) -> Vec<Case> {
         .into_iter()
         .flat_map(Case::and_as_batch)
         .collect()
+}
+
+/// Patterns with other parameters than the named ones have, over about `pages` distinct pages.
+pub fn variations(pages: u64, seed: u64) -> Vec<Case> {
+    use Direction::{Backward, Forward};
+    let fit = Fit::file(pages * 20).at_most(pages).seed(seed);
+    let stride = |name, step, direction| Case::new(name, Pattern::Stride { step, direction }, fit);
+    let sample = |name, percent| Case::new(name, Pattern::Sample { percent }, fit);
+    // To be read in long pieces, these runs would all have to be in the pool at once.
+    let runs = Case::new("500 interleaved runs", Pattern::Interleaved { runs: 500 }, fit);
+    let sorted = [
+        stride("stride of 3", 3, Forward),
+        stride("stride of 8, down", 8, Backward),
+        stride("stride of 16", 16, Forward),
+        sample("sample of 1%", 1),
+        sample("sample of 5%", 5),
+        sample("sample of 50%", 50),
+    ];
+    sorted.into_iter().chain(Case { asked: Asked::Scattered, ..runs }.and_as_batch()).collect()
+}
+
+/// Forward scans that are over before the pool has learnt much.
+pub fn short_scans() -> Vec<Case> {
+    let forward = Pattern::Sequential(Direction::Forward);
+    [8, 64, 1024].map(|it| Case::new(&format!("{it} pages"), forward, Fit::file(it))).into()
 }
 
 /// A sparse file in a new pool on a simulated device.
@@ -91,7 +116,7 @@ pub fn rows(cases: &[Case], devices: &[(&str, Device)]) -> Result<Vec<Row>> {
             rows.push(run(case, device)?.0);
         }
     }
-    if devices == Device::NAMED && cases.len() > replay::Pattern::NAMED.len() {
+    if devices == Device::NAMED && cases.len() > Pattern::NAMED.len() {
         rows.push(geometric_mean(&rows));
     }
     Ok(rows)

@@ -11,8 +11,9 @@ use crate::{Judge, Table, verdict};
 
 /// Every pattern on every simulated device.
 pub fn simulated(judge: &mut dyn Judge) -> Result<()> {
-    let cases = simulated::patterns(simulated::PAGES, 0);
-    judge.show(table(&simulated::rows(&cases, &Device::NAMED)?));
+    let cases = [simulated::patterns, simulated::variations].map(|it| it(simulated::PAGES, 0));
+    judge.show(table(&simulated::rows(&cases.concat(), &Device::NAMED)?));
+    judge.show(table(&simulated::rows(&simulated::short_scans(), &Device::NAMED)?));
     Ok(())
 }
 

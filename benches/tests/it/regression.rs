@@ -26,7 +26,7 @@ fn assert_on_target(cases: &[Case], seed: u64) -> Vec<foreread_benches::regressi
 fn every_pattern_is_near_its_floor_and_twice_as_fast_as_the_model_of_19() {
     let seed = 20;
     let mean =
-        simulated::geometric_mean(&assert_on_target(&simulated::patterns(6_000, seed), seed));
+        simulated::geometric_mean(&assert_on_target(&simulated::patterns(20_000, seed), seed));
     assert!(Some(2 * mean.foreread) <= mean.model_19, "seed {seed}\n{}", table(&[mean]));
 }
 
@@ -44,9 +44,14 @@ fn so_are_patterns_with_other_parameters() {
         Pattern::Sample { percent: 9 },
         Pattern::Clusters { width: 17 },
     ];
-    let fit = Fit::file(60_000).at_most(4_000).seed(seed);
+    let fit = Fit::file(200_000).at_most(20_000).seed(seed);
     let cases = |pattern| Case::new(&format!("{pattern:?}"), pattern, fit).and_as_batch();
     assert_on_target(&Vec::from_iter(patterns.into_iter().flat_map(cases)), seed);
+}
+
+#[test]
+fn so_are_short_scans() {
+    assert_on_target(&simulated::short_scans(), 0);
 }
 
 #[test]

@@ -310,6 +310,7 @@ impl<A: Access> Issuer<A> {
         let goal = Goal {
             ids,
             room: self.horizon.room(cursor.share()),
+            affordable: ((self.credit() * terms.prices.free_pages()) as usize).max(1),
             enough_ids: distance.saturating_add(combine),
             enough_unread: reads * self.last_read.pages.len() + combine,
         };
@@ -323,6 +324,7 @@ impl<A: Access> Issuer<A> {
             Planned::Enough => None,
             Planned::OutOfIds if ids == by_ramp => Some(Stop::Ramp),
             Planned::OutOfIds | Planned::Dry => Some(Stop::Source),
+            Planned::OutOfCredit => Some(Stop::Ramp),
             Planned::OutOfRoom => Some(Stop::Pins),
         };
         (Reach { distance, short_reads }, limit)

@@ -29,6 +29,8 @@ pub(crate) struct Goal {
     pub(crate) ids: usize,
     /// The most different pages that the plan may hold.
     pub(crate) room: usize,
+    /// The most missing ones that the ramp could pay for.
+    pub(crate) affordable: usize,
     /// This many planned ids are enough, and so are this many missing pages.
     pub(crate) enough_ids: usize,
     pub(crate) enough_unread: usize,
@@ -40,6 +42,7 @@ pub(crate) enum Planned {
     Enough,
     OutOfIds,
     OutOfRoom,
+    OutOfCredit,
     /// The source has no more just now.
     Dry,
 }
@@ -121,6 +124,9 @@ impl<A: Access> Planner<A> {
             for entry in feed.entries.range_mut(self.planned..end) {
                 if self.plan.held() >= goal.room {
                     return Planned::OutOfRoom;
+                }
+                if self.plan.unread() >= goal.affordable {
+                    return Planned::OutOfCredit;
                 }
                 self.enter(pool, entry);
             }

@@ -7,7 +7,7 @@ use crate::command::Folder;
 const MIX: &str = "mix data --pool 16MiB --device gp3";
 
 fn folder() -> Folder {
-    Folder::with_sparse_data(100_000)
+    Folder::with_sparse_data(1 << 27)
 }
 
 /// The cells of the row called `name`, alone and together.

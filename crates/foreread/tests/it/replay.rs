@@ -85,9 +85,11 @@ fn virtual_time_is_waits_plus_work() {
         expected
     );
 
+    // In a file this large no two of the pages share a read.
+    let folder = Folder::with_sparse_data(1 << 27);
     for order in ["", "--unordered"] {
-        let stats = folder
-            .replay(&format!("--pattern random --device remote --depth 8 --work 1us {order}"));
+        let arguments = "--pattern random --limit 1000 --device remote --depth 8 --work 1us";
+        let stats = folder.replay(&format!("{arguments} {order}"));
         assert_eq!(number(&stats["elapsed_ns"]), number(&stats["wait_ns"]) + 1e6);
         assert!((7.8..=8.0).contains(&number(&stats["avg_depth"])), "{stats}");
     }

@@ -297,6 +297,9 @@ impl Model {
             }
             self.lone_reads.push_back(sample);
         }
+        if self.round.mean_latency_ns() > FULL_AT_LATENCIES * costs.latency_ns {
+            self.batch_requests.get_or_insert(BATCH_REQUESTS);
+        }
         // Until the device has been filled, a request's cost is far above its true one.
         let request_ns = costs.request_ns.min(self.round.period_ns());
         let starts_group = self.round.gap_ns(&sample) > GROUPED_WITHIN * request_ns;
@@ -371,9 +374,6 @@ impl Model {
                 costs.slow_down(least_ns / costs.latency_ns);
                 (costs.latency_ns, self.capacity) = (least_ns, 1.0);
             }
-        }
-        if latency_ns > FULL_AT_LATENCIES * costs.latency_ns {
-            self.batch_requests.get_or_insert(BATCH_REQUESTS);
         }
         // A limit on requests is one for reads and writes together.
         costs.note_throughput(served().count(), own_served().map(|it| it.bytes).sum(), elapsed_ns);

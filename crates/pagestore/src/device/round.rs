@@ -94,6 +94,11 @@ impl Round {
         self.samples.len() >= MOST_SAMPLES
     }
 
+    /// It errs low while there are few samples, so that one straggler does not decide it.
+    pub(super) fn mean_latency_ns(&self) -> f64 {
+        self.latencies.0 / self.samples.len().max(FEWEST_SAMPLES) as f64
+    }
+
     /// The time for each request.
     pub(super) fn period_ns(&self) -> f64 {
         self.elapsed_ns() / self.samples.len().max(1) as f64

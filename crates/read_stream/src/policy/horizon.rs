@@ -1,9 +1,9 @@
 //! How far ahead a stream plans.
 //!
 //! Two rules. Planning stays a *combine distance* beyond the next read, to see that read's
-//! neighbours. And it holds no more pages than the pool has room for. So any planned page may come
-//! along with any read: it will be used before it needs to be evicted, and it takes no room from a
-//! page that is wanted sooner.
+//! neighbours. And it holds no more pages than the pool has room for and the ramp can pay for. So
+//! any planned page may come along with any read: it will be used before it needs to be evicted,
+//! and it takes nothing from a page that is wanted sooner.
 
 /// The page ids that a stream may hold without asking its pool for the memory. They keep a device
 /// of 20 ms busy with long reads, or with one miss in 64 pages.
