@@ -26,12 +26,15 @@ fn read_ahead_never_slows_an_index_workload_and_speeds_up_the_long_ones() {
             let context = format!("{name}, {warmth:?} on {device:?}: {on:?} against {off:?}");
             assert!(on.seen == off.seen && on.seen.rows > 0, "{context}");
             assert!(on.elapsed_ns as f64 <= off.elapsed_ns as f64 * TOLERANCE, "{context}");
-            assert!(on.pages_read <= 2 * off.pages_read + 16, "{context}");
             if ["Range", "Merge join", "LIMIT 1024"].iter().any(|long| name.starts_with(long)) {
                 assert!(on.elapsed_ns * 4 < off.elapsed_ns, "{context}");
             }
-            // On a slow device, neighbours come along with a first read for nothing.
-            if name == "LIMIT 1" && device == Device::NVME {
+            // On a slow device, neighbours come along with a read for nothing.
+            if device != Device::NVME {
+                continue;
+            }
+            assert!(on.pages_read <= 2 * off.pages_read + 16, "{context}");
+            if name == "LIMIT 1" {
                 assert_eq!((on.pages_read, on.elapsed_ns), (off.pages_read, off.elapsed_ns));
             }
         }

@@ -44,7 +44,7 @@ fn so_are_patterns_with_other_parameters() {
         Pattern::Sample { percent: 9 },
         Pattern::Clusters { width: 17 },
     ];
-    let fit = Fit::file(200_000).at_most(20_000).seed(seed);
+    let fit = Fit::file(200_000).at_most(simulated::PAGES).seed(seed);
     let cases = |pattern| Case::new(&format!("{pattern:?}"), pattern, fit).and_as_batch();
     assert_on_target(&Vec::from_iter(patterns.into_iter().flat_map(cases)), seed);
 }

@@ -16,7 +16,7 @@ use bufmgr::{
 use crate::{
     Depth, Order, Source,
     feed::{Entry, Feed},
-    planner::{Goal, Planned, Planner, Sought},
+    planner::{Goal, Planned, Planner, Sought, pull_up_to},
     policy::{Cover, Horizon, OWN_IDS, Pace, Prices, Ramp, USUAL_READ_BYTES, margin},
     trace::{Reporter, Stop},
 };
@@ -339,17 +339,23 @@ impl<A: Access> Issuer<A> {
         wanted: usize,
         order: Order,
     ) -> usize {
-        let is_order_free = order == Order::Completion && self.ramp.is_hinted();
-        let sorts = is_order_free && self.planner.needs_sorting();
+        // Ids that were taken before the hint may lie beyond it.
+        let is_order_free =
+            order == Order::Completion && self.ramp.is_hinted() && feed.entries.len() <= wanted;
+        let arranges = is_order_free && self.planner.needs_arranging();
         loop {
             let had = OWN_IDS + self.reserved_ids;
-            if sorts {
-                self.planner.sort(cursor.pool(), feed, had.min(wanted));
+            if arranges {
+                pull_up_to(cursor.pool(), feed, had.min(wanted));
             }
-            if feed.entries.len() >= had && had < wanted {
+            let is_full = feed.entries.len() >= had && had < wanted;
+            if is_full {
                 reserve(cursor, &mut self.reserved_ids, self.id_bytes, 2 * had - OWN_IDS);
             }
-            if !sorts || OWN_IDS + self.reserved_ids == had {
+            if !arranges || OWN_IDS + self.reserved_ids == had {
+                if arranges {
+                    self.planner.arrange(cursor.pool(), &mut feed.entries, is_full);
+                }
                 return wanted.min(OWN_IDS + self.reserved_ids);
             }
         }

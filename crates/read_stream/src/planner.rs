@@ -61,8 +61,9 @@ pub(crate) struct Planner<A> {
     passed: usize,
     /// Entries before this one have been entered in the plan.
     planned: usize,
-    /// Entries before this one have been put in the order of their blocks.
-    sorted: usize,
+    /// Entries before this one have been arranged, and whether planning must stop there.
+    arranged: usize,
+    defers_misses: bool,
     /// Entries that were planned since the last one that was missing.
     hits_in_a_row: usize,
     /// Where to go on searching for a ready entry.
@@ -71,7 +72,15 @@ pub(crate) struct Planner<A> {
 
 impl<A: Access> Planner<A> {
     pub(crate) fn new() -> Self {
-        Self { plan: Plan::new(), passed: 0, planned: 0, sorted: 0, hits_in_a_row: 0, searched: 0 }
+        Self {
+            plan: Plan::new(),
+            passed: 0,
+            planned: 0,
+            arranged: 0,
+            defers_misses: false,
+            hits_in_a_row: 0,
+            searched: 0,
+        }
     }
 
     #[inline(always)]
@@ -91,8 +100,8 @@ impl<A: Access> Planner<A> {
     /// Forgets the plan. The entries stay, to be planned again.
     pub(crate) fn clear(&mut self) {
         self.plan.clear();
-        (self.passed, self.planned, self.sorted) = (0, 0, 0);
-        (self.hits_in_a_row, self.searched) = (0, 0);
+        (self.passed, self.planned, self.arranged) = (0, 0, 0);
+        (self.hits_in_a_row, self.searched, self.defers_misses) = (0, 0, false);
     }
 
     /// Takes ids from the source and enters them in the plan, until `goal`.
@@ -117,7 +126,8 @@ impl<A: Access> Planner<A> {
             if self.planned == feed.entries.len() && !is_dry {
                 is_dry = pull_up_to(pool, feed, goal.ids.min(self.planned + GROUP));
             }
-            let end = feed.entries.len().min(self.planned + GROUP);
+            let queued = if self.defers_misses { self.arranged } else { feed.entries.len() };
+            let end = queued.min(self.planned + GROUP);
             if self.planned == end {
                 return if is_dry { Planned::Dry } else { Planned::OutOfIds };
             }
@@ -143,24 +153,39 @@ impl<A: Access> Planner<A> {
         self.planned += 1;
     }
 
-    /// Whether every entry that has been sorted has been planned too.
-    pub(crate) fn needs_sorting(&self) -> bool {
-        self.sorted <= self.planned
+    /// Whether the entries that [`arrange`](Self::arrange) came to have been dealt with.
+    pub(crate) fn needs_arranging(&self) -> bool {
+        self.arranged <= self.planned && !self.defers_misses
     }
 
-    /// Fills the queue to `ids`, and puts what is not planned yet in the order of the files.
-    pub(crate) fn sort<S: Source<Access = A>>(
+    /// Puts the entries that are not planned yet in the order of the files, for a consumer that will
+    /// take them in any order. If `more_to_come` find no room in a queue that is mostly hits, those
+    /// are delivered first instead, and the misses wait to be sorted with the rest.
+    pub(crate) fn arrange<T>(
         &mut self,
         pool: &Pool,
-        feed: &mut Feed<S>,
-        ids: usize,
+        entries: &mut VecDeque<Entry<A, T>>,
+        more_to_come: bool,
     ) {
-        pull_up_to(pool, feed, ids);
-        self.sorted = feed.entries.len().min(ids).max(self.planned);
-        if self.planned < self.sorted {
-            let unplanned = &mut feed.entries.make_contiguous()[self.planned..self.sorted];
-            unplanned.sort_unstable_by_key(|entry| entry.page);
+        (self.arranged, self.defers_misses) = (entries.len(), false);
+        if self.planned == entries.len() {
+            return;
         }
+        let unplanned = &mut entries.make_contiguous()[self.planned..];
+        if more_to_come {
+            let mut hits = 0;
+            for index in 0..unplanned.len() {
+                if pool.residency(unplanned[index].page) != Residency::Missing {
+                    unplanned.swap(hits, index);
+                    hits += 1;
+                }
+            }
+            if hits > unplanned.len() / 2 {
+                (self.arranged, self.defers_misses) = (self.planned + hits, true);
+                return;
+            }
+        }
+        unplanned.sort_unstable_by_key(|entry| entry.page);
     }
 
     /// Passes the planned entries that need no read, as far as `end`.
@@ -200,9 +225,10 @@ impl<A: Access> Planner<A> {
         {
             keep_if_cached(pool, entry.page);
         }
-        for index in [&mut self.passed, &mut self.planned, &mut self.sorted, &mut self.searched] {
+        for index in [&mut self.passed, &mut self.planned, &mut self.arranged, &mut self.searched] {
             *index = index.saturating_sub(1);
         }
+        self.defers_misses &= self.arranged > 0;
     }
 
     /// Any passed entry may have become ready.
@@ -225,7 +251,7 @@ impl<A: Access> Planner<A> {
 }
 
 /// Fills the queue to `ids`, and says whether the source ran dry first.
-fn pull_up_to<S: Source>(pool: &Pool, feed: &mut Feed<S>, ids: usize) -> bool {
+pub(crate) fn pull_up_to<S: Source>(pool: &Pool, feed: &mut Feed<S>, ids: usize) -> bool {
     while feed.entries.len() < ids {
         let Some(page) = feed.pull() else { return true };
         pool.prefetch_slot(page);
