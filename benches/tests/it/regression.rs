@@ -26,7 +26,7 @@ fn assert_on_target(cases: &[Case], seed: u64) -> Vec<foreread_benches::regressi
 fn every_pattern_is_near_its_floor_and_twice_as_fast_as_the_model_of_19() {
     let seed = 20;
     let mean =
-        simulated::geometric_mean(&assert_on_target(&simulated::patterns(20_000, seed), seed));
+        simulated::geometric_mean(&assert_on_target(&simulated::patterns(30_000, seed), seed));
     assert!(Some(2 * mean.foreread) <= mean.model_19, "seed {seed}\n{}", table(&[mean]));
 }
 

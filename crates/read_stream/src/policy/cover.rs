@@ -21,6 +21,9 @@ const OVERHEAD_PART: f64 = 0.25;
 /// charged up to the same part.
 const HOST_NS_PER_REQUEST: f64 = 3000.0;
 
+/// Sums of costs that differ by less are the same.
+const ROUNDING: f64 = 1e-3;
+
 /// What reads cost on one device, in pages.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prices {
@@ -112,31 +115,42 @@ impl Prices {
         }
     }
 
-    /// As `cheapest_part`, for `count` pages at ascending places. It takes one pass, since the last
-    /// read of a cheapest division is either the longest free one, or the best of all dearer ones.
+    /// As `cheapest_part`, for `count` pages at ascending places.
     fn divide(self, count: usize, anchor: usize, place: impl Fn(usize) -> u64) -> Range<usize> {
-        // For the first so many pages: their least cost, and where its last read starts.
-        let mut best = Vec::with_capacity(count + 1);
-        best.push((0.0, 0));
-        let (mut free_start, mut dear) = (0, (f64::INFINITY, 0));
+        let least = self.least_costs(count, &place);
+        let mut end = count;
+        loop {
+            let cost =
+                |start| ((place(end - 1) - place(start) + 1) as f64).max(self.free) + self.overhead;
+            let page_cost = |start: &usize| cost(*start) / (end - start) as f64;
+            // Where several divisions cost the same, the dearer reads are left for last.
+            let start = (0..end)
+                .filter(|&start| least[start] + cost(start) <= least[end] + ROUNDING)
+                .min_by(|left, right| page_cost(left).total_cmp(&page_cost(right)))
+                .expect("some read ends the cheapest division");
+            if start <= anchor {
+                return start..end;
+            }
+            end = start;
+        }
+    }
+
+    /// The least cost of the first so many pages. It takes one pass, since the last read of a
+    /// cheapest division is either the longest free one, or the best of all dearer ones.
+    fn least_costs(self, count: usize, place: impl Fn(usize) -> u64) -> Vec<f64> {
+        let mut least = Vec::with_capacity(count + 1);
+        least.push(0.0);
+        // The second is the least cost up to the start of a dearer read, less that start's place.
+        let (mut free_start, mut before_dear) = (0, f64::INFINITY);
         for index in 0..count {
             let end = place(index) as f64 + 1.0;
             while end - place(free_start) as f64 > self.free {
-                let without_end = best[free_start].0 - place(free_start) as f64;
-                if without_end < dear.0 {
-                    dear = (without_end, free_start);
-                }
+                before_dear = before_dear.min(least[free_start] - place(free_start) as f64);
                 free_start += 1;
             }
-            let free = (best[free_start].0 + self.free, free_start);
-            let (cost, start) = if dear.0 + end <= free.0 { (dear.0 + end, dear.1) } else { free };
-            best.push((cost + self.overhead, start));
+            least.push((least[free_start] + self.free).min(before_dear + end) + self.overhead);
         }
-        let mut end = count;
-        while best[end].1 > anchor {
-            end = best[end].1;
-        }
-        best[end].1..end
+        least
     }
 
     /// The first and last block of a piece of `first..=last` that holds `block`, and is at most
@@ -209,6 +223,16 @@ mod tests {
                     found.iter().flat_map(|it| it.windows(2)).map(|it| it[1] - it[0] - 1);
                 assert!(gaps.all(|gap| gap <= prices.widest_gap()), "seed {seed}: {found:?}");
             }
+        }
+    }
+
+    #[test]
+    fn an_odd_page_at_the_far_end_does_not_change_the_first_read() {
+        for pages in 8..20 {
+            let blocks = Vec::from_iter((0..pages).map(|it| 5 * it));
+            let spans =
+                [0, blocks.len() - 1].map(|it| Prices::new(5.0, SLOW, 32).cover(&blocks, it).span);
+            assert_eq!(spans, [6, 6], "{pages} pages");
         }
     }
 
