@@ -4,13 +4,15 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bufmgr::{Caching, Pool};
+use bufmgr::Pool;
 use clap::Args;
 use heapam::PAGE_SIZE;
-use pgdata::{Cluster, Database, Error, IndexInfo, RelationInfo};
+use pgdata::{Database, Error, IndexInfo, RelationInfo};
 use qdepth::units;
 
+use crate::options::Setup;
 use crate::output::print;
+use crate::place::Place;
 use crate::table::{printable, push_table};
 
 /// Room for the catalogs of some thousands of tables. Larger ones are read again.
@@ -23,7 +25,7 @@ Examples:
   foreread list data
   foreread list data sales.orders --db shop")]
 pub struct List {
-    /// The cluster's data directory. Nothing in it is written
+    /// The cluster's data directory, or the URL of a copy of it. Nothing in it is written
     #[arg(value_name = "DATADIR")]
     directory: PathBuf,
     /// Show this table's columns and indexes, instead of all databases and their tables
@@ -36,7 +38,8 @@ pub struct List {
 impl List {
     pub fn run(self) -> Result<()> {
         let pool = Pool::builder().page_size(PAGE_SIZE).memory(POOL_BYTES).build()?;
-        let cluster = Cluster::open(&pool, &self.directory, Caching::Auto)?;
+        let setup = Setup::default();
+        let cluster = Place::of(&self.directory, &setup)?.open_cluster(&pool, &setup)?;
         let mut text = String::new();
         if let Some(table) = &self.table {
             let mut database = cluster.database(self.db.as_deref().unwrap_or("postgres"))?;

@@ -8,6 +8,7 @@ mod list;
 mod mix;
 mod options;
 mod output;
+mod place;
 mod progress;
 mod replay;
 mod report;

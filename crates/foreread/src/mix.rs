@@ -16,6 +16,7 @@ use replay::{MixOutcome, Phase, ScanOrder, Stage};
 use crate::Usage;
 use crate::options::{Setup, parse_size};
 use crate::output::{note, print};
+use crate::place::is_url;
 use crate::scratch::Scratch;
 use crate::table::push_table;
 use crate::workload::uncache;
@@ -116,6 +117,9 @@ fn parse_time(text: &str) -> Result<Duration, &'static str> {
 impl Mix {
     pub fn run(self) -> Result<()> {
         self.check_options()?;
+        if is_url(&self.file) {
+            bail!(Usage("mix takes a local file, not a URL".into()));
+        }
         let simulator = self.setup.device.map(|it| Simulator::new(it).with_seed(self.seed));
         let stage = simulator.map(|it| Arc::new(Stage::new(Arc::new(it))));
         let pool = self.setup.build_pool(self.page_size, stage.clone().map(|it| it as _))?;

@@ -11,6 +11,7 @@ use read_stream::Depth;
 
 use crate::Usage;
 use crate::output::note;
+use crate::place::is_object;
 
 /// No engine keeps more reads in flight.
 const MAX_DEPTH: usize = 4096;
@@ -106,6 +107,12 @@ impl Setup {
 
     /// Says where the pool is not what the options asked for.
     pub fn explain(&self, pool: &Pool, file: Option<&File>) {
+        if file.is_some_and(is_object) {
+            if self.io != EngineKind::Auto {
+                note(format_args!("note: --io {} has no effect with a URL", self.io));
+            }
+            return;
+        }
         let engine = pool.engine();
         if let Some(why) = &engine.fallback {
             note(format_args!("note: using the {} engine: {why}", engine.name));
@@ -121,6 +128,9 @@ impl Setup {
 
 /// The engine that reads `file`, and whether it does so directly.
 pub fn route(pool: &Pool, file: Option<&File>) -> String {
+    if file.is_some_and(is_object) {
+        return "object storage".into();
+    }
     let caching = if file.is_some_and(File::is_direct) { "direct" } else { "buffered" };
     format!("{}, {caching}", pool.engine().name)
 }

@@ -5,6 +5,7 @@ use clap::Args;
 
 use crate::options::RunOptions;
 use crate::output::{is_standard_output, note, print};
+use crate::place::Place;
 use crate::runs::{Run, Runs};
 use crate::workload::WorkloadOptions;
 
@@ -14,6 +15,7 @@ use crate::workload::WorkloadOptions;
 Examples:
   foreread replay table.db --pattern random --trace run.trace
   foreread replay table.db --pattern backward --device cloud --stats -
+  foreread replay s3://bucket/table.db --pattern random --limit 5000
   psql -c 'SELECT ctid FROM t ORDER BY key' | foreread replay base/5/16384 --blocks -")]
 pub struct Replay {
     #[command(flatten)]
@@ -28,7 +30,9 @@ pub struct Replay {
 impl Replay {
     pub fn run(self) -> Result<()> {
         let options = &self.options;
-        let (rig, file) = self.workload.open(&options.setup)?;
+        let place = Place::of(&self.workload.file, &options.setup)?;
+        let rig = options.setup.rig(self.workload.page_size)?;
+        let (file, _) = place.open_file(&rig.pool, &options.setup)?;
         let workload = self.workload.read_lists()?;
         if options.no_readahead && self.workload.unordered {
             note("note: --unordered has no effect with --no-readahead");
@@ -56,6 +60,7 @@ impl Replay {
                 runs.pass_on(print(format_args!("{crc32}\n")))?;
             }
         }
+        place.note_traffic();
         runs.finish()
     }
 }

@@ -14,6 +14,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::options::{RunOptions, route};
 use crate::output::{self, Appears, Output, cannot_write, is_closed_pipe, note};
+use crate::place::is_object;
 
 /// What one run did.
 pub struct Run<'a> {
@@ -95,7 +96,7 @@ impl<'a> Runs<'a> {
         }
         self.recorded += 1;
         let line = Line {
-            engine: engine.name,
+            engine: if run.file.is_some_and(is_object) { "objects" } else { engine.name },
             direct: run.file.is_some_and(File::is_direct),
             simulated: engine.simulated,
             elapsed_ns: run.elapsed_ns,
@@ -129,7 +130,7 @@ impl<'a> Runs<'a> {
         let (engine, Depth::Fixed(depth)) = (pool.engine(), self.options.depth) else { return };
         if self.options.no_readahead {
             note("note: --depth has no effect with --no-readahead");
-        } else if depth > engine.max_depth {
+        } else if depth > engine.max_depth && !run.file.is_some_and(is_object) {
             note(format_args!("note: {} goes no deeper than {}", engine.name, engine.max_depth));
         }
     }

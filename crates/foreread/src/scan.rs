@@ -12,6 +12,7 @@ use pgdata::{AccessPath, Cluster, Condition, Error, Outcome, Output, Plan, Query
 use crate::key_file::KeyFile;
 use crate::options::RunOptions;
 use crate::output::note;
+use crate::place::Place;
 use crate::runs::{Run, Runs};
 use crate::{Usage, progress};
 
@@ -34,7 +35,7 @@ Examples:
   foreread scan data orders --index orders_pkey --keys ids.txt"
 )]
 pub struct Scan {
-    /// The cluster's data directory. Nothing in it is written
+    /// The cluster's data directory, or the URL of a copy of it. Nothing in it is written
     #[arg(value_name = "DATADIR")]
     directory: PathBuf,
     /// A table or a materialized view: schema.name, or a name in pg_catalog or public
@@ -89,7 +90,8 @@ impl Scan {
     pub fn run(self) -> Result<()> {
         let options = &self.options;
         let pool = options.setup.rig(PAGE_SIZE)?.pool;
-        let cluster = Cluster::open(&pool, &self.directory, options.setup.caching())?;
+        let place = Place::of(&self.directory, &options.setup)?;
+        let cluster = place.open_cluster(&pool, &options.setup)?;
         let plan = self.plan(&cluster)?;
         for path in options.stats.iter().chain(&options.trace) {
             if cluster.contains(path) {
@@ -123,6 +125,7 @@ impl Scan {
             };
             runs.record(&pool, &Run { elapsed_ns, stats, file, rows: Some(rows), crc32: None })?;
         }
+        place.note_traffic();
         runs.finish()
     }
 

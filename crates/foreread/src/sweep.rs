@@ -13,6 +13,7 @@ use replay::Replay;
 
 use crate::options::{Prefetch, Setup};
 use crate::output::{self, Appears, print};
+use crate::place::Place;
 use crate::workload::{Workload, WorkloadOptions, uncache};
 
 /// Replay at depths 1, 2, 4, ... and at auto, and show where more depth stops paying
@@ -47,18 +48,20 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn run(self) -> Result<()> {
-        let (rig, file) = self.workload.open(&self.setup)?;
+        let place = Place::of(&self.workload.file, &self.setup)?;
+        let rig = self.setup.rig(self.workload.page_size)?;
+        let (file, max_depth) = place.open_file(&rig.pool, &self.setup)?;
         let workload = self.workload.read_lists()?;
         let inputs = self.workload.inputs();
         let [mut html] = output::create([self.html.as_deref()], &inputs, Appears::WhenComplete)?;
         self.setup.explain(&rig.pool, Some(&file));
-        let max_depth = rig.pool.engine().max_depth;
         let via = self.setup.via(&file);
-        let name = format!("{} {via}", self.workload.file.display());
+        let name = format!("{} {via}", file.path().display());
         drop((rig, file));
 
-        let run = |depth| self.run_once(&workload, depth);
+        let run = |depth| self.run_once(&place, &workload, depth);
         let sweep = qdepth::Sweep::measure(max_depth, self.repeat, run)?;
+        place.note_traffic();
         if let Some(html) = &mut html {
             html.write(|file| qdepth::write_sweep_html(&name, &sweep, BufWriter::new(file)))?;
         }
@@ -72,10 +75,19 @@ impl Sweep {
         }
     }
 
-    fn run_once(&self, workload: &Workload<'_>, depth: Option<usize>) -> Result<SweepPoint> {
-        let (rig, file) = self.workload.open(&self.setup)?;
-        if !file.is_direct() && rig.simulator.is_none() {
-            uncache(&self.workload.file)?;
+    fn run_once(
+        &self,
+        place: &Place,
+        workload: &Workload<'_>,
+        depth: Option<usize>,
+    ) -> Result<SweepPoint> {
+        let rig = self.setup.rig(self.workload.page_size)?;
+        let (file, _) = place.open_file(&rig.pool, &self.setup)?;
+        if let Place::Local(path) = place
+            && !file.is_direct()
+            && rig.simulator.is_none()
+        {
+            uncache(path)?;
         }
         workload.warm_up(&file)?;
         let label = depth.map_or("Depth auto".into(), |depth| format!("Depth {depth}"));

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use bufmgr::{File, FileOptions};
+use bufmgr::File;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use read_stream::{CpuPrefetch, Depth, Options, Order};
 use replay::{Fit, ListError, MAX_LIST_LINES, Outcome, Pattern, Replay};
 
-use crate::options::{Prefetch, Rig, Setup, parse_size};
+use crate::options::{Prefetch, Rig, parse_size};
 use crate::output::duplicate;
 use crate::{Usage, progress};
 
@@ -20,7 +20,7 @@ const MAX_WORK: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct WorkloadOptions {
-    /// Any file. It is only read
+    /// Any file, or an s3://, gs://, az://, http:// or https:// URL. It is only read
     pub file: PathBuf,
     /// A text file, or - for standard input, with a block number on each line. A tuple id such as
     /// (12,3) counts as its block, so psql's output of SELECT ctid ... ORDER BY key will do
@@ -67,13 +67,6 @@ impl WorkloadOptions {
             .into_iter()
             .flatten()
             .collect()
-    }
-
-    /// A fresh pool, and the file open in it.
-    pub fn open(&self, setup: &Setup) -> Result<(Rig, File)> {
-        let rig = setup.rig(self.page_size)?;
-        let file = rig.pool.open(&self.file, FileOptions::read_only().caching(setup.caching()))?;
-        Ok((rig, file))
     }
 
     pub fn read_lists(&self) -> Result<Workload<'_>> {

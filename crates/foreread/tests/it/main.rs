@@ -13,3 +13,4 @@ mod report;
 mod scan;
 mod signals;
 mod sweep;
+mod urls;

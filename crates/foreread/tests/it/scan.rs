@@ -14,19 +14,38 @@ const CASES: &str = include_str!("../../../pgdata/tests/fixture/cases.txt");
 
 /// `arguments` are split as a shell would split them.
 fn scan(copy: &TempDir, arguments: &str) -> Command {
+    scan_of(copy, "data", arguments)
+}
+
+fn scan_of(copy: &TempDir, directory: &str, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_foreread"));
-    command.args(["scan", "data"]).args(shlex::split(arguments).unwrap()).current_dir(copy);
+    command.args(["scan", directory]).args(shlex::split(arguments).unwrap()).current_dir(copy);
     command
 }
 
 #[test]
 fn every_case_is_right_or_refused() {
-    let copy = fixture::unpack();
+    let wrong = wrong_cases(&fixture::unpack(), "data", &[], 1);
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// Runs every `step`th case on the cluster at `directory`, with only `variables` set.
+pub fn wrong_cases(
+    copy: &TempDir,
+    directory: &str,
+    variables: &[(&str, String)],
+    step: usize,
+) -> Vec<String> {
     let lines: Vec<_> = CASES.lines().filter(|line| line.starts_with(['s', ' '])).collect();
     assert!(lines.len() > 200);
     let mut wrong = Vec::new();
-    for (index, [command, outcome]) in lines.as_chunks().0.iter().enumerate() {
-        let output = scan(&copy, command.strip_prefix("scan ").unwrap()).output().unwrap();
+    for (index, [command, outcome]) in lines.as_chunks().0.iter().enumerate().step_by(step) {
+        // Only a local file can be on a simulated device.
+        if directory.contains("://") && command.contains("--device") {
+            continue;
+        }
+        let mut scan = scan_of(copy, directory, command.strip_prefix("scan ").unwrap());
+        let output = scan.env_clear().envs(variables.iter().cloned()).output().unwrap();
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
         let right = match outcome.strip_prefix("    refused: ") {
@@ -43,7 +62,7 @@ fn every_case_is_right_or_refused() {
             wrong.push(format!("case {}: {command}\n{outcome}\n{stdout:.2000}{stderr}", index + 1));
         }
     }
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    wrong
 }
 
 #[test]
