@@ -25,6 +25,8 @@ pub struct Location {
     /// What errors and traces call it. It holds no secret.
     pub(crate) name: Arc<std::path::Path>,
     pub(crate) first_guess: Estimate,
+    /// The store was made for one web address, so its root is an object and not a bucket.
+    pub(crate) is_web: bool,
 }
 
 pub(crate) fn cannot_open(name: &str, kind: ErrorKind, why: impl ToString) -> Error {
@@ -52,7 +54,7 @@ impl Location {
         let runtime = Runtime::get().map_err(|it| cannot_open(name, it.kind(), it))?;
         let service = Arc::new(Service::new(store, runtime));
         let name = std::path::Path::new(name).into();
-        Ok(Self { service, path, name, first_guess: FIRST_GUESS })
+        Ok(Self { service, path, name, first_guess: FIRST_GUESS, is_web: false })
     }
 
     /// What lies at `relative`, such as `2024/part-0.parquet`, in this folder.

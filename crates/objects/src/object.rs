@@ -50,6 +50,12 @@ impl Object {
     /// HEAD, and this shows at once whether the server honours ranges.
     pub(crate) async fn open(location: Location) -> Result<Self, pageio::Error> {
         let refuse = |why| Err(pageio::Error::new(ErrorKind::Unsupported, why));
+        if location.path.as_ref().is_empty() && !location.is_web {
+            return Err(pageio::Error::new(
+                ErrorKind::IsADirectory,
+                "it is a bucket, not an object",
+            ));
+        }
         let meta = match location.get(GetOptions::new().with_range(Some(0..1))).await {
             Ok(answer) => {
                 let meta = answer.meta.clone();

@@ -71,7 +71,8 @@ impl Location {
         let (store, path) = client_for(url, &settings).map_err(|why| {
             cannot_open(&name, ErrorKind::InvalidInput, without_secrets(&why, &settings))
         })?;
-        Self::named(store, path, &name)
+        let is_web = scheme_of(url).is_some_and(|(_, variables)| variables.is_none());
+        Ok(Self { is_web, ..Self::named(store, path, &name)? })
     }
 }
 

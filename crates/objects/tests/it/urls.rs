@@ -40,6 +40,8 @@ fn bad_urls_are_refused_by_their_cause() {
         assert!(message.contains(cause), "{message}");
     }
     assert!(parse("s3://bucket/folder").unwrap().join("../other").is_err());
+    let bucket = parse("s3://bucket/").unwrap().open().unwrap_err().to_string();
+    assert!(bucket.ends_with("it is a bucket, not an object"), "{bucket}");
     let are_urls = ["s3://b/n", "HTTPS://h", "s3:/b", "./s3://b", "file"].map(Location::is_url);
     assert_eq!(are_urls, [true, true, false, false, false]);
 }
