@@ -10,6 +10,7 @@ use crate::{
     layers::Layers,
     pins::Anchors,
     pool::Pool,
+    resize::{default_capacity, frames_in},
     sync::Arc,
 };
 
@@ -17,8 +18,6 @@ use crate::{
 pub const MIN_PAGE_SIZE: usize = 512;
 /// The largest page size, in bytes.
 pub const MAX_PAGE_SIZE: usize = 64 << 10;
-/// Twice this many slots of the translation array can still be numbered in 32 bits.
-const MAX_FRAMES: usize = 1 << 30;
 /// Longer than any process runs, and short enough to add to a time.
 const MAX_PIN_TIMEOUT: Duration = Duration::from_secs(1 << 32);
 
@@ -28,6 +27,7 @@ const MAX_PIN_TIMEOUT: Duration = Duration::from_secs(1 << 32);
 pub struct PoolBuilder {
     page_size: usize,
     memory: usize,
+    max_memory: Option<usize>,
     kind: EngineKind,
     engine: Option<Arc<dyn Engine>>,
     pin_timeout: Duration,
@@ -45,6 +45,7 @@ impl Default for PoolBuilder {
         Self {
             page_size: 8192,
             memory: 256 << 20,
+            max_memory: None,
             kind: EngineKind::Auto,
             engine: None,
             pin_timeout: Duration::from_secs(1),
@@ -60,10 +61,18 @@ impl PoolBuilder {
 
     /// Memory for pages, touched as it is needed, a huge page at a time. The default is 256 MiB.
     ///
-    /// Bookkeeping adds about 50 bytes a frame. A pool that writes adds up to an eighth for the
+    /// Bookkeeping adds about 55 bytes a frame. A pool that writes adds up to an eighth for the
     /// images in flight: about 8 MiB on a local device, and at most 64 MiB on a distant one.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
+    }
+
+    /// The most that [`Pool::resize`] can give the pool. It costs only addresses until it is used.
+    ///
+    /// The default is 64 times [`memory`](Self::memory) and at least 1 GiB, within the machine's
+    /// memory and an eighth of any limit on the process's addresses. It is never less than `memory`.
+    pub fn max_memory(self, bytes: usize) -> Self {
+        Self { max_memory: Some(bytes), ..self }
     }
 
     /// Which engine to start. The default is io_uring, or worker threads where it is refused.
@@ -78,8 +87,8 @@ impl PoolBuilder {
     }
 
     /// How long a pin waits in a pool where no frame comes free, before [`Error::Exhausted`]. The
-    /// default is one second. While I/O is in flight or other threads are getting frames, it waits
-    /// up to thirty times as long.
+    /// default is one second. It waits up to thirty times as long for a write hook, and without limit
+    /// for I/O that will free a frame, or while those ahead of it are getting frames.
     pub fn pin_timeout(self, timeout: Duration) -> Self {
         Self { pin_timeout: timeout.min(MAX_PIN_TIMEOUT), ..self }
     }
@@ -90,17 +99,18 @@ impl PoolBuilder {
     /// If a size is out of range, or the system refuses the memory or a named engine, or the
     /// caller's engine belongs to another pool.
     pub fn build(self) -> Result<Pool> {
-        let Self { page_size, memory, kind, engine, pin_timeout } = self;
+        let Self { page_size, memory, max_memory, kind, engine, pin_timeout } = self;
         if !page_size.is_power_of_two() || !(MIN_PAGE_SIZE..=MAX_PAGE_SIZE).contains(&page_size) {
             return Err(Error::PageSize { bytes: page_size });
         }
-        let frames = memory / page_size;
-        if !(1..=MAX_FRAMES).contains(&frames) {
-            return Err(Error::PoolSize { bytes: memory, page_size });
-        }
+        let frames = frames_in(memory, page_size)?;
+        let capacity = match max_memory {
+            Some(bytes) => frames_in(bytes.max(memory), page_size)?,
+            None => default_capacity(frames, page_size),
+        };
         let start =
             || engine.map_or_else(|| Io::start(kind), Io::with_engine).map_err(Error::Engine);
-        let layers = Arc::new(Layers::new(frames, page_size, pin_timeout, start)?);
+        let layers = Arc::new(Layers::new(frames, capacity, page_size, pin_timeout, start)?);
         Ok(Pool { anchors: Arc::new(Anchors::new(&layers)), layers })
     }
 }

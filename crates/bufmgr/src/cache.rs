@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::{
     cpu,
-    directory::Directory,
+    directory::{Directory, LockedDirectory},
     frame::{Announcement, Frame, FrameId, Frames, Header, Lanes, Readiness, State},
     id::PageKey,
     stats::Counters,
@@ -160,6 +160,16 @@ impl Cache {
         if before.has_waiters() {
             self.waiting.notify(frame, self.frames().header(frame));
         }
+    }
+
+    /// Runs `attempt` under the directory lock, where it may allocate frames once. It is run again
+    /// if that called for a sweep, so it must change nothing before.
+    #[inline]
+    pub(crate) fn with_frames<T>(&self, attempt: impl FnMut(&mut LockedDirectory<'_>) -> T) -> T {
+        self.directory.with_frames(attempt, |frame, before| {
+            self.notify(frame, before);
+            self.waiting.note_release();
+        })
     }
 
     /// Blocks the calling thread until it is worth looking again.

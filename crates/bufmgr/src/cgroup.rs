@@ -29,24 +29,38 @@ const UNLIMITED: u64 = 1 << 62;
 static RESERVED: AtomicU64 = AtomicU64::new(0);
 
 /// A pool's share of the memory limit, until it is dropped.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Reservation {
     bytes: u64,
 }
 
 impl Reservation {
-    /// Reserves `bytes`, all that a pool can come to touch, or returns the limit that forbids it.
+    /// Reserves `bytes`, or returns the limit that forbids it.
     pub(crate) fn take(bytes: usize) -> Result<Self, u64> {
+        let mut reservation = Self::default();
+        reservation.grow_to(bytes).map(|()| reservation)
+    }
+
+    /// Reserves at least `bytes`, all that a pool can come to touch, or returns the limit that
+    /// forbids it and stays as it was.
+    pub(crate) fn grow_to(&mut self, bytes: usize) -> Result<(), u64> {
         // Counted first, so that two pools being built at once see each other.
-        let reservation = Self { bytes: bytes as u64 };
-        let others = RESERVED.fetch_add(reservation.bytes, Relaxed);
-        let total = others.saturating_add(reservation.bytes);
+        let mut more = Self { bytes: (bytes as u64).saturating_sub(self.bytes) };
+        let others = RESERVED.fetch_add(more.bytes, Relaxed);
+        let total = others.saturating_add(more.bytes);
         if total / CHECK_EVERY > others / CHECK_EVERY {
             let read = |path| fs::read_to_string(path).unwrap_or_default();
             let groups = limited_groups(&read("/proc/self/cgroup"), Path::new("/sys/fs/cgroup"));
             check(&groups, total, || touched_by_pools(&read("/proc/self/smaps")).min(others))?;
         }
-        Ok(reservation)
+        self.bytes += std::mem::take(&mut more.bytes);
+        Ok(())
+    }
+
+    /// Gives up what is past `bytes`.
+    pub(crate) fn shrink_to(&mut self, bytes: usize) {
+        let less = Self { bytes: self.bytes.saturating_sub(bytes as u64) };
+        self.bytes -= less.bytes;
     }
 }
 

@@ -28,6 +28,19 @@ pub enum Error {
         "a pool of {bytes} bytes does not fit under this container's memory limit of {limit} bytes"
     )]
     MemoryLimit { bytes: usize, limit: u64 },
+    /// The pool has no addresses set aside for that size.
+    #[error(
+        "the pool cannot grow to {bytes} bytes, since its builder's `max_memory` was {most} bytes"
+    )]
+    MaxMemory { bytes: usize, most: usize },
+    /// The pages that must stay would leave a smaller pool no frame to read into.
+    #[error(
+        "the pool cannot shrink to {frames} frames while {held} are pinned or hold pages that may not be written"
+    )]
+    Shrink { frames: usize, held: usize },
+    /// A resize would wait for the write whose hook has called it.
+    #[error("a write hook may not resize the pool")]
+    ResizeInHook,
     /// The I/O engine did not start.
     #[error(transparent)]
     Engine(pageio::Error),
@@ -101,7 +114,7 @@ pub enum Error {
     /// The log-before-data hook refused a write. The page is still dirty.
     #[error("block {block} of {} may not be written: {cause}", path.display())]
     BeforeWrite { path: Arc<Path>, block: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
-    /// A hook panicked while a dropped file was being saved.
+    /// A hook panicked in the background, or while a dropped file was being saved.
     #[error("a hook of {} panicked", path.display())]
     HookPanicked { path: Arc<Path> },
     /// The device failed a write. The page is still dirty.

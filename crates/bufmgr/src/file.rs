@@ -255,7 +255,7 @@ impl File<Writable> {
 
     /// Runs blocking calls on a thread of the pool's, for a task on any executor:
     /// `file.unblocked(File::checkpoint).await`. Once it has been polled, it goes on even if the
-    /// future is dropped. A pool runs up to 64 such calls at once, and later ones wait for those.
+    /// future is dropped. A pool runs 64 such calls at once, and more if all of those are stuck.
     ///
     /// # Errors
     /// Those of `work`.

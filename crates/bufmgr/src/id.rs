@@ -48,6 +48,11 @@ pub(crate) fn file_id<A: Access>(serial: u32, base: u32) -> u64 {
     u64::from(serial) << 33 | u64::from(A::WRITABLE) << 32 | u64::from(base)
 }
 
+/// The serial number in a file's id.
+pub(crate) fn serial_of(file: u64) -> u32 {
+    (file >> 33) as u32
+}
+
 /// Names a page, without holding it or its file. Made by [`File::page`](crate::File::page).
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PageId<A = ReadOnly> {

@@ -11,11 +11,12 @@ use crate::{
     directory::Directory,
     error::{Error, Result},
     files::Files,
-    frame::{Frames, Header},
+    frame::Frames,
     lifecycle::Lifecycle,
     loading::Loader,
+    resize::{Resizer, reserve},
     sync::{Arc, advice},
-    waiting::Waiting,
+    waiting::{Line, Waiting},
     write_back::{Cleaner, Writer},
 };
 
@@ -24,6 +25,7 @@ pub(crate) struct Layers {
     pub(crate) page_size: usize,
     pub(crate) pin_timeout: Duration,
     pub(crate) cache: Arc<Cache>,
+    pub(crate) line: CachePadded<Line>,
     pub(crate) files: Arc<Files>,
     pub(crate) loader: Loader,
     pub(crate) writer: Arc<Writer>,
@@ -31,24 +33,22 @@ pub(crate) struct Layers {
     pub(crate) lifecycle: Arc<Lifecycle>,
     /// How many frames the pool's `PageRun`s may pin between them.
     pub(crate) frames_in_runs: CachePadded<advice::AtomicUsize>,
-    reservation: Option<Reservation>,
+    pub(crate) resizer: Arc<Resizer>,
 }
 
 impl Layers {
     /// `start` is called once the memory has been had.
     pub(crate) fn new(
         frames: usize,
+        capacity: usize,
         page_size: usize,
         pin_timeout: Duration,
         start: impl FnOnce() -> Result<Io>,
     ) -> Result<Self> {
-        // A header, up to four slots of the translation array, and a fingerprint.
-        let bookkeeping = frames * (size_of::<Header>() + 4 * size_of::<u32>() + size_of::<u16>());
-        let staging_pages = Writer::staging_pages(frames, page_size);
-        let reservation = Reservation::take((frames + staging_pages) * page_size + bookkeeping)
-            .map_err(|limit| Error::MemoryLimit { bytes: frames * page_size, limit })?;
+        let mut reservation = Reservation::default();
+        reserve(&mut reservation, frames, page_size)?;
         let kept_clean = Writer::pages_kept_clean(frames, page_size);
-        let directory = Directory::new(Frames::new(frames, page_size)?, kept_clean)?;
+        let directory = Directory::new(Frames::new(frames, capacity, page_size)?, kept_clean)?;
         let waiting = Waiting::new(start()?);
         let cache = Arc::new(Cache { directory, waiting, counters: CachePadded::default() });
         let files = Arc::new(Files::new(&cache.waiting.io));
@@ -59,11 +59,17 @@ impl Layers {
             loader: Loader::new(cache.clone(), files.clone()),
             cleaner: Arc::new(Cleaner::new(writer.clone(), files.clone())),
             lifecycle: Arc::new(Lifecycle::new(cache.clone(), files.clone(), writer.clone())),
+            resizer: Arc::new(Resizer::new(
+                cache.clone(),
+                files.clone(),
+                writer.clone(),
+                reservation,
+            )),
+            line: CachePadded::default(),
             cache,
             files,
             writer,
             frames_in_runs: CachePadded::default(),
-            reservation: Some(reservation),
         })
     }
 
@@ -82,7 +88,7 @@ impl Drop for Layers {
     fn drop(&mut self) {
         if self.io().is_forked() {
             // The files, the threads and the memory are the parent's, so all is left as it is.
-            mem::forget((self.lifecycle.clone(), self.reservation.take()));
+            mem::forget((self.lifecycle.clone(), self.resizer.clone()));
         } else {
             self.io().shut_down();
         }

@@ -52,6 +52,8 @@ mod write_back;
 
 mod lifecycle;
 
+mod resize;
+
 mod layers;
 
 mod orphan;

@@ -24,7 +24,7 @@ use crate::{
     frame::{Awaited, Finished, FrameId, State, Veto},
     sync::{Arc, Mutex, MutexGuard, lock},
     waiting::{Obstacle, Place},
-    write_back::{Latched, Writer, flush_file},
+    write_back::{Latched, Writer, flush_file, flush_files, sync_files},
 };
 
 const EVERY_BLOCK: Range<u64> = 0..u64::MAX;
@@ -164,11 +164,23 @@ impl Lifecycle {
         }
     }
 
-    /// Flushes every steal file and syncs every writable one. It goes on past a failure.
+    /// Flushes every steal file and syncs every writable one, all at once. It goes on past a failure.
     pub(crate) fn checkpoint(&self, priority: Priority) -> Result<()> {
+        let all = self.files.all();
+        let writable = all.iter().map(|file| &**file).filter(|file| file.policy.is_some());
+        let (steal, mut to_sync): (Vec<_>, Vec<_>) = writable.partition(|file| file.is_stealable());
+        let mut outcomes = Vec::new();
+        for (&file, flushed) in steal.iter().zip(flush_files(&self.writer, &steal, priority)) {
+            match flushed {
+                Ok(()) => to_sync.push(file),
+                failed => outcomes.push((file, failed)),
+            }
+        }
+        let stored = to_sync.iter().map(|file| file.stored.clone()).collect();
+        outcomes.extend(to_sync.into_iter().zip(sync_files(&self.cache.waiting.io, stored)));
         let mut result = Ok(());
-        for file in self.files.all().iter().filter(|file| file.policy.is_some()) {
-            match self.save(file, Some(priority)) {
+        for (file, outcome) in outcomes {
+            match outcome {
                 // A file that was closed meanwhile has answered for itself.
                 Err(Error::Closed) => {}
                 done if result.is_ok() => result = file.report(done),
@@ -180,9 +192,9 @@ impl Lifecycle {
     }
 
     /// Makes durable what the file's policy lets the pool write.
-    fn save(&self, file: &OpenFile, priority: Option<Priority>) -> Result<()> {
+    fn save(&self, file: &OpenFile) -> Result<()> {
         if file.is_stealable() {
-            flush_file(&self.writer, file, Latched::Await, priority)?;
+            flush_file(&self.writer, file, Latched::Await, None)?;
         }
         file.sync()
     }
@@ -192,7 +204,7 @@ impl Lifecycle {
         loop {
             if file.policy.is_some() {
                 self.check_closable(file)?;
-                self.save(file, None)?;
+                self.save(file)?;
             }
             match self.after_writes(|| self.try_close(file)) {
                 Ok(Closed::Yes) => return Ok(()),

@@ -55,7 +55,7 @@ impl Pool {
         OwnedPage::pin_async(&self.anchors, page).await
     }
 
-    /// Flushes every steal file and syncs every writable one, beside other threads' changes.
+    /// Flushes every steal file and syncs every writable one, all at once and beside other threads' changes.
     /// A no-steal file's dirty pages stay where they are.
     ///
     /// # Errors
@@ -107,10 +107,44 @@ impl Pool {
         self.layers.page_size
     }
 
-    /// How many pages it can hold.
+    /// How many pages it can hold now.
     #[inline]
     pub fn frames(&self) -> usize {
         self.layers.cache.frames().len()
+    }
+
+    /// Changes its memory for pages to `bytes`, beside whatever else is going on. It blocks; a task
+    /// calls [`resize_async`](Self::resize_async).
+    ///
+    /// Shrinking keeps as many hot pages as fit in place of cold ones, writes the steal pages that
+    /// must go, and on Linux gives the memory back to the system. It waits for no pin: a pinned page
+    /// stays where it is, and later misses give its frame back once it has been released.
+    ///
+    /// ```
+    /// let pool = bufmgr::Pool::builder().memory(16 << 20).build()?;
+    /// pool.resize(64 << 20)?;
+    /// assert_eq!(pool.frames(), 8192);
+    /// # Ok::<(), bufmgr::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `bytes` is past [`max_memory`](crate::PoolBuilder::max_memory) or what the system allows,
+    /// if pinned and no-steal pages would fill the pool, or if a write fails. The pool then keeps its
+    /// size, and no change is lost.
+    pub fn resize(&self, bytes: usize) -> Result<()> {
+        self.layers.check_process()?;
+        self.layers.resizer.resize(bytes)
+    }
+
+    /// As [`resize`](Self::resize), on a thread of the pool's. Once it has been polled, it goes on
+    /// even if the future is dropped.
+    ///
+    /// # Errors
+    /// As for `resize`.
+    pub async fn resize_async(&self, bytes: usize) -> Result<()> {
+        self.layers.check_process()?;
+        let pool = self.clone();
+        self.io().unblock(move || pool.resize(bytes)).await
     }
 
     /// Whether it has a page. This takes no lock, and does not count as a use.
@@ -144,7 +178,7 @@ impl Pool {
         cache.counters.snapshot(evictions)
     }
 
-    /// What its frames are doing. It looks at every one, and holds up misses meanwhile.
+    /// What its frames are doing. It looks at every one, each at its own moment.
     pub fn usage(&self) -> PoolUsage {
         let mut usage = PoolUsage::default();
         if self.io().is_forked() {
@@ -152,7 +186,7 @@ impl Pool {
         }
         self.io().poll();
         usage.pinned = self.layers.cache.frames().pinned_unseen().len();
-        for state in self.layers.cache.directory.lock().states() {
+        for state in self.layers.cache.directory.states() {
             usage.cached += usize::from(state.is_mapped());
             usage.hot += usize::from(state.is_hot());
             usage.pinned += usize::from(state.is_pinned());

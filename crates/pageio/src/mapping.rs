@@ -5,12 +5,17 @@
 #![allow(unsafe_code)]
 
 use crate::{
-    AfterFork, Error,
+    AfterFork, Error, lock,
     sys::memory::{self, Advice, Region},
 };
 use std::{
+    io::ErrorKind,
+    ops::Range,
     ptr::NonNull,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 /// The largest page that a pool can have.
@@ -29,7 +34,10 @@ pub struct Mapping {
     region: Region,
     /// The bytes of `region` that come before the aligned start.
     padding: usize,
-    len: usize,
+    /// The most that `len` can become.
+    capacity: usize,
+    /// Locked while the tail is cut, since that discards what lies past it.
+    len: Mutex<usize>,
     /// The offset of the tail, or `PREPARED`. Relaxed, as preparing changes no byte that is used.
     unprepared_tail: AtomicUsize,
 }
@@ -55,27 +63,91 @@ impl Layout {
     }
 }
 
+fn refused(bytes: usize, cause: std::io::Error) -> Error {
+    Error::with_context(format!("cannot map {bytes} bytes"), cause)
+}
+
 impl Mapping {
     /// Reserves `bytes`.
     ///
     /// # Errors
     /// If the system refuses.
     pub fn new(bytes: usize, after_fork: AfterFork) -> Result<Self, Error> {
-        let Layout { alignment, tail_start, cuts_tail } =
-            Layout::of(bytes, memory::page_size(), memory::huge_page_size());
+        Self::growable(bytes, bytes, after_fork)
+    }
+
+    /// Reserves `bytes`, and sets aside addresses to [`resize`](Self::resize) it up to `capacity`.
+    ///
+    /// # Errors
+    /// If the system refuses.
+    pub fn growable(bytes: usize, capacity: usize, after_fork: AfterFork) -> Result<Self, Error> {
+        let layout_of = |bytes| Layout::of(bytes, memory::page_size(), memory::huge_page_size());
+        let capacity = capacity.max(bytes);
+        let alignment = layout_of(capacity).alignment;
         // There is room to align the start, and for a whole huge page under the tail.
-        let mapped = bytes.saturating_add(2 * alignment);
-        let region = Region::anonymous(mapped, after_fork)
-            .map_err(|cause| Error::with_context(format!("cannot map {bytes} bytes"), cause))?;
+        let mapped = capacity.saturating_add(2 * alignment);
+        let map = if capacity > bytes { Region::addresses } else { Region::anonymous };
+        let region = map(mapped, after_fork).map_err(|cause| refused(capacity, cause))?;
         let address = region.start().addr().get();
         let padding = address.next_multiple_of(alignment) - address;
-        if cuts_tail || tail_start > 0 {
-            // Where huge pages are always on, the tail would otherwise keep a whole one.
-            region.advise(padding + tail_start..mapped, Advice::NoHugePages);
-            region.advise(padding..padding + tail_start, Advice::HugePages);
-        }
+        let Layout { tail_start, cuts_tail, .. } = layout_of(bytes);
         let unprepared_tail = if cuts_tail && tail_start < bytes { tail_start } else { PREPARED };
-        Ok(Self { region, padding, len: bytes, unprepared_tail: unprepared_tail.into() })
+        let (len, unprepared_tail) = (bytes.into(), unprepared_tail.into());
+        let mapping = Self { region, padding, capacity, len, unprepared_tail };
+        if capacity > bytes {
+            mapping.allow(bytes)?;
+        }
+        if cuts_tail || tail_start > 0 {
+            mapping.use_huge_pages_up_to(tail_start);
+        }
+        Ok(mapping)
+    }
+
+    /// The largest capacity that could be of use to one mapping on this machine, in bytes.
+    pub fn useful_capacity() -> usize {
+        memory::useful_bytes()
+    }
+
+    fn allow(&self, bytes: usize) -> Result<(), Error> {
+        let unit = Layout::of(bytes, memory::page_size(), memory::huge_page_size()).alignment;
+        let end = self.padding + bytes.next_multiple_of(unit);
+        self.region.allow(self.padding..end).map_err(|cause| refused(bytes, cause))
+    }
+
+    fn use_huge_pages_up_to(&self, end: usize) {
+        // Where huge pages are always on, the tail would otherwise keep a whole one.
+        self.region.advise(self.padding + end..self.region.len(), Advice::NoHugePages);
+        self.region.advise(self.padding..self.padding + end, Advice::HugePages);
+    }
+
+    /// Changes its length in place. Bytes past a shorter length stay usable, and keep their memory
+    /// until they are [discarded](Self::discard).
+    ///
+    /// # Errors
+    /// If `bytes` is more than its capacity, or the system refuses.
+    pub fn resize(&self, bytes: usize) -> Result<(), Error> {
+        if bytes > self.capacity {
+            let why = format!("a mapping cannot grow past its capacity of {} bytes", self.capacity);
+            return Err(Error::new(ErrorKind::OutOfMemory, why));
+        }
+        let mut len = lock(&self.len);
+        self.allow(bytes)?;
+        self.unprepared_tail.store(PREPARED, Relaxed);
+        self.use_huge_pages_up_to(bytes - bytes % memory::huge_page_size());
+        *len = bytes;
+        Ok(())
+    }
+
+    /// On Linux, gives back to the system its pages that lie wholly within `offsets`. They are
+    /// zeroes afterwards.
+    ///
+    /// # Safety
+    /// Nothing may rely on those bytes staying as they are.
+    pub unsafe fn discard(&self, offsets: Range<usize>) {
+        let (page, end) = (memory::page_size(), offsets.end.min(self.capacity));
+        let (start, end) = (offsets.start.min(end).next_multiple_of(page), end - end % page);
+        // SAFETY: passed on to the caller.
+        unsafe { self.region.discard(self.padding + start..self.padding + end) };
     }
 
     /// Its first byte.
@@ -95,12 +167,13 @@ impl Mapping {
 
     #[cold]
     fn cut_tail_from_huge_page(&self) {
+        let len = lock(&self.len);
         let tail = self.unprepared_tail.swap(PREPARED, Relaxed);
         if tail == PREPARED {
             return;
         }
         let start = self.padding + tail;
-        let used_end = self.padding + self.len.next_multiple_of(MIN_ALIGNMENT);
+        let used_end = self.padding + len.next_multiple_of(MIN_ALIGNMENT);
         let end = start + memory::huge_page_size();
         self.region.advise(start..end, Advice::HugePages);
         self.region.advise(start..used_end, Advice::Populate);

@@ -65,6 +65,10 @@ pub trait PageStore: Send + Sync + 'static {
         Err(Error::unsupported("this store cannot be synced"))
     }
 
+    /// A [`sync`](Self::sync) is about to come, beside those of other stores. A store that can
+    /// begin it without waiting for its device may do so, and report the outcome from that call.
+    fn begin_sync(&self) {}
+
     /// Deletes the store for good. It may block. A pool calls it only if the store is
     /// [removable](StoreInfo::removable), and then calls [`close`](Self::close).
     ///
@@ -111,6 +115,10 @@ impl<S: PageStore + ?Sized> PageStore for Arc<S> {
 
     fn sync(&self) -> Result<()> {
         S::sync(self)
+    }
+
+    fn begin_sync(&self) {
+        S::begin_sync(self);
     }
 
     fn remove(&self) -> Result<()> {

@@ -19,6 +19,7 @@ use crate::{
     stats::ReadStats,
     sync::Arc,
     waiting::{Obstacle, Waiter},
+    write_back::Demand,
 };
 
 /// A claim lasts for this many round trips of the cursor's reads. One at work renews it in each.
@@ -250,15 +251,16 @@ impl<A: Access> Cursor<A> {
         plan: impl FnOnce(&mut Reads<'_, '_>) -> T,
     ) -> T {
         let (pool, layers) = (&self.pool, &self.pool.layers);
-        let (result, needs_cleaning) =
+        let (result, pages, needs_cleaning) =
             self.log.submit(&layers.cache, &layers.files, waiter.identify(self.flow), |batch| {
                 let mut reads = Reads { pool, batch, needs_cleaning: false };
                 let result = plan(&mut reads);
-                let pages = reads.batch.pages;
-                (result, reads.needs_cleaning || (pages > 0 && layers.cleaner.is_due(pages)))
+                (result, reads.batch.pages, reads.needs_cleaning)
             });
         if needs_cleaning {
-            layers.cleaner.clean_in_background();
+            layers.cleaner.clean_in_background(Demand::Short);
+        } else if pages > 0 {
+            layers.cleaner.note_allocated(pages);
         }
         result
     }

@@ -124,3 +124,24 @@ impl fmt::Debug for Client {
         f.debug_struct("Client").field("stats", &self.stats()).finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use pagestore::MemoryStore;
+
+    use crate::{builder::PoolBuilder, files::FileOptions, sync::counted::pool_wide_locks_in};
+
+    #[test]
+    fn a_miss_takes_one_pool_wide_lock_and_one_in_thirty_two_takes_it_twice() {
+        let pool = PoolBuilder::default().page_size(512).memory(1024 * 512).build().unwrap();
+        let options = FileOptions::read_only().verify(|_, _| Ok(()));
+        let file = pool.attach(MemoryStore::new("a", vec![0; 4096 * 512]), options).unwrap();
+        let client = pool.client();
+        let locks_for = |blocks: std::ops::Range<u64>| {
+            pool_wide_locks_in(|| blocks.for_each(|it| drop(client.pin(file.page(it)).unwrap())))
+        };
+        assert_eq!(locks_for(0..1024), 1024 + 1, "the first also looks up the file");
+        assert_eq!(locks_for(1024..4096), 3072 + 3072 / 32);
+        assert_eq!(locks_for(4000..4096), 0);
+    }
+}

@@ -1,340 +1,337 @@
-//! Which frames a read gets.
+//! Giving frames to a read, under the directory lock.
 //!
-//! Two aims pull against each other. Pages that are used again must survive a scan, and a combined
-//! read needs adjacent frames, which hot pages strewn over the pool would never leave it.
-//!
-//! ```text
-//!  0                     protected                                    len
-//!  │ hot pages gather here   │ ──► hand: evicts cold pages in order ──► │
-//!       ▲ packing hand ◄───────────────┘ moves hot ones out of a run's way
-//! ```
+//! The lock is held only to check and empty frames that are known already: free ones, and the
+//! candidates of a [sweep](super::sweep). Whatever takes longer is left for after its release.
 //!
 //! 1. Nothing is evicted while a frame is free.
-//! 2. The hand takes cold pages in the order of their frames, so victims are adjacent and the
-//!    oldest. A page is cold until it is used a second time; being read ahead is not a use.
-//! 3. Hot pages may hold three quarters of the pool. Past that, an ageing hand cools those that
-//!    were not used since it last came by.
-//! 4. A page that a stream expects is passed over once.
-//! 5. The hand passes only so many dirty pages before it stops for them to be cleaned.
-//! 6. A short memory of evicted pages lets a new working set displace an old one.
-//! 7. A scan that has outgrown the pool goes round a few frames at its end. That spares the other
-//!    cold pages, and the frames are still in the CPU's cache when they are filled again.
+//! 2. If there are no candidates, [`LockedDirectory::allocate`] asks for a sweep, and the caller's
+//!    whole attempt is made again after it.
+//! 3. A hot page that is in a run's way is mapped to its new frame as if it were being read. Its
+//!    bytes are copied after the release, and before the run's own read begins.
 #![allow(unsafe_code)]
 
-use std::{collections::BTreeSet, hash::BuildHasher};
+use std::collections::{BTreeSet, VecDeque};
 
-use rustc_hash::FxBuildHasher;
-
-use super::{heat::Heat, translation::Translation};
+use super::{
+    Directory, LockedDirectory,
+    history::History,
+    sweep::{Candidate, Need, Search, Shortage, Way},
+};
 use crate::{
-    frame::{FrameId, Frames, Run, Spare, State, Touch},
+    frame::{Arrival, Finished, FrameId, Run, Spare, State, Touch},
     id::PageKey,
+    sync::Relaxed,
 };
 
-/// Reads of fewer pages are not worth moving hot pages for.
-const SHORTEST_PACKED_RUN: usize = 4;
-/// How far one move looks for room among the hot pages, in reads of full length.
-const PACKING_READS: usize = 8;
 /// After the pool was found full, look-ahead gets no frames until this many have come free.
 const LOOK_AHEAD_PAUSE: u64 = 16;
-
-/// How hard to try for a frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Need {
-    /// For look-ahead: only what nobody will miss.
-    Ahead,
-    /// As `Ahead`, for a scan that is larger than the pool: the last so many frames come first.
-    Passing(usize),
-    /// For a page that is wanted now: anything, but waiting for I/O comes before evicting hot pages.
-    Now,
-    /// As `Now`, when cleaning gets nowhere.
-    LastResort,
-}
-
-impl Need {
-    pub(crate) fn is_ahead(self) -> bool {
-        matches!(self, Self::Ahead | Self::Passing(_))
-    }
-}
-
-/// Why there is no frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shortage {
-    /// Cleaning, or the end of a read that nobody waits for, would give one.
-    Dirty,
-    /// All are in use.
-    Held,
-}
+/// Candidates that are kept for later misses. More would only come of sweeps that ran at once.
+const MOST_KEPT_CANDIDATES: usize = 128;
+/// Misses that find free frames make no sweep, so the ageing hand is moved after every so many.
+const FREE_FRAMES_PER_AGEING: usize = 32;
 
 /// What eviction remembers between reads.
 #[derive(Default)]
-pub(super) struct Clock {
-    /// Frames from this one on have never been used.
+pub(super) struct Stock {
+    /// Frames from this one on have no page, and are not in `free`.
     pub(super) untouched: u32,
     pub(super) free: BTreeSet<FrameId>,
+    /// What single misses have found beyond their own need, oldest first.
+    candidates: VecDeque<Candidate>,
+    pub(super) history: History,
     pub(super) evictions: u64,
-    hand: u32,
-    ring_hand: u32,
-    ageing_hand: u32,
-    packing_hand: u32,
-    /// Fingerprints of evicted pages; a later one overwrites an earlier. Empty until needed.
-    evicted: Vec<u16>,
-    /// The count of releases when a page that was needed last found every frame held.
-    full_at: Option<u64>,
+    given_since_census: usize,
+    free_given_since_ageing: usize,
+    /// The count of releases when a page that was needed last found every frame held, and how.
+    pub(super) full_at: Option<(u64, Shortage)>,
 }
 
-impl Clock {
-    fn fingerprint(&self, key: PageKey) -> (usize, u16) {
-        // Without the random half of the file's id, so that a simulated run repeats.
-        let base = u64::from(key.file as u32);
-        // Neighbours are remembered and forgotten together. Were a random few to turn hot, they
-        // would cut up the next scan's reads.
-        let index = base.wrapping_add(key.block) % self.evicted.len().max(1) as u64;
-        (index as usize, FxBuildHasher.hash_one((base, key.block)) as u16 | 1)
+/// What an attempt under the lock leaves to be done without it.
+#[derive(Default)]
+pub(super) struct Errands {
+    search: Option<Search>,
+    /// Rule 2: the length of the read, and how many of its frames are not free.
+    sweep: Option<(usize, usize)>,
+    /// Rule 3: from which frame to which.
+    copies: Vec<(FrameId, FrameId)>,
+    needs_history: bool,
+    needs_census: bool,
+    needs_ageing: bool,
+}
+
+impl Directory {
+    /// Runs `attempt` under the lock, where it may [`allocate`](LockedDirectory::allocate) once. If
+    /// that fails, `attempt` may be run again, so it must change nothing before. `notify` is given
+    /// frames whose state has changed, with the state before.
+    #[inline]
+    pub(crate) fn with_frames<T>(
+        &self,
+        mut attempt: impl FnMut(&mut LockedDirectory<'_>) -> T,
+        mut notify: impl FnMut(FrameId, State),
+    ) -> T {
+        let mut locked = self.lock();
+        loop {
+            let outcome = attempt(&mut locked);
+            let Some(mut errands) = locked.errands.take() else { return outcome };
+            drop(locked);
+            if errands.needs_ageing {
+                self.heat.age(&self.frames, FREE_FRAMES_PER_AGEING);
+            }
+            if errands.needs_census && !cfg!(loom) {
+                self.heat.take_census(&self.frames);
+            }
+            let (Some((pages, missing)), Some(search)) =
+                (errands.sweep.take(), &mut errands.search)
+            else {
+                errands
+                    .copies
+                    .iter()
+                    .for_each(|&(from, to)| notify(to, self.finish_move(from, to)));
+                return outcome;
+            };
+            self.sweep(search, pages, missing);
+            let history = errands.needs_history.then(|| History::new(self.frames.len()));
+            locked = self.lock();
+            if let Some(history) = history.filter(|_| locked.guarded.stock.history.is_missing()) {
+                locked.guarded.stock.history = history;
+            }
+            locked.errands = Some(errands);
+        }
     }
 
-    pub(super) fn recalls(&self, key: PageKey) -> bool {
-        let (index, print) = self.fingerprint(key);
-        self.evicted.get(index) == Some(&print)
+    /// Rule 3.
+    fn finish_move(&self, from: FrameId, to: FrameId) -> State {
+        // SAFETY: `to` is marked as being read, which keeps everybody off it. So is `from`, or it
+        // is blank, and the transfer or the caller that will fill it has not been given it yet.
+        unsafe { self.copy_frame(from, to) };
+        let dropped_meanwhile = || self.lock().unmap(to, Finished::Read, None);
+        self.frames.header(to).finish_read(false).unwrap_or_else(dropped_meanwhile)
+    }
+
+    /// # Safety
+    /// Nothing else may touch either frame meanwhile.
+    pub(super) unsafe fn copy_frame(&self, from: FrameId, to: FrameId) {
+        assert_ne!(from, to);
+        let memory = &self.frames.memory;
+        memory.witness(from, Touch::Read);
+        memory.witness(to, Touch::Write);
+        let (from, to) = (memory.bytes(from), memory.bytes(to));
+        // SAFETY: distinct frames do not overlap, and the caller vouches for the rest.
+        unsafe { to.cast::<u8>().copy_from_nonoverlapping(from.cast(), from.len()) };
     }
 }
 
-/// Moves `hand` on by one frame, round `start..end`, and gives the frame that it was at.
-fn tick_from(hand: &mut u32, start: usize, end: usize) -> FrameId {
-    let frame = if (start..end).contains(&(*hand as usize)) { *hand } else { start as u32 };
-    *hand = frame + 1;
-    FrameId(frame)
-}
-
-fn tick(hand: &mut u32, end: usize) -> FrameId {
-    tick_from(hand, 0, end)
-}
-
-/// One search for frames, under the directory lock.
-pub(super) struct Eviction<'a> {
-    pub(super) frames: &'a Frames,
-    pub(super) translation: &'a Translation,
-    pub(super) heat: &'a Heat,
-    pub(super) clock: &'a mut Clock,
-    /// How many of the next victims write-back keeps clean (rule 5).
-    pub(super) kept_clean: usize,
-}
-
-/// The sweep goes round up to three times, and spares less each time.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Lap {
-    /// Ends the grace of expected pages.
-    First,
-    /// Takes them.
-    Second,
-    /// Takes hot pages too.
-    Last,
-}
-
-impl Eviction<'_> {
-    fn has_free_frames(&self) -> bool {
-        (self.clock.untouched as usize) < self.frames.len() || !self.clock.free.is_empty()
+impl LockedDirectory<'_> {
+    fn free_frames(&self) -> usize {
+        let stock = &self.guarded.stock;
+        stock.free.len() + self.directory.frames.len().saturating_sub(stock.untouched as usize)
     }
 
-    /// From one to `pages` vacant frames. `releases` is the count of times that a frame may have
-    /// come free, read under the lock.
-    pub(super) fn allocate(
+    /// Publishes the number of free frames, after a change.
+    pub(super) fn count_free_frames(&self) {
+        self.directory.free_frames.store(self.free_frames(), Relaxed);
+    }
+
+    fn errands(&mut self) -> &mut Errands {
+        self.errands.get_or_insert_default()
+    }
+
+    /// From one to `pages` vacant frames, all of which the caller must map. `releases` is the
+    /// count of times that a frame may have come free, read under this lock. The lock must have been
+    /// taken by [`Directory::with_frames`].
+    pub(crate) fn allocate(
         &mut self,
         pages: usize,
         need: Need,
         releases: u64,
     ) -> Result<Run, Shortage> {
-        let since_full = self.clock.full_at.map(|then| releases.saturating_sub(then));
-        let is_vain = match (need, since_full) {
-            (Need::LastResort, _) | (_, None) => false,
-            // That sweep marked every frame as wanted, so none has come free without being counted.
-            (Need::Now, Some(releases)) => releases == 0,
-            // Whatever look-ahead got would be taken from it before its turn, and read twice.
-            (Need::Ahead | Need::Passing(_), Some(releases)) => releases < LOOK_AHEAD_PAUSE,
-        };
-        if is_vain && !self.has_free_frames() {
-            return Err(Shortage::Held);
-        }
+        self.is_read_returning = None;
+        let free = self.free_frames();
+        let mut search = self.errands.as_mut().and_then(|errands| errands.search.take());
         let mut run = Run::new();
-        while run.len() < pages && self.has_free_frames() {
-            let Clock { free, untouched, .. } = self.clock;
-            run.push(free.pop_first().unwrap_or_else(|| tick(untouched, usize::MAX)));
-        }
-        if run.len() < pages {
-            self.age();
-            if let Need::Passing(ring) = need {
-                self.sweep_ring(&mut run, pages, ring);
+        if free < pages && search.is_none() {
+            if let Some(shortage) = self.known_shortage(need, releases).filter(|_| free == 0) {
+                return Err(shortage);
+            }
+            if pages == 1 && !matches!(need, Need::Passing(_)) {
+                self.take_kept_candidate(&mut run);
+            }
+            if run.is_empty() {
+                return Err(self.ask_for_sweep(Search::new(need, releases), pages, pages - free));
             }
         }
-        if run.len() == pages {
-            return Ok(run);
+        self.take_free_frames(&mut run, free.min(pages));
+        if let Some(search) = &mut search {
+            self.take_candidates(search, &mut run, pages);
         }
-        let shortage = self.sweep(&mut run, pages, need);
-        if !run.is_empty() {
-            return Ok(run);
+        if let Some(search) = search.filter(|_| run.is_empty()) {
+            if !search.is_over() {
+                return Err(self.ask_for_sweep(search, pages, pages));
+            }
+            if need == Need::Now && search.shortage != Shortage::Dirty {
+                self.guarded.stock.full_at = Some((search.releases, search.shortage));
+            }
+            return Err(search.shortage);
         }
-        if need == Need::Now && shortage == Shortage::Held {
-            self.clock.full_at = Some(releases);
+        self.guarded.stock.given_since_census += run.len();
+        if self.guarded.stock.given_since_census > self.directory.heat.census_interval() {
+            self.guarded.stock.given_since_census = 0;
+            self.errands().needs_census = true;
         }
-        Err(shortage)
+        Ok(run)
     }
 
-    /// Rule 3.
-    fn age(&mut self) {
-        let Self { frames, heat, .. } = *self;
-        for _ in 0..2 * frames.len() {
-            if !heat.is_over_limit() {
-                return;
-            }
-            let header = frames.header(tick(&mut self.clock.ageing_hand, frames.len()));
-            match header.state() {
-                state if state.is_referenced() => header.clear_reference(),
-                state if state.is_hot() => heat.cool(header),
-                _ => {}
+    /// Why a sweep would be in vain, if the last one tells.
+    fn known_shortage(&self, need: Need, releases: u64) -> Option<Shortage> {
+        let (then, shortage) = self.guarded.stock.full_at?;
+        let is_vain = match need {
+            Need::LastResort => false,
+            // That sweep marked every frame as wanted, so none has come free without being counted.
+            Need::Now => releases == then,
+            // Whatever look-ahead got would be taken from it before its turn, and read twice.
+            Need::Ahead | Need::Passing(_) => releases.saturating_sub(then) < LOOK_AHEAD_PAUSE,
+        };
+        is_vain.then_some(shortage)
+    }
+
+    /// Rule 2. The shortage that it gives is never seen, since the attempt is made again.
+    fn ask_for_sweep(&mut self, search: Search, pages: usize, missing: usize) -> Shortage {
+        let needs_history = self.guarded.stock.history.is_missing();
+        let errands = self.errands();
+        (errands.search, errands.sweep) = (Some(search), Some((pages, missing)));
+        errands.needs_history = needs_history;
+        Shortage::Held
+    }
+
+    fn take_free_frames(&mut self, run: &mut Run, count: usize) {
+        if count > 0 {
+            let Stock { free, untouched, .. } = &mut self.guarded.stock;
+            let mut next_untouched = || FrameId(std::mem::replace(untouched, *untouched + 1));
+            run.extend((0..count).map(|_| free.pop_first().unwrap_or_else(&mut next_untouched)));
+            self.count_free_frames();
+            let given = &mut self.guarded.stock.free_given_since_ageing;
+            *given = (*given + 1) % FREE_FRAMES_PER_AGEING;
+            if *given == 0 && self.directory.heat.has_hot_pages() {
+                self.errands().needs_ageing = true;
             }
         }
     }
 
-    /// Adds to `run` victims from the last `ring` frames, sparing every expected page.
-    fn sweep_ring(&mut self, run: &mut Run, pages: usize, ring: usize) {
-        let (len, protected) = (self.frames.len(), self.heat.protected());
-        let first = len.saturating_sub(ring).max(protected);
-        let mut packing = true;
-        for _ in first..len {
-            let frame = tick_from(&mut self.clock.ring_hand, first, len);
-            let taken = match self.frames.header(frame).state() {
-                state if !state.is_mapped() && run.contains(&frame) => false,
-                state if state.is_hot() && !state.is_held() => {
-                    packing = packing && self.move_down(frame, protected, run);
-                    packing
-                }
-                _ => self.evict(frame, Spare::HotAndExpected),
-            };
-            run.extend(taken.then_some(frame));
+    fn take_kept_candidate(&mut self, run: &mut Run) {
+        while run.is_empty()
+            && let Some(candidate) = self.guarded.stock.candidates.pop_front()
+        {
+            self.take(candidate, run);
+        }
+    }
+
+    fn take_candidates(&mut self, search: &mut Search, run: &mut Run, pages: usize) {
+        let is_thorough = search.is_thorough();
+        for mut candidate in search.candidates.drain(..) {
             if run.len() == pages {
-                return;
+                let kept = &mut self.guarded.stock.candidates;
+                if !is_thorough
+                    && matches!(candidate.way, Way::Evict(_))
+                    && kept.len() < MOST_KEPT_CANDIDATES
+                {
+                    kept.push_back(candidate);
+                }
+                continue;
+            }
+            let header = self.directory.frames.header(candidate.frame);
+            if is_thorough {
+                // The frame may have had a new page since, and lost its mark with the old one.
+                header.mark_wanted();
+                candidate.key = header.key();
+            }
+            if !self.take(candidate, run) && is_thorough {
+                let state = header.state();
+                search.shortage = search.shortage.max(Shortage::of(state));
+                search.has_seen_hot |= state.is_hot();
             }
         }
     }
 
-    /// Adds victims to `run` until it has `pages`, and says what stood in the way otherwise.
-    fn sweep(&mut self, run: &mut Run, pages: usize, need: Need) -> Shortage {
-        let Self { frames, heat, .. } = *self;
-        let mut packing = pages >= SHORTEST_PACKED_RUN;
-        let first = if packing { heat.protected() } else { 0 };
-        let mut hand = self.clock.hand;
-        let (mut dirty, mut arriving) = (0, false);
-        let laps =
-            if need.is_ahead() { &[Lap::First][..] } else { &[Lap::First, Lap::Second, Lap::Last] };
-        for &lap in laps {
-            if lap == Lap::Last && (dirty > 0 || arriving) && need == Need::Now {
-                return Shortage::Dirty;
-            }
-            for _ in first..frames.len() {
-                let frame = tick_from(&mut hand, first, frames.len());
-                let header = frames.header(frame);
-                if lap == Lap::Last {
-                    heat.cool(header);
-                }
-                if lap != Lap::First {
-                    // The caller may go on to wait, and a pin can still come and take the frame from
-                    // this sweep or from cleaning.
-                    header.mark_wanted();
-                }
-                let state = header.state();
-                arriving |= state.is_reading() && !state.is_pinned();
-                let taken = if state.awaits_cleaning() {
-                    dirty += 1;
-                    if dirty > self.kept_clean && need != Need::LastResort {
-                        return Shortage::Dirty;
-                    }
-                    false
-                } else if state.is_held() || (!state.is_mapped() && run.contains(&frame)) {
-                    false
-                } else if lap == Lap::Last {
-                    self.evict(frame, Spare::Nothing)
-                } else if state.is_hot() {
-                    packing = packing && self.move_down(frame, first, run);
-                    packing
-                } else if state.is_expected() {
-                    header.stop_expecting();
-                    false
-                } else {
-                    self.evict(frame, Spare::Hot)
-                };
-                if taken {
-                    // The hand rests after a victim, so that a vain sweep skips nothing.
-                    self.clock.hand = hand;
-                    run.push(frame);
-                    if run.len() == pages {
-                        return Shortage::Held;
-                    }
-                }
-            }
-        }
-        if dirty > 0 { Shortage::Dirty } else { Shortage::Held }
+    /// Empties the candidate's frame and adds it to `run`, if it can still be had. No frame is free.
+    fn take(&mut self, Candidate { frame, key, way }: Candidate, run: &mut Run) -> bool {
+        let is_taken = self.directory.frames.header(frame).key() == key
+            && self.may_give(frame, run)
+            && match way {
+                Way::Evict(spare) => self.evict(frame, spare),
+                Way::MoveTo(target) => self.may_give(target, run) && self.begin_move(frame, target),
+            };
+        run.extend(is_taken.then_some(frame));
+        is_taken
+    }
+
+    /// Whether the pool still has `frame`, and `run` does not. Those in `run` have no page.
+    fn may_give(&self, frame: FrameId, run: &Run) -> bool {
+        let frames = &self.directory.frames;
+        frame.index() < frames.len()
+            && (run.is_empty() || frames.header(frame).state().is_mapped() || !run.contains(&frame))
     }
 
     /// Empties `frame` unless it is held or to be spared, and gives the state that it had.
-    fn vacate(&self, frame: FrameId, spare: Spare) -> Option<State> {
-        let state = self.frames.vacate(frame, spare)?;
+    pub(super) fn vacate(&self, frame: FrameId, spare: Spare) -> Option<State> {
+        let Directory { frames, translation, heat, .. } = self.directory;
+        let state = frames.vacate(frame, spare)?;
         if state.is_mapped() {
-            self.translation.remove(self.frames, frame);
-            self.heat.note_unmapped(state);
+            translation.remove(frames, frame);
+            heat.note_unmapped(state);
         }
         Some(state)
     }
 
-    fn evict(&mut self, frame: FrameId, spare: Spare) -> bool {
+    pub(super) fn evict(&mut self, frame: FrameId, spare: Spare) -> bool {
         let Some(state) = self.vacate(frame, spare) else { return false };
-        let clock = &mut *self.clock;
-        clock.evictions += u64::from(state.is_mapped());
+        let (stock, header) = (&mut self.guarded.stock, self.directory.frames.header(frame));
+        stock.evictions += u64::from(state.is_mapped());
         if state.was_used() {
-            if clock.evicted.is_empty() {
-                clock.evicted = vec![0; self.frames.len()];
-            }
-            let (index, print) = clock.fingerprint(self.frames.header(frame).key());
-            clock.evicted[index] = print;
+            let (stamp, now) = (header.first_use.load(Relaxed), self.directory.heat.now());
+            stock.history.record(header.key(), stamp, now);
         }
         true
     }
 
-    /// Empties `frame` by moving its page over a cold one below `end`.
-    fn move_down(&mut self, frame: FrameId, end: usize, run: &Run) -> bool {
-        let frames = self.frames;
-        for _ in 0..(PACKING_READS * frames.longest_request()).min(end) {
-            let target = tick(&mut self.clock.packing_hand, end);
-            if run.contains(&target) || !self.evict(target, Spare::HotAndExpected) {
-                continue;
-            }
-            // Should the page be pinned by now, the emptied target waits for the next move.
-            let Some(state) = self.vacate(frame, Spare::Nothing) else { return false };
-            let (from, to) = (frames.memory.bytes(frame), frames.memory.bytes(target));
-            frames.memory.witness(frame, Touch::Read);
-            frames.memory.witness(target, Touch::Write);
-            // SAFETY: the two frames are on either side of `end`. Both are unpinned, unmapped and
-            // free of I/O, and only the holder of the directory lock can change that.
-            unsafe { to.cast::<u8>().copy_from_nonoverlapping(from.cast(), from.len()) };
-            let key = frames.header(frame).key();
-            frames.header(target).assign_moved(key, state);
-            self.translation.insert(frames, key, target);
-            self.heat.note_moved(state);
-            return true;
-        }
-        false
+    /// Puts the page of `from`, which was vacated in `state`, in the vacant frame `to`.
+    pub(super) fn remap(
+        &self,
+        from: FrameId,
+        to: FrameId,
+        state: State,
+        assign: impl FnOnce(PageKey),
+    ) {
+        let Directory { frames, translation, heat, .. } = self.directory;
+        let (from, key) = (frames.header(from), frames.header(from).key());
+        frames.header(to).first_use.store(from.first_use.load(Relaxed), Relaxed);
+        assign(key);
+        translation.insert(frames, key, to);
+        heat.note_moved(state);
     }
 
-    /// The pages to clean among the next victims. There are none while a frame is free.
-    pub(super) fn next_to_clean(&self) -> Vec<PageKey> {
-        let (mut hand, len) = (self.clock.hand, self.frames.len());
-        let is_victim = |state: State| !(state.is_held() || state.is_hot() || state.is_expected());
-        (0..if self.has_free_frames() { 0 } else { len })
-            .map(|_| self.frames.header(tick(&mut hand, len)))
-            .map(|header| (header, header.state()))
-            .filter(|&(_, state)| state.awaits_cleaning() || is_victim(state))
-            .take(self.kept_clean)
-            .filter(|&(_, state)| state.awaits_cleaning() && !state.is_under_io())
-            .map(|(header, _)| header.key())
-            .collect()
+    /// Rule 3.
+    fn begin_move(&mut self, frame: FrameId, target: FrameId) -> bool {
+        let header = self.directory.frames.header(target);
+        // Should the page be pinned by now, the emptied target waits for the next sweep.
+        if !self.evict(target, Spare::HotAndExpected) {
+            return false;
+        }
+        let Some(state) = self.vacate(frame, Spare::Nothing) else { return false };
+        if state.is_valid() {
+            self.remap(frame, target, state, |key| {
+                header.assign(key, Arrival::Moving(state), false, false)
+            });
+            self.errands().copies.push((frame, target));
+        }
+        true
+    }
+
+    /// Whether `key`, which is about to get a frame, was evicted lately and should start hot. The
+    /// first page of a read decides for all: a few hot ones would cut up the next scan's reads.
+    pub(super) fn is_returning(&mut self, key: PageKey) -> bool {
+        let (heat, history) = (&self.directory.heat, &mut self.guarded.stock.history);
+        let decide =
+            || history.recall(key, heat.now()).is_some_and(|age| heat.admits_returning(age));
+        *self.is_read_returning.get_or_insert_with(decide)
     }
 }

@@ -1,10 +1,13 @@
 //! Which page is in which frame.
 //!
 //! A look-up takes no lock, and is a hint until a pin confirms it. Every change is made under one
-//! lock, which a hit never takes and a miss takes once for each read, however many pages that has.
+//! lock, which a hit never takes. A miss holds it only to empty and map its own frames.
 
 mod eviction;
 mod heat;
+mod history;
+mod size;
+mod sweep;
 mod translation;
 
 use std::ops::Range;
@@ -13,51 +16,94 @@ use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
 
 use self::{
-    eviction::{Clock, Eviction},
+    eviction::{Errands, Stock},
     heat::Heat,
+    history::History,
+    sweep::Hands,
     translation::Translation,
 };
 pub(crate) use self::{
-    eviction::{Need, Shortage},
+    sweep::{Need, Shortage},
     translation::next_base,
 };
 use crate::{
     cpu,
     error::{Error, Result},
-    frame::{Arrival, Finished, Frame, FrameId, Frames, Run, State, Veto},
+    frame::{Arrival, Finished, Frame, FrameId, Frames, Header, State, Veto},
     id::PageKey,
-    sync::{Mutex, MutexGuard, lock},
+    sync::{
+        Mutex, MutexGuard, Relaxed,
+        advice::{AtomicBool, AtomicUsize},
+        lock,
+    },
 };
 
 pub(crate) struct Directory {
     pub(crate) frames: Frames,
     translation: Translation,
     pub(crate) heat: Heat,
-    kept_clean: usize,
+    hands: CachePadded<Hands>,
+    /// These three only steer sweeps and cleaning, so they are Relaxed.
+    kept_clean: AtomicUsize,
+    free_frames: CachePadded<AtomicUsize>,
+    has_stragglers: AtomicBool,
+    /// Frames that still have pages, though the pool has shrunk past them.
+    stragglers: Mutex<Vec<FrameId>>,
     guarded: CachePadded<Mutex<Guarded>>,
 }
 
 #[derive(Default)]
 struct Guarded {
-    clock: Clock,
+    stock: Stock,
     /// Why these frames lost their pages, for those who were waiting on them.
     failures: FxHashMap<FrameId, Error>,
 }
 
 impl Directory {
+    /// The most that the translation array takes for each frame that the pool has ever had.
+    pub(crate) const SLOT_BYTES_PER_FRAME: usize = 4 * size_of::<u32>();
+    /// The most that it takes in all for each frame.
+    pub(crate) const BYTES_PER_FRAME: usize =
+        size_of::<Header>() + Self::SLOT_BYTES_PER_FRAME + History::BYTES_PER_FRAME;
+
     /// Eviction stops for write-back once it has passed `kept_clean` dirty pages.
     pub(crate) fn new(frames: Frames, kept_clean: usize) -> Result<Self> {
+        let heat = Heat::default();
+        heat.set_frames(frames.len());
         Ok(Self {
-            translation: Translation::new(frames.len())?,
-            heat: Heat::new(frames.len()),
+            translation: Translation::new(frames.len(), frames.capacity())?,
+            heat,
+            hands: CachePadded::default(),
+            kept_clean: kept_clean.into(),
+            free_frames: CachePadded::new(frames.len().into()),
+            has_stragglers: AtomicBool::new(false),
+            stragglers: Mutex::default(),
             frames,
-            kept_clean,
             guarded: CachePadded::default(),
         })
     }
 
+    #[inline]
     pub(crate) fn lock(&self) -> LockedDirectory<'_> {
-        LockedDirectory { directory: self, guarded: lock(&self.guarded) }
+        #[cfg(test)]
+        crate::sync::counted::note_pool_wide_lock();
+        LockedDirectory {
+            directory: self,
+            guarded: lock(&self.guarded),
+            errands: None,
+            is_read_returning: None,
+        }
+    }
+
+    /// How many of the next victims write-back keeps clean at most.
+    pub(crate) fn kept_clean(&self) -> usize {
+        self.kept_clean.load(Relaxed)
+    }
+
+    /// The states of all frames that are in use, each at its own moment.
+    pub(crate) fn states(&self) -> impl Iterator<Item = State> {
+        let used = self.lock().guarded.stock.untouched;
+        (0..used).map(|frame| self.frames.header(FrameId(frame)).state())
     }
 
     /// The frame that probably holds `key`.
@@ -89,7 +135,7 @@ impl Directory {
 
     /// Half of the frames that hot pages leave, for look-ahead. The rest are the next victims.
     pub(crate) fn spare_frames(&self) -> usize {
-        (self.frames.len() - self.heat.protected()) / 2
+        self.heat.within_reach() / 2
     }
 }
 
@@ -97,38 +143,14 @@ impl Directory {
 pub(crate) struct LockedDirectory<'a> {
     directory: &'a Directory,
     guarded: MutexGuard<'a, Guarded>,
+    errands: Option<Box<Errands>>,
+    /// Whether the pages of the last allocation start hot, once the first has been mapped.
+    is_read_returning: Option<bool>,
 }
 
 impl LockedDirectory<'_> {
     pub(crate) fn find(&self, key: PageKey) -> Option<FrameId> {
         self.directory.translation.find(&self.directory.frames, key)
-    }
-
-    fn eviction(&mut self) -> Eviction<'_> {
-        let Directory { frames, translation, heat, kept_clean, .. } = self.directory;
-        Eviction {
-            frames,
-            translation,
-            heat,
-            clock: &mut self.guarded.clock,
-            kept_clean: *kept_clean,
-        }
-    }
-
-    /// From one to `pages` vacant frames, all of which the caller must map. `releases` is the
-    /// count of times that a frame may have come free, read under this lock.
-    pub(crate) fn allocate(
-        &mut self,
-        pages: usize,
-        need: Need,
-        releases: u64,
-    ) -> Result<Run, Shortage> {
-        self.eviction().allocate(pages, need, releases)
-    }
-
-    /// The dirty pages that eviction will come to next.
-    pub(crate) fn next_to_clean(&mut self) -> Vec<PageKey> {
-        self.eviction().next_to_clean()
     }
 
     /// Puts `key`, which has no frame, in a frame that `allocate` gave.
@@ -141,7 +163,7 @@ impl LockedDirectory<'_> {
     ) {
         let Directory { frames, translation, .. } = self.directory;
         self.forget_failure(frame);
-        frames.header(frame).assign(key, arrival, is_stealable, self.guarded.clock.recalls(key));
+        frames.header(frame).assign(key, arrival, is_stealable, self.is_returning(key));
         translation.insert(frames, key, frame);
     }
 
@@ -168,8 +190,9 @@ impl LockedDirectory<'_> {
             self.forget_failure(frame);
             self.guarded.failures.extend(failure.filter(|_| !is_vacant).map(|it| (frame, it)));
         }
-        if is_vacant {
-            self.guarded.clock.free.insert(frame);
+        if is_vacant && frame.index() < frames.len() {
+            self.guarded.stock.free.insert(frame);
+            self.count_free_frames();
         }
         before
     }
@@ -182,7 +205,7 @@ impl LockedDirectory<'_> {
     /// The frames that hold `blocks` of `file`, at the cost of the range or the pool, whichever
     /// is smaller.
     pub(crate) fn frames_of(&self, file: u64, blocks: Range<u64>) -> Vec<FrameId> {
-        let used = self.guarded.clock.untouched;
+        let used = self.guarded.stock.untouched;
         if blocks.end.saturating_sub(blocks.start) < u64::from(used) {
             return blocks.filter_map(|block| self.find(PageKey { file, block })).collect();
         }
@@ -207,13 +230,7 @@ impl LockedDirectory<'_> {
         Ok(())
     }
 
-    /// The states of all frames that were ever used.
-    pub(crate) fn states(&self) -> impl Iterator<Item = State> {
-        let frames = &self.directory.frames;
-        (0..self.guarded.clock.untouched).map(|frame| frames.header(FrameId(frame)).state())
-    }
-
     pub(crate) fn evictions(&self) -> u64 {
-        self.guarded.clock.evictions
+        self.guarded.stock.evictions
     }
 }

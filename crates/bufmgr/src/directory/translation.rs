@@ -6,6 +6,8 @@
 //! are chained through their headers. So the cost is a few bytes a frame, however large or
 //! sparse the files are, and no part of the array is ever freed under a reader.
 //!
+//! The array grows with the pool, and all pages are then entered anew. It never shrinks.
+//!
 //! Changes are made under the directory lock, where look-ups are exact. Without it a look-up is a
 //! hint: a hit is confirmed by pinning, a miss by taking the lock. Hence all accesses are Relaxed.
 
@@ -41,28 +43,48 @@ fn slots_for(frames: usize) -> usize {
 /// same few slots.
 pub(crate) fn next_base(base: u32, pages: u64, frames: usize) -> u32 {
     let slots = slots_for(frames) as u64;
-    let end = u64::from(base).saturating_add(pages);
-    let skip = if end < slots { 0 } else { (slots as f64 / GOLDEN_RATIO) as u64 | 1 };
-    ((end % slots + skip) % slots) as u32
+    let end = (u64::from(base) % slots).saturating_add(pages);
+    let skip = if end < slots { 0 } else { (slots as f64 / GOLDEN_RATIO) as u32 | 1 };
+    // Not folded, so that the files are still apart in a longer array.
+    base.wrapping_add(pages as u32).wrapping_add(skip)
 }
 
 impl Translation {
-    pub(super) fn new(frames: usize) -> Result<Self> {
-        Ok(Self { slots: LazyArray::new(slots_for(frames))? })
+    pub(super) fn new(frames: usize, most_frames: usize) -> Result<Self> {
+        Ok(Self { slots: LazyArray::new(slots_for(frames), slots_for(most_frames))? })
+    }
+
+    /// Gets the memory for [`spread`](Self::spread).
+    pub(super) fn make_room(&self, len: usize) -> Result<()> {
+        self.slots.make_room(slots_for(len))
+    }
+
+    /// Lengthens the array to suit a pool of `len` frames, whose first `used` may have pages.
+    pub(super) fn spread(&self, frames: &Frames, len: usize, used: usize) {
+        if slots_for(len) <= self.slots.len() {
+            return;
+        }
+        let ids = (0..used as u32).map(FrameId);
+        let mapped = ids.filter(|&frame| frames.header(frame).state().is_mapped());
+        let key_of = |frame| frames.header(frame).key();
+        mapped.clone().for_each(|frame| self.slot(key_of(frame)).store(0, Relaxed));
+        self.slots.grow(slots_for(len));
+        mapped.for_each(|frame| self.insert(frames, key_of(frame), frame));
     }
 
     #[inline(always)]
     pub(super) fn slot(&self, key: PageKey) -> &AtomicU32 {
         // Each fold lands somewhere else, so that a stride of the array's length does not pile up.
-        let mask = self.slots.len() as u64 - 1;
+        let slots = &*self.slots;
+        let mask = slots.len() as u64 - 1;
         let fold = (key.block | mask).wrapping_mul(0x61c8_8647) >> 32;
-        &self.slots[(key.file.wrapping_add(key.block).wrapping_add(fold) & mask) as usize]
+        &slots[(key.file.wrapping_add(key.block).wrapping_add(fold) & mask) as usize]
     }
 
     /// A chain that is being rearranged could lead a reader in circles, so its steps are counted.
     pub(super) fn find(&self, frames: &Frames, key: PageKey) -> Option<FrameId> {
         let mut link = self.slot(key);
-        for _ in 0..frames.len() {
+        for _ in 0..frames.reach() {
             let frame = frames.try_get(follow(link))?;
             if frame.header.key() == key {
                 return Some(frame.id);
@@ -110,7 +132,8 @@ mod tests {
         assert_eq!(next_base(100, 1000, FRAMES), 1100);
         for pages in [1 << 10, 1 << 13, 1 << 16, 1 << 17, 1 << 40] {
             let bases = std::iter::successors(Some(0), |&it| Some(next_base(it, pages, FRAMES)));
-            let distinct: std::collections::HashSet<_> = bases.take(1000).collect();
+            let distinct: std::collections::HashSet<_> =
+                bases.take(1000).map(|it| it as usize % slots_for(FRAMES)).collect();
             assert_eq!(distinct.len(), 1000, "{pages}");
         }
     }

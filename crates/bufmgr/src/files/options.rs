@@ -166,7 +166,8 @@ impl FileOptions<Writable> {
     /// Log before data: sees each image that is about to be written, and returns once the log
     /// covers it. On an error the page stays dirty.
     ///
-    /// Under [`WritePolicy::Steal`] any pin can come to run it, so do not pin while holding a lock
+    /// Under [`WritePolicy::Steal`] it runs in the background, on a round of images that were all
+    /// taken before the first call. Any pin can come to wait for it, so do not pin while holding a lock
     /// that it takes. It may run when every frame is dirty, so pin beforehand any page that it needs.
     pub fn before_write(
         mut self,

@@ -335,6 +335,20 @@ impl StoredFile {
         self.check_usable()
     }
 
+    /// Whether the store may have changed since it was last synced.
+    pub(crate) fn is_unsynced(&self) -> bool {
+        self.unsynced.load(Acquire)
+    }
+
+    /// Tells the store that a sync is about to come, unless one is under way.
+    pub(crate) fn begin_sync(&self) {
+        if let Ok(_syncing) = self.syncing.try_lock()
+            && self.check_usable().is_ok()
+        {
+            self.store.begin_sync();
+        }
+    }
+
     /// As `sync_store`, with the length that the user sees.
     pub(crate) fn sync(&self) -> Result<()> {
         let grown = self.grow(u64::MAX);

@@ -1,8 +1,9 @@
 //! The pool's table of open files.
 
 use std::{
+    cell::RefCell,
     hash::BuildHasher,
-    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak},
 };
 
 use pagestore::{Devices, Identity, Io, PageStore};
@@ -13,13 +14,23 @@ use crate::{
     directory::next_base,
     error::{Error, Result},
     frame::Frames,
-    id::{Access, file_id},
-    sync::Arc,
+    id::{Access, file_id, serial_of},
+    sync::{Arc, Relaxed, advice::AtomicU64},
 };
+
+/// Enough for the tables and indexes that one thread goes between.
+const RECENT_FILES: usize = 8;
+
+thread_local! {
+    /// Files that this thread has looked up, each with its table's number, to spare it the lock.
+    static RECENT: RefCell<[(u64, Weak<OpenFile>); RECENT_FILES]> = RefCell::default();
+}
 
 pub(crate) struct Files {
     /// Nothing else is locked or waited for under this lock, so loom need not see it.
     table: RwLock<Table>,
+    /// No other table of the process has it.
+    number: u64,
     devices: Devices,
 }
 
@@ -48,10 +59,17 @@ impl Files {
         let (by_id, by_identity) = Default::default();
         // Starting anywhere, an id that strays into another pool names no file there.
         let table = Table { by_id, by_identity, next_serial: random() as u32, next_base: 0 };
-        Self { table: RwLock::new(table), devices: Devices::new(io) }
+        static TABLES: AtomicU64 = AtomicU64::new(0);
+        Self {
+            table: RwLock::new(table),
+            number: TABLES.fetch_add(1, Relaxed),
+            devices: Devices::new(io),
+        }
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Table> {
+        #[cfg(test)]
+        crate::sync::counted::note_pool_wide_lock();
         self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -60,7 +78,19 @@ impl Files {
     }
 
     pub(crate) fn get(&self, id: u64) -> Result<Arc<OpenFile>> {
-        self.read().by_id.get(&id).cloned().ok_or(Error::Closed)
+        let place = serial_of(id) as usize % RECENT_FILES;
+        // Loom's threads would share the list, and its runs would inherit each other's.
+        let recent = RECENT.try_with(|recent| {
+            let (table, file) = &recent.borrow()[place];
+            if *table == self.number && !cfg!(loom) { file.upgrade() } else { None }
+        });
+        // A file leaves the table only after it has been marked as closed.
+        if let Some(file) = recent.ok().flatten().filter(|it| it.id == id && !it.is_closed()) {
+            return Ok(file);
+        }
+        let file = self.read().by_id.get(&id).cloned().ok_or(Error::Closed)?;
+        let _ = RECENT.try_with(|it| it.borrow_mut()[place] = (self.number, Arc::downgrade(&file)));
+        Ok(file)
     }
 
     /// In the order of opening, so that a simulated run repeats.

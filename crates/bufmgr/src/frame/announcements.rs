@@ -162,7 +162,7 @@ impl Announcements {
     pub(super) fn new() -> Result<Self> {
         let locks = std::array::from_fn(|_| Mutex::default());
         Ok(Self {
-            rows: LazyArray::new(thread_number::COUNT)?,
+            rows: LazyArray::new(thread_number::COUNT, thread_number::COUNT)?,
             has_barrier: barrier::prepare(),
             locks,
         })

@@ -1,4 +1,4 @@
-//! The transitions that take a frame from its page. Each first closes the frame, so that its state
+//! The transitions that take a frame from its page. The frame is closed first, so that its state
 //! shows announced pins like any others.
 
 use super::{Finished, FrameId, Frames, Spare, State, Veto};
@@ -10,17 +10,16 @@ impl Frames {
         }
     }
 
-    /// Empties the frame, unless it is held or to be spared, and gives the state before.
+    /// Readies the frame for [`vacate`](Self::vacate). That may take a system call, so eviction
+    /// does it before it takes the directory lock.
+    #[inline]
+    pub(crate) fn close(&self, frame: FrameId) {
+        self.close_if_open(frame, self.header(frame).state());
+    }
+
+    /// Empties the frame, unless it is open, held or to be spared, and gives the state before.
     pub(crate) fn vacate(&self, frame: FrameId, spare: Spare) -> Option<State> {
-        let header = self.header(frame);
-        match header.vacate(spare) {
-            Ok(before) => Some(before),
-            Err(state) if spare.covers(state) => None,
-            Err(state) => {
-                self.close_if_open(frame, state);
-                header.vacate(spare).ok()
-            }
-        }
+        self.header(frame).vacate(spare).ok()
     }
 
     /// Takes the page from the frame, whoever has it. Pins, latches and I/O stay. It gives the

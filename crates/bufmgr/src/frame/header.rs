@@ -42,7 +42,7 @@ pub(crate) struct Header {
     block: AtomicU64,
     /// The next frame whose page has the same slot in the translation array.
     pub(crate) next: AtomicU32,
-    /// The pool's count of first uses when this page had its own.
+    /// The pool's count of first uses when this page had its own, or was last seen in use if it is hot.
     pub(crate) first_use: advice::AtomicU32,
 }
 
@@ -55,6 +55,8 @@ pub(crate) enum Arrival {
     ReadNow,
     /// The caller, who has it pinned, is about to overwrite it.
     Blank,
+    /// It is being copied from a frame where it had this state.
+    Moving(State),
 }
 
 /// What a frame must be like to be pinned.
@@ -67,6 +69,8 @@ pub(crate) enum Readiness {
 /// The pages that an eviction spares, besides those that are held.
 #[derive(Clone, Copy)]
 pub(crate) enum Spare {
+    /// Not even those that only their changes hold, since the page is to be moved.
+    NotEvenDirty,
     Nothing,
     Hot,
     HotAndExpected,
@@ -100,6 +104,7 @@ impl Spare {
     /// Whether a frame in `state` is held or to be spared.
     pub(super) fn covers(self, state: State) -> bool {
         state.has_any(match self {
+            Self::NotEvenDirty => HELD & !DIRTY,
             Self::Nothing => HELD,
             Self::Hot => HELD | HOT,
             Self::HotAndExpected => HELD | HOT | EXPECTED,
@@ -178,6 +183,9 @@ impl Header {
             Arrival::ReadNow => READING | EXPECTED | 1,
             // Busy from the start, so that nobody takes the stale bytes for the page.
             Arrival::Blank => BUSY | 1,
+            Arrival::Moving(from) => {
+                READING | from.0 & (USES | STEALABLE | EXPECTED | HOT | REFERENCED)
+            }
         };
         let flag = |is_set, bit| if is_set { bit } else { 0 };
         self.publish(key, arrival | flag(is_stealable, STEALABLE) | flag(is_returning, RETURNING));
@@ -439,6 +447,14 @@ impl Header {
         });
         legal!(before if before.has_all(WRITING | MAPPED));
         before
+    }
+
+    /// Says whether eviction may write the page, which is being written.
+    pub(crate) fn set_stealable(&self, is_stealable: bool) {
+        if self.state().is_stealable() != is_stealable {
+            let before = self.change(STEALABLE, if is_stealable { STEALABLE } else { 0 });
+            legal!(before if before.has_all(WRITING | MAPPED));
+        }
     }
 
     // Waiting.

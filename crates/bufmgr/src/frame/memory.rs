@@ -1,7 +1,7 @@
 //! Memory that is reserved at once and costs nothing until it is touched.
 #![allow(unsafe_code)]
 
-use std::ptr::NonNull;
+use std::{ops::Range, ptr::NonNull};
 
 use pageio::{AfterFork, Mapping};
 use smallvec::SmallVec;
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::header::Header;
 use crate::{
     error::{Error, Result},
-    sync::Arc,
+    sync::{Acquire, Arc, Release, advice::AtomicUsize},
 };
 
 /// The number of a frame.
@@ -23,15 +23,19 @@ impl FrameId {
     }
 }
 
-fn map(bytes: usize, after_fork: AfterFork) -> Result<Mapping> {
-    Mapping::new(bytes, after_fork).map_err(|cause| Error::Memory { bytes, cause })
+fn map(bytes: usize, most_bytes: usize, after_fork: AfterFork) -> Result<Mapping> {
+    Mapping::growable(bytes, most_bytes, after_fork).map_err(|cause| Error::Memory { bytes, cause })
+}
+
+fn resize(mapping: &Mapping, bytes: usize) -> Result<()> {
+    mapping.resize(bytes).map_err(|cause| Error::Memory { bytes, cause })
 }
 
 /// An array of page-sized frames.
 pub(crate) struct FrameMemory {
     start: NonNull<u8>,
     page_size: usize,
-    frames: usize,
+    capacity: usize,
     /// Shared with transfers in flight, so that the memory outlives them.
     mapping: Arc<Mapping>,
     /// Loom cannot see the bytes, so each frame has a cell that stands for them.
@@ -52,16 +56,16 @@ unsafe impl Send for FrameMemory {}
 unsafe impl Sync for FrameMemory {}
 
 impl FrameMemory {
-    pub(crate) fn new(frames: usize, page_size: usize) -> Result<Self> {
+    pub(crate) fn new(frames: usize, capacity: usize, page_size: usize) -> Result<Self> {
         // A fork during direct I/O could leave the data in the child's copy of a page.
-        let mapping = Arc::new(map(frames * page_size, AfterFork::Absent)?);
+        let mapping = Arc::new(map(frames * page_size, capacity * page_size, AfterFork::Absent)?);
         Ok(Self {
             start: mapping.start(),
             page_size,
-            frames,
+            capacity,
             mapping,
             #[cfg(loom)]
-            cells: (0..frames).map(|_| loom::cell::UnsafeCell::new(())).collect(),
+            cells: (0..capacity).map(|_| loom::cell::UnsafeCell::new(())).collect(),
         })
     }
 
@@ -70,10 +74,29 @@ impl FrameMemory {
         self.page_size
     }
 
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Makes the first `frames` usable. Those that were before stay so.
+    pub(crate) fn resize(&self, frames: usize) -> Result<()> {
+        resize(&self.mapping, frames * self.page_size)
+    }
+
+    /// Gives the memory of `frames` back to the system.
+    ///
+    /// # Safety
+    /// Nothing may touch them meanwhile.
+    pub(crate) unsafe fn discard(&self, frames: Range<usize>) {
+        frames.clone().for_each(|frame| self.witness(FrameId(frame as u32), Touch::Write));
+        // SAFETY: passed on to the caller.
+        unsafe { self.mapping.discard(frames.start * self.page_size..frames.end * self.page_size) };
+    }
+
     /// The bytes of `frame`. The frame's state says who may touch them.
     #[inline]
     pub(crate) fn bytes(&self, frame: FrameId) -> NonNull<[u8]> {
-        assert!(frame.index() < self.frames);
+        assert!(frame.index() < self.capacity);
         // SAFETY: the address is inside the mapping, as just checked.
         let start = unsafe { NonNull::new_unchecked(self.address_of(frame)) };
         NonNull::slice_from_raw_parts(start, self.page_size)
@@ -135,28 +158,64 @@ unsafe impl Zeroable for crate::sync::AtomicU32 {}
 // SAFETY: each of its fields is an atomic integer.
 unsafe impl Zeroable for Header {}
 
-/// A zeroed array of atomics that costs only the parts in use.
+/// A zeroed array of atomics that costs only the parts in use, and grows in place.
 ///
 /// A forked child finds it zeroed again. So each of its look-ups misses, and is refused on the path
 /// of a miss, at no cost to a hit.
 pub(crate) struct LazyArray<T> {
     #[cfg(not(loom))]
-    items: (Mapping, std::num::NonZeroUsize, std::marker::PhantomData<T>),
+    items: (Mapping, NonNull<T>),
     #[cfg(loom)]
     items: Vec<T>,
+    /// It never falls. Acquire and Release: whoever sees a length may touch that many items.
+    len: AtomicUsize,
+    /// How many items there is memory for. It never falls either.
+    room: AtomicUsize,
 }
 
+// SAFETY: the pointer only repeats the address of the mapping, and the items are atomics.
+unsafe impl<T: Zeroable> Send for LazyArray<T> {}
+// SAFETY: as above.
+unsafe impl<T: Zeroable> Sync for LazyArray<T> {}
+
 impl<T: Zeroable> LazyArray<T> {
-    pub(crate) fn new(len: usize) -> Result<Self> {
+    pub(crate) fn new(len: usize, capacity: usize) -> Result<Self> {
+        assert!((1..=capacity).contains(&len));
         #[cfg(not(loom))]
-        let items = (
-            map(len * size_of::<T>(), AfterFork::Zeroed)?,
-            len.try_into().expect("not empty"),
-            std::marker::PhantomData,
-        );
+        let items = {
+            let mapping = map(len * size_of::<T>(), capacity * size_of::<T>(), AfterFork::Zeroed)?;
+            let start = mapping.start().cast();
+            (mapping, start)
+        };
         #[cfg(loom)]
-        let items = std::iter::repeat_with(T::default).take(len).collect();
-        Ok(Self { items })
+        let items = std::iter::repeat_with(T::default).take(capacity).collect();
+        Ok(Self { items, len: len.into(), room: len.into() })
+    }
+
+    /// Gets the memory for `len` items.
+    pub(crate) fn make_room(&self, len: usize) -> Result<()> {
+        if len > self.room.load(Acquire) {
+            #[cfg(not(loom))]
+            resize(&self.items.0, len * size_of::<T>())?;
+            self.room.fetch_max(len, Release);
+        }
+        Ok(())
+    }
+
+    /// Makes it at least `len` long, within the room that has been made.
+    pub(crate) fn grow(&self, len: usize) {
+        assert!(len <= self.room.load(Acquire));
+        self.len.fetch_max(len, Release);
+    }
+
+    /// Gives the memory of `items` back to the system, which may set any of them to zero.
+    pub(crate) fn zero(&self, _items: Range<usize>) {
+        #[cfg(not(loom))]
+        // SAFETY: the items are atomics for which zero is valid, so to those who use them
+        // meanwhile this is like a store.
+        unsafe {
+            self.items.0.discard(_items.start * size_of::<T>().._items.end * size_of::<T>());
+        }
     }
 }
 
@@ -165,13 +224,15 @@ impl<T: Zeroable> std::ops::Deref for LazyArray<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
+        let len = self.len.load(Acquire);
         #[cfg(loom)]
-        return &self.items;
+        return &self.items[..len];
         #[cfg(not(loom))]
-        // SAFETY: the mapping is aligned, holds this many items, and began as zeroes, which are
-        // valid for `T`.
+        // SAFETY: the length began above zero and never falls. The mapping is aligned, has room
+        // for this many items, and began as zeroes, which are valid for `T`.
         unsafe {
-            std::slice::from_raw_parts(self.items.0.start().as_ptr().cast(), self.items.1.get())
+            std::hint::assert_unchecked(len > 0);
+            std::slice::from_raw_parts(self.items.1.as_ptr(), len)
         }
     }
 }

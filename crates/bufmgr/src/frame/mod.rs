@@ -6,6 +6,8 @@ mod header;
 mod memory;
 mod state;
 
+use std::ops::Range;
+
 use pageio::Process;
 
 pub(crate) use self::{
@@ -14,7 +16,10 @@ pub(crate) use self::{
     memory::{FrameId, FrameMemory, LazyArray, Touch},
     state::{Awaited, Latch, Request, State},
 };
-use crate::error::Result;
+use crate::{
+    error::Result,
+    sync::{Acquire, Release, advice::AtomicUsize},
+};
 
 /// Devices gain little from longer requests, and a page waits longer in one.
 const LONGEST_REQUEST_BYTES: usize = 256 << 10;
@@ -33,23 +38,63 @@ pub(crate) struct Frame<'a> {
 
 pub(crate) struct Frames {
     pub(crate) memory: FrameMemory,
+    /// One for each frame that the pool has ever had.
     headers: LazyArray<Header>,
     pub(crate) announcements: Announcements,
+    /// It changes under the directory lock, and is a hint without it. Whoever acquires a value
+    /// sees that many headers.
+    len: AtomicUsize,
 }
 
 impl Frames {
-    pub(crate) fn new(frames: usize, page_size: usize) -> Result<Self> {
+    /// `frames` of them, with addresses set aside for `capacity`.
+    pub(crate) fn new(frames: usize, capacity: usize, page_size: usize) -> Result<Self> {
         header::FIRST_PROCESS.get_or_init(Process::current);
         Ok(Self {
-            memory: FrameMemory::new(frames, page_size)?,
-            headers: LazyArray::new(frames)?,
+            memory: FrameMemory::new(frames, capacity, page_size)?,
+            headers: LazyArray::new(frames, capacity)?,
             announcements: Announcements::new()?,
+            len: frames.into(),
         })
     }
 
+    /// How many frames the pool has now.
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
+        self.len.load(Acquire)
+    }
+
+    /// The most frames that it has ever had. Every [`FrameId`] in use is below this.
+    #[inline(always)]
+    pub(crate) fn reach(&self) -> usize {
         self.headers.len()
+    }
+
+    /// The most frames that it can come to have.
+    pub(crate) fn capacity(&self) -> usize {
+        self.memory.capacity()
+    }
+
+    /// Gets the memory for [`set_len`](Self::set_len).
+    pub(crate) fn make_room(&self, len: usize) -> Result<()> {
+        self.headers.make_room(len.max(self.reach()))?;
+        self.memory.resize(len)
+    }
+
+    pub(crate) fn set_len(&self, len: usize) {
+        self.headers.grow(len);
+        self.len.store(len, Release);
+    }
+
+    /// Gives the memory of `frames` and of their headers back to the system.
+    ///
+    /// # Safety
+    /// They must be vacant, and stay so meanwhile.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn discard(&self, frames: Range<usize>) {
+        self.headers.zero(frames.clone());
+        // SAFETY: nobody touches a vacant frame's bytes.
+        unsafe { self.memory.discard(frames) };
     }
 
     #[inline(always)]

@@ -203,6 +203,16 @@ impl State {
             && (self.has_all(DIRTY | STEALABLE) || self.0 & (DIRTY | WRITING) == WRITING)
     }
 
+    /// Whether eviction can do nothing to get the frame: it is pinned, or may not be written.
+    pub(crate) fn is_stuck(self) -> bool {
+        self.is_pinned() || (self.is_dirty() && (!self.is_stealable() || self.is_poisoned()))
+    }
+
+    /// Whether the page could go to another frame, with its changes.
+    pub(crate) fn is_movable(self) -> bool {
+        self.is_mapped() && !self.has_any(HELD & !DIRTY)
+    }
+
     /// Whether somebody who waits for `awaited` must go on waiting.
     #[inline(always)]
     pub(crate) fn blocks(self, awaited: Awaited) -> bool {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cache::Cache,
-    directory::{Need, Shortage},
+    directory::{LockedDirectory, Need, Shortage},
     error::{Error, Result},
     files::OpenFile,
     frame::{Arrival, Finished, FrameId, Run, Touch},
@@ -97,9 +97,18 @@ pub(super) fn map_missing(
     file: &OpenFile,
     wanted: &Wanted,
 ) -> Result<Result<Mapped, Staged>> {
+    let mut space = wanted.space_for_gaps(cache);
+    cache.with_frames(|directory| try_map_missing(cache, directory, file, wanted, &mut space))
+}
+
+fn try_map_missing(
+    cache: &Cache,
+    directory: &mut LockedDirectory<'_>,
+    file: &OpenFile,
+    wanted: &Wanted,
+    space: &mut Option<Space>,
+) -> Result<Result<Mapped, Staged>> {
     let Wanted { page, neighbours, need, .. } = *wanted;
-    let space = wanted.space_for_gaps(cache);
-    let mut directory = cache.directory.lock();
     file.check_block(page.block)?;
     if directory.find(page).is_some() {
         return Ok(Err(Staged::Present));
@@ -127,8 +136,7 @@ pub(super) fn map_missing(
     for (&block, &frame) in blocks.iter().zip(&frames) {
         directory.map(frame, file.key(block), arrival, file.is_stealable());
     }
-    drop(directory);
-    Ok(Ok(Mapped { blocks, frames, space, is_stored }))
+    Ok(Ok(Mapped { blocks, frames, space: space.take(), is_stored }))
 }
 
 /// A buffer over frames that are being read.

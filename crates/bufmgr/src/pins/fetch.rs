@@ -1,17 +1,16 @@
 //! Getting a page that is not ready: the path of a miss.
 #![allow(unsafe_code)]
 
-use std::{
-    task::{Poll, Waker, ready},
-    time::Instant,
-};
+use std::task::{Poll, Waker, ready};
 
 use pagestore::Flow;
 
+use super::starved::{Starved, Verdict};
 use crate::{
     cache::Cache,
-    directory::{Need, Shortage},
+    directory::{LockedDirectory, Need, Shortage},
     error::{Error, Result},
+    files::OpenFile,
     frame::{Arrival, Awaited, Finished, FrameId, Latch, Readiness, Touch},
     id::PageKey,
     layers::Layers,
@@ -19,10 +18,6 @@ use crate::{
     sync::Arc,
     waiting::{Obstacle, Place, Waiter},
 };
-
-/// A pool is not full just because a store or a log hook is slow, or because others keep getting
-/// the frames that come free. In those cases a pin waits this many times `pin_timeout`.
-const PATIENCE_WHILE_FRAMES_MOVE: u32 = 30;
 
 /// Where a missing page's bytes come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,17 +41,6 @@ enum Look {
     Again,
 }
 
-/// The story so far of finding no frame.
-#[derive(Clone, Copy)]
-struct Starved {
-    since: Instant,
-    /// The last count of releases seen, and when it changed.
-    releases: u64,
-    last_release: Instant,
-    /// How many of eviction's writes had failed before.
-    write_failures: u64,
-}
-
 /// One attempt to get one page. It pins the frame while it waits, so that the page cannot be
 /// evicted before it is looked at, and lets go when it is dropped.
 pub(crate) struct Fetch {
@@ -76,6 +60,9 @@ pub(crate) struct Fetch {
 impl Drop for Fetch {
     fn drop(&mut self) {
         self.unpin();
+        if let Some(starved) = self.starved.take() {
+            starved.give_up(&self.layers);
+        }
     }
 }
 
@@ -203,10 +190,18 @@ impl Fetch {
         let pin = |frame| cache.pin_seen(frame, key, Readiness::Mapped).map(|_| frame.id);
         self.pinned = cache.directory.hint(key).and_then(pin);
         if self.pinned.is_none() {
-            if self.layers.cleaner.is_due(1) {
-                self.start_cleaning(waiter);
+            let seen = cache.waiting.releases();
+            if self.starved.is_none()
+                && let Some(deadline) = Starved::gives_way_until(&self.layers)
+            {
+                self.starved = Some(Starved::new(&self.layers, seen));
+                return Ok(Look::Done(Step::Blocked(Obstacle::NoFrame {
+                    page: key,
+                    seen,
+                    deadline,
+                })));
             }
-            let seen = self.layers.cache.waiting.releases();
+            self.layers.cleaner.note_allocated(1);
             if let Err(shortage) = self.take_frame(log, Need::Now, waiter)? {
                 return self.endure(shortage, seen, log, waiter);
             }
@@ -217,19 +212,9 @@ impl Fetch {
 
     /// Lets the next in the queue for a frame have its try.
     fn leave_queue(&mut self) {
-        if self.starved.is_some() && self.pinned.is_some() {
+        if let Some(starved) = self.starved.take_if(|_| self.pinned.is_some()) {
             self.place = Place::default();
-        }
-    }
-
-    /// Says whether anything may come of it.
-    fn start_cleaning(&self, waiter: Waiter<'_>) -> bool {
-        match waiter {
-            Waiter::Thread if !pagestore::may_be_completing() => self.layers.cleaner.clean(),
-            Waiter::Thread | Waiter::Task(_) => {
-                self.layers.cleaner.clean_in_background();
-                true
-            }
+            starved.leave_line(&self.layers);
         }
     }
 
@@ -242,49 +227,20 @@ impl Fetch {
         log: &mut ReadLog,
         waiter: Waiter<'_>,
     ) -> Result<Look> {
-        let (layers, now) = (self.layers.clone(), Instant::now());
-        let write_failures = layers.writer.failures().count;
-        let first = Starved { since: now, releases: seen, last_release: now, write_failures };
-        let starved = self.starved.get_or_insert(first);
-        if starved.releases != seen {
-            (starved.releases, starved.last_release) = (seen, now);
-        }
-        let Starved { since, last_release, .. } = *starved;
-        let writes_fail = write_failures > starved.write_failures;
-        let has_transfers = || layers.cache.counters.has_transfers_in_flight();
-
-        let timeout = layers.pin_timeout;
-        if shortage == Shortage::Dirty {
-            let is_cleaning = !writes_fail && (self.start_cleaning(waiter) || has_transfers());
-            let has_moved = layers.cache.waiting.releases() != seen;
-            if !is_cleaning && !writes_fail && has_moved && now < since + timeout {
-                // The transfers that stood in the way have just ended.
-                return Ok(Look::Again);
-            }
-            if !is_cleaning || now >= since + timeout {
-                match self.take_frame(log, Need::LastResort, waiter)? {
-                    Err(still) => shortage = still,
-                    Ok(()) => {
-                        self.leave_queue();
-                        return Ok(Look::Again);
-                    }
+        let starved = self.starved.get_or_insert_with(|| Starved::new(&self.layers, seen));
+        match starved.judge(&self.layers, shortage, seen, matches!(waiter, Waiter::Thread)) {
+            Verdict::LookAgain => return Ok(Look::Again),
+            Verdict::Wait => {}
+            Verdict::TakeAnything => match self.take_frame(log, Need::LastResort, waiter)? {
+                Err(still) => shortage = still,
+                Ok(()) => {
+                    self.leave_queue();
+                    return Ok(Look::Again);
                 }
-                if let Some(failure) = layers.writer.failures().last.filter(|_| writes_fail) {
-                    return Err(failure);
-                }
-            }
+            },
         }
-        let longest = timeout * PATIENCE_WHILE_FRAMES_MOVE;
-        let patience =
-            if shortage == Shortage::Dirty || has_transfers() { longest } else { timeout };
-        let deadline = (last_release + patience).min(since + longest);
-        if now >= deadline {
-            return Err(Error::Exhausted {
-                frames: layers.cache.frames().len(),
-                waited: now - since,
-            });
-        }
-        let deadline = deadline.min(now + timeout);
+        let starved = self.starved.as_mut().expect("it was set above");
+        let deadline = starved.deadline(&self.layers, shortage)?;
         Ok(Look::Done(Step::Blocked(Obstacle::NoFrame { page: self.key, seen, deadline })))
     }
 
@@ -338,19 +294,29 @@ impl Fetch {
     fn map_blank(&self, need: Need) -> Result<Staged> {
         let (cache, key) = (&self.layers.cache, self.key);
         let file = self.layers.files.get(key.file)?;
-        let mut directory = cache.directory.lock();
-        if directory.find(key).is_some() {
+        let staged = cache.with_frames(|directory| self.try_map_blank(directory, &file, need))?;
+        if let Staged::Zeroed(frame) = staged {
+            cache.frames().memory.prepare(frame);
+            cache.waiting.note_mapped(std::iter::once(key));
+        }
+        Ok(staged)
+    }
+
+    fn try_map_blank(
+        &self,
+        directory: &mut LockedDirectory<'_>,
+        file: &OpenFile,
+        need: Need,
+    ) -> Result<Staged> {
+        if directory.find(self.key).is_some() {
             return Ok(Staged::Present);
         }
-        file.check_block(key.block)?;
-        let frame = match directory.allocate(1, need, cache.waiting.releases()) {
+        file.check_block(self.key.block)?;
+        let frame = match directory.allocate(1, need, self.layers.cache.waiting.releases()) {
             Ok(frames) => frames[0],
             Err(shortage) => return Ok(Staged::Short(shortage)),
         };
-        directory.map(frame, key, Arrival::Blank, file.is_stealable());
-        drop(directory);
-        cache.frames().memory.prepare(frame);
-        cache.waiting.note_mapped(std::iter::once(key));
+        directory.map(frame, self.key, Arrival::Blank, file.is_stealable());
         Ok(Staged::Zeroed(frame))
     }
 }

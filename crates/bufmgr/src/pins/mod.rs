@@ -8,6 +8,7 @@ mod owned;
 mod pinned;
 mod preview;
 mod reentry;
+mod starved;
 
 pub(crate) use self::{
     anchors::Anchors,

@@ -45,6 +45,24 @@ macro_rules! per_thread {
 }
 pub(crate) use per_thread;
 
+/// How many locks the calling thread has taken that all files and threads of a pool share.
+#[cfg(test)]
+pub(crate) mod counted {
+    use std::cell::Cell;
+
+    thread_local!(static LOCKS: Cell<usize> = const { Cell::new(0) });
+
+    pub(crate) fn note_pool_wide_lock() {
+        LOCKS.set(LOCKS.get() + 1);
+    }
+
+    pub(crate) fn pool_wide_locks_in(work: impl FnOnce()) -> usize {
+        let before = LOCKS.get();
+        work();
+        LOCKS.get() - before
+    }
+}
+
 /// Locks `mutex`. Poison is ignored: guards that run while a caller unwinds must still clean up.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

@@ -6,6 +6,7 @@
 
 mod latch;
 mod latch_queue;
+mod line;
 mod queues;
 
 use std::{
@@ -17,6 +18,7 @@ use crossbeam_utils::CachePadded;
 use pagestore::{Alarm, Driven, Flow, Io};
 
 pub(crate) use self::latch::LatchWait;
+pub(crate) use self::line::Line;
 use self::queues::{Queues, Sleeper, Ticket, Topic};
 use crate::{
     directory::Directory,

@@ -1,26 +1,57 @@
 //! Writing pages ahead of eviction, so that it finds them clean.
+//!
+//! Misses only count the frames that they take. Every so many, a job in the background writes the
+//! dirty pages among the next victims, which are the oldest. It copies all of a file's pages before
+//! it shows any to the log hook, so the log's first flush covers the whole round.
 
+use std::panic::{self, AssertUnwindSafe};
+
+use crossbeam_utils::CachePadded;
 use pagestore::{Flow, Priority};
 
 use super::{
     round::{Added, Overflow, Round},
+    setbacks::Retry,
     writer::Writer,
 };
 use crate::{
-    files::Files,
-    sync::{AcqRel, Arc, AtomicBool, Relaxed, advice::AtomicUsize},
+    error::Error,
+    files::{Files, OpenFile},
+    id::PageKey,
+    sync::{AcqRel, Arc, AtomicU32, Relaxed, advice::AtomicUsize},
 };
+
+/// A round begins when this part of the clean victims has been used, so that the rest last it out.
+const ROUNDS_PER_WINDOW: usize = 3;
+
+/// A round should come to about this many writes. A miss may find them all ahead of it at the
+/// device, and on a local SSD so many take half as long as its own read.
+const WRITES_PER_ROUND: usize = 8;
+
+/// How badly frames are needed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Demand {
+    /// Eviction has clean victims for now.
+    Ahead = 1,
+    /// Somebody has found none. More pages are written, beside a round that may be in a slow hook.
+    Short = 2,
+    /// A miss has found no frame at all. Pages whose writes failed are tried again at once.
+    Desperate = 4,
+}
 
 pub(crate) struct Cleaner {
     writer: Arc<Writer>,
     files: Arc<Files>,
     /// All cleaning shares a device as one stream does.
     flow: Flow,
-    /// Frames given out since the last cleaning. It only paces cleaning, so Relaxed.
-    allocated: AtomicUsize,
-    /// A background job has been queued and has not begun. AcqRel: the job sees the pool as
-    /// whoever relied on it saw it, or later.
-    is_queued: AtomicBool,
+    /// Frames given out since the last round, how many the next waits for, and jobs that have not
+    /// ended. They only pace cleaning, so Relaxed.
+    allocated: CachePadded<AtomicUsize>,
+    pace: AtomicUsize,
+    jobs: AtomicUsize,
+    /// The demands, as bits, that a job has been queued for and has not begun on. AcqRel: the job
+    /// sees the pool as whoever relied on it saw it, or later.
+    queued: AtomicU32,
 }
 
 impl Cleaner {
@@ -29,66 +60,150 @@ impl Cleaner {
             writer,
             files,
             flow: Flow::new(Priority::Normal),
-            allocated: AtomicUsize::new(0),
-            is_queued: AtomicBool::new(false),
+            allocated: CachePadded::default(),
+            pace: AtomicUsize::new(WRITES_PER_ROUND),
+            jobs: AtomicUsize::new(0),
+            queued: AtomicU32::new(0),
         }
     }
 
-    /// How many pages are cleaned at a time: enough for a long write, and few enough that the
-    /// store writes one round while the next is copied.
-    fn round_pages(&self) -> usize {
-        let staging = self.writer.staging.usual();
-        (staging / 8).max(self.writer.cache.frames().longest_request().min(staging / 2))
-    }
-
-    /// Whether it is time to clean, now that `frames` more were given out.
-    pub(crate) fn is_due(&self, frames: usize) -> bool {
-        self.writer.has_stealable_pages()
-            && self.allocated.fetch_add(frames, Relaxed) + frames >= self.round_pages()
-    }
-
-    /// Has pages cleaned on behalf of a caller who must not block, as hooks and growing a file can.
-    pub(crate) fn clean_in_background(self: &Arc<Self>) {
-        self.allocated.store(0, Relaxed);
-        if !self.is_queued.swap(true, AcqRel) {
-            let cleaner = self.clone();
-            self.writer.cache.waiting.io.in_background(move || {
-                cleaner.is_queued.swap(false, AcqRel);
-                cleaner.clean();
-            });
+    /// Counts `frames` more as given out, and starts a round if it is time. It never blocks.
+    #[inline]
+    pub(crate) fn note_allocated(self: &Arc<Self>, frames: usize) {
+        let directory = &self.writer.cache.directory;
+        if self.writer.has_stealable_pages() || directory.has_stragglers() {
+            let allocated = self.allocated.fetch_add(frames, Relaxed) + frames;
+            let is_due = allocated >= self.pace.load(Relaxed)
+                || allocated >= directory.cleaning_window() / ROUNDS_PER_WINDOW;
+            if is_due && self.jobs.load(Relaxed) == 0 {
+                self.clean_in_background(Demand::Ahead);
+            }
         }
     }
 
-    /// Starts writes of the dirty pages that eviction will come to next, sorted and combined, and
-    /// says whether there were any.
-    pub(crate) fn clean(&self) -> bool {
+    /// Has pages cleaned on a thread of the pool's, since hooks and growing a file can block.
+    pub(crate) fn clean_in_background(self: &Arc<Self>, demand: Demand) {
+        let has_work =
+            self.writer.has_stealable_pages() || self.writer.cache.directory.has_stragglers();
+        if !has_work || self.queued.fetch_or(demand as u32, AcqRel) != 0 {
+            return;
+        }
+        self.jobs.fetch_add(1, Relaxed);
+        let cleaner = self.clone();
+        self.writer.cache.waiting.io.in_background(move || {
+            let asked = cleaner.queued.swap(0, AcqRel);
+            let demand =
+                [Demand::Desperate, Demand::Short].into_iter().find(|&it| asked & it as u32 != 0);
+            let Writer { cache, .. } = &*cleaner.writer;
+            if cache.directory.has_stragglers() {
+                cleaner.evacuate();
+            }
+            let has_started = cleaner.clean(demand.unwrap_or(Demand::Ahead));
+            cleaner.jobs.fetch_sub(1, Relaxed);
+            // Whoever was short waits for a transfer to end. If none will, it must look again.
+            let is_quiet = || {
+                cleaner.writer.is_idle()
+                    && !cache.counters.has_transfers_in_flight()
+                    && !cache.directory.states().any(|state| state.is_under_io())
+            };
+            if asked & Demand::Short as u32 != 0 && !has_started && is_quiet() {
+                cache.waiting.note_release();
+            }
+        });
+    }
+
+    /// Goes on with a shrinking that pins have held up.
+    fn evacuate(&self) {
+        let cache = &self.writer.cache;
+        let Some(mut sizing) = cache.directory.try_sizing() else { return };
+        let leftovers = sizing.evacuate();
+        drop(sizing);
+        cache.waiting.note_release();
+        self.write(leftovers.dirty);
+    }
+
+    /// Starts writes of the dirty pages that eviction will come to next, and says whether there
+    /// were any.
+    pub(crate) fn clean(&self, demand: Demand) -> bool {
         let (writer, cache) = (&self.writer, &self.writer.cache);
-        self.allocated.store(0, Relaxed);
+        let allocated = self.allocated.swap(0, Relaxed);
         cache.waiting.io.poll();
-        let mut keys = cache.directory.lock().next_to_clean();
-        keys.truncate(writer.staging.vacant().min(writer.staging.usual()));
+        if !writer.has_stealable_pages() {
+            return false;
+        }
+        let directory = &cache.directory;
+        let window = if demand == Demand::Ahead {
+            directory.cleaning_window()
+        } else {
+            directory.kept_clean()
+        };
+        let dirty = directory.next_to_clean(window);
+        let count = if demand == Demand::Ahead {
+            self.pace_round(&dirty, window, allocated)
+        } else {
+            dirty.len()
+        };
+        let mut keys: Vec<PageKey> = dirty[..count].iter().map(|&(_, key)| key).collect();
+        let retry = match demand {
+            Demand::Desperate => Retry::Now,
+            Demand::Ahead | Demand::Short => Retry::IfDue(cache.waiting.io.now_ns()),
+        };
+        keys.extend(writer.setbacks.take_for_retry(retry, writer.staging.round_pages()));
+        self.write(keys)
+    }
+
+    /// Says how many of the `dirty` pages in `window` to write now: a few writes' worth, and all
+    /// that are in its nearer half. It also paces the next round, this one having come after
+    /// `allocated` frames.
+    fn pace_round(&self, dirty: &[(usize, PageKey)], window: usize, allocated: usize) -> usize {
+        let longest = self.writer.cache.frames().longest_request();
+        let runs = dirty.chunk_by(|(_, a), (_, b)| a.file == b.file && a.block + 1 == b.block);
+        let writes = runs.flat_map(|run| run.chunks(longest));
+        let most = (2 * self.pace.load(Relaxed)).min(self.writer.staging.round_pages());
+        let pace = allocated.saturating_mul(WRITES_PER_ROUND) / writes.clone().count().max(1);
+        self.pace.store(pace.min(most).max(1), Relaxed);
+        let is_due = |&(nth, write): &(usize, &[(usize, PageKey)])| {
+            nth < WRITES_PER_ROUND || write[0].0 < window / 2
+        };
+        writes.enumerate().take_while(is_due).map(|(_, write)| write.len()).sum()
+    }
+
+    /// Starts writes of the first of `keys` that there is room for, sorted and combined.
+    fn write(&self, mut keys: Vec<PageKey>) -> bool {
+        let staging = &self.writer.staging;
+        keys.truncate(staging.vacant().min(staging.usual()));
         keys.sort_unstable();
-        let mut started = false;
-        let round_pages = self.round_pages();
-        for keys in keys.chunk_by(|a, b| a.file == b.file).flat_map(|keys| keys.chunks(round_pages))
-        {
+        keys.dedup();
+        let mut has_started = false;
+        for keys in keys.chunk_by(|a, b| a.file == b.file) {
             let Ok(file) = self.files.get(keys[0].file) else { continue };
             let blocks: Vec<u64> = keys.iter().map(|key| key.block).collect();
             let mut rest = &blocks[..];
-            let mut round = Round::new(writer, &file, None, self.flow);
-            while !rest.is_empty() {
-                match round.add(rest, Overflow::Nowhere) {
-                    Added::Blocks(count) => rest = &rest[count..],
-                    Added::Busy(_) => rest = &rest[1..],
-                    Added::NoRoom => break,
+            // A hook's panic has nobody to go to here. Its round has left the pages dirty.
+            let rounds = AssertUnwindSafe(|| {
+                while !rest.is_empty() {
+                    has_started |= self.write_round(&file, &mut rest);
                 }
-            }
-            started |= round.pages() > 0;
-            if let Err(error) = round.submit() {
-                writer.note_failure(error);
-                cache.waiting.note_release();
+            });
+            let _ = panic::catch_unwind(rounds);
+        }
+        has_started
+    }
+
+    /// Takes a round's pages off the front of `blocks`, and says whether any needed a write.
+    fn write_round(&self, file: &OpenFile, blocks: &mut &[u64]) -> bool {
+        let mut round = Round::new(&self.writer, file, None, self.flow);
+        // More than the pace of cleaning, so that a job that began late is still one round.
+        while !blocks.is_empty() && round.pages() < 2 * self.writer.staging.round_pages() {
+            match round.add(blocks, Overflow::Nowhere) {
+                Added::Blocks(count) => *blocks = &blocks[count..],
+                Added::Busy(_) => *blocks = &blocks[1..],
+                Added::NoRoom => *blocks = &[],
             }
         }
-        started
+        let has_pages = round.pages() > 0;
+        // The failure is kept with the pages, for whoever comes to find no frame.
+        let _: Result<(), Error> = round.submit();
+        has_pages
     }
 }

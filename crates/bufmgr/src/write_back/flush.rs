@@ -1,5 +1,7 @@
 //! Writing pages because the user asked.
 
+use std::collections::VecDeque;
+
 use pagestore::{Direction, Flow, Priority};
 
 use super::{
@@ -29,6 +31,19 @@ struct Flush<'a> {
     latched: Latched,
     flow: Flow,
     tally: Arc<Mutex<Tally>>,
+    /// The sorted blocks of this pass, and how many of them it has come to.
+    blocks: Vec<u64>,
+    issued: usize,
+    /// Those that were being changed or written, and are left for the next pass.
+    busy: Vec<u64>,
+    /// Where its next image goes if there is no room.
+    overflow: Overflow,
+    /// What has kept it from going on.
+    failure: Option<Error>,
+}
+
+fn dirty_blocks(file: &OpenFile) -> Vec<u64> {
+    lock(&file.dirty).iter().copied().collect()
 }
 
 /// Writes every dirty page of `file`, and gives its store the file's length.
@@ -38,8 +53,7 @@ pub(crate) fn flush_file(
     latched: Latched,
     priority: Option<Priority>,
 ) -> Result<()> {
-    let blocks = lock(&file.dirty).iter().copied().collect();
-    flush_blocks(writer, file, blocks, latched, priority)?;
+    flush_blocks(writer, file, dirty_blocks(file), latched, priority)?;
     file.grow(u64::MAX)
 }
 
@@ -54,42 +68,97 @@ pub(crate) fn flush_blocks(
 ) -> Result<()> {
     let is_short = blocks.len() <= writer.cache.frames().longest_request();
     let priority = priority.unwrap_or(if is_short { Priority::Urgent } else { Priority::Normal });
-    let flow = Flow::new(priority).on_this_thread();
-    Flush { writer, file, latched, flow, tally: Arc::default() }.run(blocks)
+    let mut flush = Flush::new(writer, file, blocks, latched, Flow::new(priority).on_this_thread());
+    while flush.step() {}
+    flush.finish()
 }
 
-impl Flush<'_> {
-    /// Sees to it that each of the sorted `blocks` is clean, or has been written from an image
-    /// taken during this call. It goes on past a failure, and returns the first.
-    fn run(self, blocks: Vec<u64>) -> Result<()> {
-        self.file.check_usable()?;
-        self.file.check_not_in_hook()?;
+/// Writes every dirty page of all `files`, as one flow, and gives each file's outcome. They take
+/// turns a round at a time, and none waits for another's writes to end.
+pub(crate) fn flush_files(
+    writer: &Arc<Writer>,
+    files: &[&OpenFile],
+    priority: Priority,
+) -> Vec<Result<()>> {
+    let flow = Flow::new(priority).on_this_thread();
+    let new = |&file| Flush::new(writer, file, dirty_blocks(file), Latched::Await, flow);
+    let mut flushes: Vec<_> = files.iter().map(new).collect();
+    let mut turns: VecDeque<_> = flushes.iter_mut().collect();
+    while let Some(flush) = turns.pop_front() {
+        if flush.has_blocks_in_this_pass() && flush.step() {
+            turns.push_back(flush);
+        }
+    }
+    // What is left was busy, and is waited for only now that the rest is on its way.
+    flushes.iter_mut().for_each(|flush| while flush.step() {});
+    flushes.into_iter().map(Flush::finish).collect()
+}
+
+impl<'a> Flush<'a> {
+    /// It will see to it that each of the sorted `blocks` is clean, or has been written from an
+    /// image taken after this call. It goes on past a failed write.
+    fn new(
+        writer: &'a Arc<Writer>,
+        file: &'a OpenFile,
+        blocks: Vec<u64>,
+        latched: Latched,
+        flow: Flow,
+    ) -> Self {
+        // An urgent flush does not wait for room that a checkpoint has taken.
+        let is_short_and_urgent =
+            flow.priority() == Priority::Urgent && blocks.len() <= writer.staging.round_pages();
+        Self {
+            writer,
+            file,
+            latched,
+            flow,
+            tally: Arc::default(),
+            blocks,
+            issued: 0,
+            busy: Vec::new(),
+            overflow: if is_short_and_urgent { Overflow::NewMemory } else { Overflow::Nowhere },
+            failure: file.check_usable().and_then(|()| file.check_not_in_hook()).err(),
+        }
+    }
+
+    fn has_blocks_in_this_pass(&self) -> bool {
+        self.issued < self.blocks.len()
+    }
+
+    /// Issues a round, or waits until it may. False if there is nothing more to issue.
+    fn step(&mut self) -> bool {
+        if self.failure.is_some() {
+            return false;
+        }
+        if self.has_blocks_in_this_pass() {
+            self.failure = self.issue_round().err();
+            return true;
+        }
+        (self.blocks, self.issued) = (std::mem::take(&mut self.busy), 0);
+        let Some(&first) = self.blocks.first() else { return false };
         let cache = &self.writer.cache;
-        let issued = self.issue_all(blocks);
+        let frame = cache.directory.lock().find(self.file.key(first));
+        if let Some(frame) = frame {
+            let awaited =
+                if self.latched == Latched::Await { Awaited::Change } else { Awaited::Write };
+            self.file.hurry(first, self.flow.priority());
+            cache.block(Obstacle::Frame(frame, awaited));
+        }
+        true
+    }
+
+    /// Waits for its writes, and gives the first failure.
+    fn finish(self) -> Result<()> {
+        let cache = &self.writer.cache;
         loop {
             let seen = cache.waiting.writes_ended();
             let mut tally = lock(&self.tally);
             if tally.unfinished == 0 {
-                return tally.failure.take().map_or(issued, Err);
+                return tally.failure.take().or(self.failure).map_or(Ok(()), Err);
             }
             drop(tally);
             cache.block(Obstacle::Writes(seen));
         }
-    }
-
-    fn issue_all(&self, mut blocks: Vec<u64>) -> Result<()> {
-        let cache = &self.writer.cache;
-        let awaited = if self.latched == Latched::Await { Awaited::Change } else { Awaited::Write };
-        while !blocks.is_empty() {
-            blocks = self.issue(&blocks)?;
-            let first =
-                blocks.first().and_then(|&it| cache.directory.lock().find(self.file.key(it)));
-            if let Some(frame) = first {
-                self.file.hurry(blocks[0], self.flow.priority());
-                cache.block(Obstacle::Frame(frame, awaited));
-            }
-        }
-        Ok(())
     }
 
     /// Whether to begin another round. Some room is always left for cleaning, on which misses
@@ -98,55 +167,48 @@ impl Flush<'_> {
         let (staging, page_size) = (&self.writer.staging, self.writer.cache.frames().page_size());
         let (in_use, half) = (staging.in_use(), staging.usual() / 2);
         let device_wants_more = || {
-            let mean_bytes = in_use * page_size / lock(&self.tally).unfinished.max(1);
+            let mean_bytes = in_use * page_size / self.writer.writes_in_flight().max(1);
             let allowed = self.file.device.allowance(self.flow, Direction::Write, mean_bytes);
             allowed.outstanding < allowed.requests
         };
         staging.vacant() >= half && (in_use <= half || device_wants_more())
     }
 
-    /// Issues writes for `blocks`, and gives those that were busy.
-    fn issue(&self, mut blocks: &[u64]) -> Result<Vec<u64>> {
-        let Self { writer, file, ref tally, .. } = *self;
+    fn issue_round(&mut self) -> Result<()> {
+        let Self { writer, file, overflow, .. } = *self;
         let waiting = &writer.cache.waiting;
-        let mut busy = Vec::new();
-        // An urgent flush does not wait for room that a checkpoint has taken.
-        let is_short_and_urgent =
-            self.flow.priority() == Priority::Urgent && blocks.len() <= writer.staging.usual() / 4;
-        let mut overflow =
-            if is_short_and_urgent { Overflow::NewMemory } else { Overflow::Nowhere };
-        while !blocks.is_empty() {
-            let seen = waiting.writes_ended();
-            let mut round = Round::new(writer, file, Some(tally), self.flow);
-            let mut is_full = overflow == Overflow::Nowhere && !self.has_room();
-            // Small rounds, so that the store writes one while the next is copied.
-            while !blocks.is_empty() && !is_full && round.pages() < writer.staging.usual() / 4 {
-                match round.add(blocks, overflow) {
-                    Added::Blocks(count) => blocks = &blocks[count..],
-                    Added::NoRoom => is_full = true,
-                    Added::Busy(state) => {
-                        let block = blocks[0];
-                        blocks = &blocks[1..];
-                        if state.is_poisoned() {
-                            let poisoned = Error::Poisoned { path: file.path(), block };
-                            lock(tally).failure.get_or_insert(poisoned);
-                        } else if self.latched == Latched::Await || state.is_writing() {
-                            busy.push(block);
-                        }
+        let seen = waiting.writes_ended();
+        let mut is_full = overflow == Overflow::Nowhere && !self.has_room();
+        let mut round = Round::new(writer, file, Some(&self.tally), self.flow);
+        while self.has_blocks_in_this_pass()
+            && !is_full
+            && round.pages() < writer.staging.round_pages()
+        {
+            match round.add(&self.blocks[self.issued..], overflow) {
+                Added::Blocks(count) => self.issued += count,
+                Added::NoRoom => is_full = true,
+                Added::Busy(state) => {
+                    let block = self.blocks[self.issued];
+                    self.issued += 1;
+                    if state.is_poisoned() {
+                        let poisoned = Error::Poisoned { path: file.path(), block };
+                        lock(&self.tally).failure.get_or_insert(poisoned);
+                    } else if self.latched == Latched::Await || state.is_writing() {
+                        self.busy.push(block);
                     }
                 }
             }
-            round.submit()?;
-            overflow = Overflow::Nowhere;
-            if !is_full {
-                waiting.io.poll();
-            } else if writer.has_writes_in_flight() {
-                writer.cache.block(Obstacle::Writes(seen));
-            } else if waiting.writes_ended() == seen {
-                // The room is held by a round whose hook is running, perhaps on this very thread.
-                overflow = Overflow::NewMemory;
-            }
         }
-        Ok(busy)
+        round.submit()?;
+        self.overflow = Overflow::Nowhere;
+        if !is_full {
+            waiting.io.poll();
+        } else if writer.writes_in_flight() > 0 {
+            writer.cache.block(Obstacle::Writes(seen));
+        } else if waiting.writes_ended() == seen {
+            // The room is held by a round whose hook is running, perhaps on this very thread.
+            self.overflow = Overflow::NewMemory;
+        }
+        Ok(())
     }
 }

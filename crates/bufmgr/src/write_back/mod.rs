@@ -5,16 +5,19 @@
 //! 2. A page has one write in flight at most, so writes cannot overtake each other.
 //! 3. From the copy until the completion the page stays cached. If anything goes wrong in between,
 //!    it is dirty again.
-//! 4. Eviction writes steal pages only.
+//! 4. Eviction writes steal pages only, and does so in the background.
 
 mod clean;
 mod flush;
 mod round;
+mod setbacks;
 mod staging;
+mod sync;
 mod writer;
 
 pub(crate) use self::{
-    clean::Cleaner,
-    flush::{Latched, flush_blocks, flush_file},
+    clean::{Cleaner, Demand},
+    flush::{Latched, flush_blocks, flush_file, flush_files},
+    sync::sync_files,
     writer::Writer,
 };

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     files::{HookScope, OpenFile, Outgoing, StoredFile},
     frame::{Run, State, Touch},
-    sync::{Arc, Mutex, lock},
+    sync::{Arc, Mutex, Release, lock},
 };
 
 /// What a flush knows of its writes.
@@ -37,11 +37,9 @@ struct Write {
 enum Ending {
     Written,
     Failed(Error),
-    /// It was never tried, for a reason that is reported elsewhere.
-    Undone,
 }
 
-/// Writes that are not yet submitted. Dropping it, by an error or a hook's panic, undoes them.
+/// Writes that are not yet submitted. Dropping it, by an error or a hook's panic, fails them.
 pub(super) struct Round<'a> {
     writer: &'a Arc<Writer>,
     file: &'a OpenFile,
@@ -51,6 +49,8 @@ pub(super) struct Round<'a> {
     longest: usize,
     writes: VecDeque<(Buffer, Write)>,
     pages: usize,
+    /// Why the writes were not submitted, unless a hook has panicked.
+    failure: Option<Error>,
     _in_hooks: HookScope<'a>,
 }
 
@@ -79,8 +79,9 @@ impl<'a> Round<'a> {
     ) -> Self {
         let frames = writer.cache.frames();
         let allowed = file.device.allowance(flow, Direction::Write, frames.page_size());
-        let longest = frames.longest_request().min(writer.staging.usual() / 2);
-        let longest = (allowed.longest_bytes / frames.page_size()).clamp(1, longest);
+        let longest =
+            (allowed.longest_bytes / frames.page_size()).clamp(1, frames.longest_request());
+        writer.note_round_began();
         Self {
             writer,
             file,
@@ -89,6 +90,7 @@ impl<'a> Round<'a> {
             longest,
             writes: VecDeque::new(),
             pages: 0,
+            failure: None,
             _in_hooks: file.enter_hooks(),
         }
     }
@@ -105,9 +107,9 @@ impl<'a> Round<'a> {
         if block >= file.page_count() {
             return Added::Blocks(1);
         }
+        let longest = self.longest.min(staging.usual() / 2);
         let run = block..file.extent_around(block).end;
-        let wanted =
-            blocks.iter().zip(run).take(self.longest).take_while(|&(&a, b)| a == b).count();
+        let wanted = blocks.iter().zip(run).take(longest).take_while(|&(&a, b)| a == b).count();
         let mut slots = match staging.take(wanted) {
             Some(slots) => slots,
             None if overflow == Overflow::NewMemory => 0..0,
@@ -142,6 +144,7 @@ impl<'a> Round<'a> {
         });
         let pages = frames.len();
         self.pages += pages;
+        writer.unended.fetch_add(1, Release);
         let tally = self.tally.cloned().inspect(|tally| lock(tally).unfinished += 1);
         let write = Write {
             writer: writer.clone(),
@@ -170,6 +173,10 @@ impl<'a> Round<'a> {
 
     /// Runs the hooks and submits the writes. A write that its hook refuses fails alone.
     pub(super) fn submit(mut self) -> Result<()> {
+        self.try_submit().inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn try_submit(&mut self) -> Result<()> {
         let (file, page_size) = (self.file, self.writer.cache.frames().page_size());
         let mut next = 0;
         while let Some((image, write)) = self.writes.get_mut(next) {
@@ -207,10 +214,12 @@ impl<'a> Round<'a> {
 
 impl Drop for Round<'_> {
     fn drop(&mut self) {
+        self.writer.note_round_ended();
+        let panicked = || Error::HookPanicked { path: self.file.path() };
         pagestore::deferring_wakes(|| {
             for (image, write) in self.writes.drain(..) {
                 drop(image);
-                write.end(Ending::Undone);
+                write.end(Ending::Failed(self.failure.clone().unwrap_or_else(panicked)));
             }
         });
     }
@@ -266,22 +275,31 @@ impl Write {
         match (ending, &tally) {
             (Ending::Written, _) => cache.counters.note_write(frames.len()),
             (Ending::Failed(error), Some(tally)) => drop(lock(tally).failure.get_or_insert(error)),
-            (Ending::Failed(error), None) => writer.note_failure(error),
-            (Ending::Undone, _) => {}
+            (Ending::Failed(error), None) => {
+                let now_ns = cache.waiting.io.now_ns();
+                writer.setbacks.note_failure(file.key(block), frames.len(), error, now_ns);
+            }
         }
         let mut dirty = lock(&file.dirty);
         let mut waited_on = Vec::new();
         for (block, &frame) in (block..).zip(&frames) {
             let header = cache.frames().header(frame);
+            if is_written || tally.is_none() {
+                // A page that eviction has failed to write is set aside, until a write succeeds.
+                header.set_stealable(is_written && file.is_stealable());
+            }
             let before = if is_written { header.finish_write() } else { header.undo_write() };
             if is_written && !before.is_dirty() {
                 writer.mark_clean(&file, &mut dirty, block);
+            } else if is_written {
+                writer.setbacks.forget(file.key(block));
             }
             waited_on.extend(before.has_waiters().then_some((frame, before)));
         }
         drop(dirty);
         writer.staging.give_back(slots);
         tally.inspect(|tally| lock(tally).unfinished -= 1);
+        writer.unended.fetch_sub(1, Release);
         pagestore::deferring_wakes(|| {
             waited_on.into_iter().for_each(|(frame, before)| cache.notify(frame, before));
             cache.waiting.note_write_ended();

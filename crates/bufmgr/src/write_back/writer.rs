@@ -1,14 +1,22 @@
 //! What all writes of a pool share: room for their images, and the account of dirty pages.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
-use super::staging::Staging;
+use super::{setbacks::Setbacks, staging::Staging};
 use crate::{
     cache::Cache,
     error::{Error, Result},
     files::{StoredFile, WritePolicy},
     frame::Header,
-    sync::{Acquire, Arc, AtomicU64, Mutex, Relaxed, Release, advice::AtomicUsize, lock},
+    sync::{
+        Acquire, Arc, AtomicU64, Relaxed, Release,
+        advice::AtomicUsize,
+        lock,
+        thread::{self, ThreadId},
+    },
 };
 
 /// A write in flight holds this, so it has no file or hook in it.
@@ -18,17 +26,14 @@ pub(crate) struct Writer {
     /// Writes that a store has. Each is taken off before its end is announced, so whoever sees one
     /// here can wait for that.
     in_flight: AtomicU64,
+    /// The same, with those whose images have only been taken so far.
+    pub(super) unended: AtomicU64,
     /// Dirty pages that eviction may write. It only paces cleaning, so Relaxed.
     stealable: AtomicUsize,
-    failures: Mutex<Failures>,
-}
-
-/// The writes for eviction that have failed. Nobody asked for them, so the error is kept for
-/// whoever then finds no frame.
-#[derive(Clone, Default)]
-pub(crate) struct Failures {
-    pub(crate) count: u64,
-    pub(crate) last: Option<Error>,
+    pub(crate) setbacks: Setbacks,
+    /// The thread of each round that has not been submitted. Nothing else is locked or waited for
+    /// under this lock, so loom need not see it.
+    rounds: Mutex<Vec<ThreadId>>,
 }
 
 impl Writer {
@@ -45,12 +50,24 @@ impl Writer {
 
     pub(crate) fn new(cache: Arc<Cache>) -> Result<Self> {
         Ok(Self {
-            staging: Staging::new(cache.frames().len(), cache.frames().page_size())?,
+            staging: Staging::new(cache.frames())?,
             cache,
             in_flight: AtomicU64::new(0),
+            unended: AtomicU64::new(0),
             stealable: AtomicUsize::new(0),
-            failures: Mutex::default(),
+            setbacks: Setbacks::default(),
+            rounds: Mutex::default(),
         })
+    }
+
+    /// Gets the memory for [`set_frames`](Self::set_frames).
+    pub(crate) fn make_room(&self, frames: usize) -> Result<()> {
+        self.staging.make_room(frames)
+    }
+
+    /// The pool has been resized.
+    pub(crate) fn set_frames(&self, frames: usize) {
+        self.staging.set_frames(frames);
     }
 
     /// Makes a page of `file` dirty. The caller has it pinned, and has its bytes to itself.
@@ -69,12 +86,12 @@ impl Writer {
         {
             return Err(Error::DirtyLimit { path: file.path(), limit });
         }
-        let before = header.mark_dirty().map_err(|state| match state.is_poisoned() {
+        header.mark_dirty().map_err(|state| match state.is_poisoned() {
             true => Error::Poisoned { path: file.path(), block },
             false => Error::Closed,
         })?;
         if dirty.insert(block) {
-            self.stealable.fetch_add(usize::from(before.is_stealable()), Relaxed);
+            self.stealable.fetch_add(usize::from(file.is_stealable()), Relaxed);
             if dirty.len() == 1 {
                 file.store.set_dirty(true);
             }
@@ -94,6 +111,7 @@ impl Writer {
     pub(crate) fn mark_clean(&self, file: &StoredFile, dirty: &mut BTreeSet<u64>, block: u64) {
         if dirty.remove(&block) {
             self.stealable.fetch_sub(usize::from(file.is_stealable()), Relaxed);
+            self.setbacks.forget(file.key(block));
             if dirty.is_empty() {
                 file.store.set_dirty(false);
             }
@@ -114,16 +132,33 @@ impl Writer {
         self.cache.counters.note_transfer_ended();
     }
 
-    pub(super) fn has_writes_in_flight(&self) -> bool {
-        self.in_flight.load(Acquire) > 0
+    pub(super) fn writes_in_flight(&self) -> usize {
+        self.in_flight.load(Acquire) as usize
     }
 
-    pub(crate) fn failures(&self) -> Failures {
-        lock(&self.failures).clone()
+    fn rounds(&self) -> MutexGuard<'_, Vec<ThreadId>> {
+        self.rounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn note_failure(&self, error: Error) {
-        let mut failures = lock(&self.failures);
-        *failures = Failures { count: failures.count + 1, last: Some(error) };
+    pub(super) fn note_round_began(&self) {
+        let own = thread::current().id();
+        self.rounds().push(own);
+    }
+
+    pub(super) fn note_round_ended(&self) {
+        let (own, mut rounds) = (thread::current().id(), self.rounds());
+        let place = rounds.iter().position(|&it| it == own).expect("listed when it began");
+        rounds.swap_remove(place);
+    }
+
+    /// Whether the calling thread may be in a write hook, of any file.
+    pub(crate) fn is_in_hook(&self) -> bool {
+        let own = thread::current().id();
+        self.rounds().contains(&own)
+    }
+
+    /// Whether no page is on its way to a store. If one is, its end will be announced.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.unended.load(Acquire) == 0
     }
 }

@@ -55,3 +55,38 @@ fn absurd_sizes_are_refused_and_absurd_depths_held_to_what_is_possible() {
         }
     });
 }
+
+#[test]
+fn shrinking_a_pool_gives_its_memory_back_and_growing_takes_it_again() {
+    in_child(|| {
+        let resident_mib = || {
+            let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+            let pages: usize = sizes.split(' ').nth(1).unwrap().parse().unwrap();
+            (pages * rustix::param::page_size()) >> 20
+        };
+        let directory = tempfile::tempdir().unwrap();
+        let (start, pool) = (resident_mib(), pool_of(256).build().unwrap());
+        let file = pool.open(directory.path().join("a"), steal().create()).unwrap();
+        file.extend(1 << 20).unwrap();
+        for _ in 0..2 {
+            pool.resize(64 << 20).unwrap();
+            let blocks = 0..pool.frames() as u64;
+            let last = blocks.map(|block| pool.pin(file.page(block)).unwrap()).reduce(|_, it| it);
+            assert!(resident_mib() >= start + 63);
+            pool.resize(8 << 20).unwrap();
+            assert!(resident_mib() <= start + 11, "{} MiB from {start}", resident_mib());
+            assert_eq!(stamp_of(&last.unwrap().read()), 0);
+        }
+    });
+}
+
+#[test]
+fn growth_that_the_system_refuses_leaves_the_pool_as_it_was() {
+    in_child(|| {
+        let pool = pool_of(4096).build().unwrap();
+        limit(Resource::Data, 512 << 20);
+        assert!(matches!(pool.resize(1 << 30), Err(Error::Memory { .. })));
+        assert_eq!(pool.frames(), 4096);
+        exercise(&pool, &Table::new(300));
+    });
+}

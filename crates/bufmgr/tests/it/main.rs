@@ -3,6 +3,7 @@
 mod announcements;
 mod bytes;
 mod callbacks;
+mod cleaning;
 mod closing;
 mod completions;
 mod eviction;
@@ -10,7 +11,10 @@ mod files;
 mod latches;
 mod layers;
 mod pins;
+mod policy;
+mod pressure;
 mod queues;
+mod resize;
 mod rig;
 mod scheduling;
 mod stores;

@@ -27,12 +27,16 @@ pub fn pages(blocks: std::ops::Range<u64>) -> Vec<u8> {
 pub struct Rig {
     pub pool: Pool,
     pub device: Arc<Simulator>,
-    dir: tempfile::TempDir,
+    pub dir: tempfile::TempDir,
 }
 
 impl Rig {
     pub fn new(frames: usize) -> Self {
-        let device = Arc::new(Simulator::new(Device::NVME).with_log());
+        Self::on(Device::NVME, frames)
+    }
+
+    pub fn on(device: Device, frames: usize) -> Self {
+        let device = Arc::new(Simulator::new(device).with_log());
         let pool = Self::builder(frames).engine(device.clone()).build().unwrap();
         Self { pool, device, dir: tempfile::tempdir().unwrap() }
     }
@@ -51,7 +55,7 @@ impl Rig {
         Self { pool: pool.build().unwrap(), ..Self::new(1) }
     }
 
-    fn builder(frames: usize) -> bufmgr::PoolBuilder {
+    pub fn builder(frames: usize) -> bufmgr::PoolBuilder {
         Pool::builder().page_size(PAGE).memory(frames * PAGE).pin_timeout(Duration::from_millis(20))
     }
 

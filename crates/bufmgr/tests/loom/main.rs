@@ -6,6 +6,7 @@
 
 mod announcements;
 mod files;
+mod frames;
 mod latches;
 mod reads;
 mod tasks;

@@ -52,6 +52,27 @@ impl Region {
         Ok(Self::adopt(start.cast(), len, after_fork))
     }
 
+    /// As `anonymous`, but only addresses: they count against no limit on memory until
+    /// [`allow`](Self::allow) makes them usable.
+    pub(crate) fn addresses(len: usize, after_fork: AfterFork) -> io::Result<Self> {
+        let access = ProtFlags::empty();
+        // SAFETY: as in `anonymous`.
+        let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, access, MapFlags::PRIVATE) }?;
+        Ok(Self::adopt(start.cast(), len, after_fork))
+    }
+
+    /// Lets the bytes at `offsets` be read and written.
+    pub(crate) fn allow(&self, offsets: Range<usize>) -> io::Result<()> {
+        let Some(start) = self.address_of(&offsets) else { return Ok(()) };
+        let access = mm::MprotectFlags::READ | mm::MprotectFlags::WRITE;
+        // SAFETY: the range is ours, and this takes no access away.
+        Ok(unsafe { mm::mprotect(start.cast(), offsets.len(), access) }?)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
     /// One page of `file` that can be neither read nor written.
     pub(crate) fn inaccessible(file: &fs::File) -> io::Result<Self> {
         let (len, access) = (page_size(), ProtFlags::empty());
@@ -107,7 +128,6 @@ impl Region {
     }
 
     /// Where `offsets` starts, unless it is empty or this process did not inherit it.
-    #[cfg(target_os = "linux")]
     fn address_of(&self, offsets: &Range<usize>) -> Option<*mut u8> {
         assert!(offsets.end <= self.len);
         (self.is_mapped() && !offsets.is_empty())
@@ -137,6 +157,16 @@ impl Drop for Region {
 
 pub(crate) fn page_size() -> usize {
     rustix::param::page_size()
+}
+
+/// The most bytes that a mapping could be of use for: the machine's memory, and an eighth of the
+/// process's addresses if those are limited.
+pub(crate) fn useful_bytes() -> usize {
+    // SAFETY: it has no preconditions.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    let memory = usize::try_from(pages).map_or(usize::MAX, |it| it.saturating_mul(page_size()));
+    let addresses = rustix::process::getrlimit(rustix::process::Resource::As).current;
+    memory.min(addresses.map_or(usize::MAX, |it| usize::try_from(it / 8).unwrap_or(usize::MAX)))
 }
 
 /// The size of a transparent huge page.

@@ -51,6 +51,8 @@ struct Shared {
     timer: Timer,
     pacing: PacingTimer,
     workers: Workers,
+    /// For tasks' calls, of which there can be so many that the pool's own jobs must not queue with them.
+    task_workers: Workers,
     process: Process,
 }
 
@@ -94,6 +96,7 @@ impl Io {
             timer: Timer::default(),
             pacing: PacingTimer::default(),
             workers: Workers::default(),
+            task_workers: Workers::default(),
             process: Process::current(),
         };
         if !shared.info.simulated && !shared.runs_inline() {
@@ -215,13 +218,17 @@ impl Io {
     /// and its panic is the future's.
     pub async fn unblock<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
         let (slot, done) = Slot::new();
-        self.in_background(move || done(panic::catch_unwind(AssertUnwindSafe(job))));
+        self.run_on(&self.0.task_workers, move || done(panic::catch_unwind(AssertUnwindSafe(job))));
         poll_fn(|cx| slot.poll(cx.waker())).await.unwrap_or_else(|it| panic::resume_unwind(it))
     }
 
     /// Runs a job that may block on another thread, or at once if time is virtual.
     pub fn in_background(&self, job: impl FnOnce() + Send + 'static) {
-        if self.0.info.simulated { job() } else { self.0.workers.run(Box::new(job)) }
+        self.run_on(&self.0.workers, job);
+    }
+
+    fn run_on(&self, workers: &Workers, job: impl FnOnce() + Send + 'static) {
+        if self.0.info.simulated { job() } else { workers.run(Box::new(job)) }
     }
 
     /// Waits for the requests in flight, fails all later ones, and leaves the engine free for
@@ -325,7 +332,10 @@ impl Drop for Shared {
             // The engine would wait for requests and threads that only the parent has.
             std::mem::forget(self.driver.clone());
             std::mem::forget((std::mem::take(&mut self.timer), std::mem::take(&mut self.workers)));
-            std::mem::forget(std::mem::take(&mut self.pacing));
+            std::mem::forget((
+                std::mem::take(&mut self.pacing),
+                std::mem::take(&mut self.task_workers),
+            ));
         } else {
             self.shut_down();
         }

@@ -121,9 +121,11 @@ impl PacingTimer {
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// A job may wait for a log, whose flush is another job, so each needs a thread at once. This many
-/// is more than an engine has files to flush.
-const MOST_WORKERS: usize = 64;
+/// This many jobs get a thread at once, which is more than a device has use for.
+const USUAL_WORKERS: usize = 64;
+/// Those may all be waiting for one that is still queued, as flushes wait for their log's. So
+/// whenever none has ended for this long, one more thread starts.
+const PATIENCE_WITH_WORKERS: Duration = Duration::from_millis(20);
 
 /// Runs jobs that may block. Threads start when all others are busy, and end when this is dropped.
 #[derive(Default)]
@@ -140,6 +142,10 @@ struct JobsState {
     queue: VecDeque<Job>,
     threads: usize,
     idle: usize,
+    /// How many jobs have been taken from the queue.
+    begun: u64,
+    /// A thread stands by in case the workers are stuck.
+    has_standby: bool,
     stopped: bool,
 }
 
@@ -147,7 +153,9 @@ impl Workers {
     /// Runs `job` on one of the threads, or here if there can be none.
     pub(super) fn run(&self, job: Job) {
         let mut state = lock(&self.0.state);
-        if state.queue.len() >= state.idle && state.threads < MOST_WORKERS {
+        if state.queue.len() >= state.idle && state.threads >= USUAL_WORKERS {
+            self.0.start_standby(&mut state);
+        } else if state.queue.len() >= state.idle {
             let jobs = self.0.clone();
             state.threads += usize::from(spawn("foreread-work", move || jobs.work()));
         }
@@ -162,16 +170,45 @@ impl Workers {
 }
 
 impl Jobs {
+    fn start_standby(self: &Arc<Self>, state: &mut JobsState) {
+        if !state.has_standby {
+            let jobs = self.clone();
+            state.has_standby = spawn("foreread-work", move || jobs.stand_by());
+        }
+    }
+
+    /// Watches the queue until it is empty, or has stood still and needs this thread.
+    fn stand_by(self: &Arc<Self>) {
+        let mut begun = None;
+        loop {
+            let mut state = lock(&self.state);
+            if state.queue.is_empty() {
+                state.has_standby = false;
+                return;
+            }
+            if begun.replace(state.begun) == Some(state.begun) {
+                (state.has_standby, state.threads) = (false, state.threads + 1);
+                self.start_standby(&mut state);
+                drop(state);
+                return self.work();
+            }
+            drop(state);
+            thread::sleep(PATIENCE_WITH_WORKERS);
+        }
+    }
+
     fn work(&self) {
         wake::IS_WORKER.set(true);
         let mut state = lock(&self.state);
         loop {
             if let Some(job) = state.queue.pop_front() {
+                state.begun += 1;
                 drop(state);
                 // A job's panic is its own affair, and the next job still runs.
                 let _ = panic::catch_unwind(AssertUnwindSafe(job));
                 state = lock(&self.state);
-            } else if state.stopped {
+            } else if state.stopped || state.threads > USUAL_WORKERS {
+                state.threads -= 1;
                 return;
             } else {
                 state.idle += 1;

@@ -3,6 +3,7 @@
 mod descriptors;
 mod options;
 mod segments;
+mod syncs;
 
 use std::{
     collections::VecDeque,
@@ -274,6 +275,10 @@ impl PageStore for LocalFile {
 
     fn sync(&self) -> Result<()> {
         self.0.segments.sync()
+    }
+
+    fn begin_sync(&self) {
+        self.0.segments.begin_sync();
     }
 
     fn remove(&self) -> Result<()> {

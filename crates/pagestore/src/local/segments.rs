@@ -23,6 +23,7 @@ use pageio::{File, FileIdentity, Mode, Request};
 use super::{
     LocalOptions, Locking,
     descriptors::{self, Attempt, Descriptor, Purpose, Unusable},
+    syncs::Syncs,
 };
 use crate::{Error, Io, LayoutProblem, Result, Segments, lock};
 
@@ -52,6 +53,8 @@ pub(super) struct SegmentSet {
     /// Held for the length of a sync, so that a second cannot return before the first. It holds the
     /// first segment's path as of the last sync of its directory, unless a segment was added since.
     durable_name: Mutex<Option<PathBuf>>,
+    /// Those that have been begun under that lock.
+    syncs: Syncs,
 }
 
 struct Link {
@@ -107,6 +110,7 @@ impl SegmentSet {
             length: AtomicU64::new(0),
             // Whoever made the file may have died before syncing its name.
             durable_name: Mutex::new(None),
+            syncs: Syncs::default(),
         };
         let first = already_open.map_or_else(|| set.open_first(&absolute), Ok)?;
         // A name under /proc can lead to a file that has no name of its own.
@@ -330,6 +334,18 @@ impl SegmentSet {
 
     pub(super) fn sync(&self) -> Result<()> {
         let mut durable_name = lock(&self.durable_name);
+        let begun = self.start_syncs(&mut durable_name);
+        self.syncs.finish(&self.io).inspect_err(|_| *durable_name = None).and(begun)
+    }
+
+    /// Starts what `sync` would, if the engine can do it meanwhile. That repeats what fails here.
+    pub(super) fn begin_sync(&self) {
+        if !self.io.allows_own_calls() {
+            let _ = self.start_syncs(&mut lock(&self.durable_name));
+        }
+    }
+
+    fn start_syncs(&self, durable_name: &mut Option<PathBuf>) -> Result<()> {
         let segments = self.all();
         for segment in segments.iter().filter(|it| it.unsynced.load(Acquire)) {
             let file = match self.file(segment) {
@@ -339,29 +355,35 @@ impl SegmentSet {
             };
             // Cleared first, so that a write that finishes meanwhile sets it again.
             segment.unsynced.swap(false, AcqRel);
-            self.io
-                .run(|tag| Request::sync(file, tag))
-                .map_err(|cause| Error::Sync { path: segment.name.clone(), cause })?;
+            self.syncs.start(&self.io, file, segment.name.clone());
         }
         let name = segments.first().and_then(|first| first.descriptor.locate());
         if name != *durable_name {
             let beside_link = self.link.iter().filter(|it| it.has_segments).map(|it| &it.path);
-            name.iter().chain(beside_link).try_for_each(|path| self.sync_directory_of(path))?;
+            name.iter()
+                .chain(beside_link)
+                .try_for_each(|path| self.start_sync_of_directory(path, &self.syncs))?;
             *durable_name = name;
         }
         Ok(())
     }
 
     fn sync_directory_of(&self, path: &Path) -> Result<()> {
+        let syncs = Syncs::default();
+        self.start_sync_of_directory(path, &syncs)?;
+        syncs.finish(&self.io)
+    }
+
+    fn start_sync_of_directory(&self, path: &Path, syncs: &Syncs) -> Result<()> {
         let path: Arc<Path> = path.parent().unwrap_or(Path::new("/")).into();
         // Syncing is a file's last step to the disk, so it has the first claim on descriptors.
         let purpose = Purpose::Writing(Arc::new(AtomicBool::new(true)));
         let open = || descriptors::try_open(&self.io, &purpose, || File::open_directory(&path));
         match descriptors::patiently(&self.io, open) {
-            Ok(directory) => self
-                .io
-                .run(|tag| Request::sync(Arc::new(directory), tag))
-                .map_err(|cause| Error::Sync { path, cause }),
+            Ok(directory) => {
+                syncs.start(&self.io, Arc::new(directory), path);
+                Ok(())
+            }
             // There is no way to sync a directory that may not be read. The usual file systems
             // store a new file's name when the file itself is synced.
             Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Ok(()),

@@ -1,0 +1,63 @@
+//! Sweeps, cleaning and resizing.
+
+use bufmgr::{Error, FileOptions, WritePolicy, pagestore::Direction};
+
+use crate::world::*;
+
+#[test]
+fn two_sweeps_that_find_one_frame_both_get_a_page() {
+    long_model(2, |world| {
+        let file = world.read_only();
+        read(&file, 1).unwrap();
+        let _held = world.pool.pin(file.page(2)).unwrap();
+        let seen = race(&file, |file| read(file, 3).unwrap(), |file| read(file, 4).unwrap());
+        assert_eq!(seen, (3, 4));
+    });
+}
+
+#[test]
+fn a_page_whose_cleaning_failed_is_tried_again_by_the_miss_that_needs_its_frame() {
+    long_model(1, |world| {
+        let file = world.steal();
+        bump(&file, 1).unwrap();
+        world.disk().fail_next = Some(Direction::Write);
+        let miss = |block| move |file: &_| read(file, block);
+        for outcome in <[_; 2]>::from(race(&file, miss(2), miss(3))) {
+            assert!(matches!(outcome, Ok(2 | 3) | Err(Error::Write { .. })), "{outcome:?}");
+        }
+        assert_eq!((read(&file, 4).unwrap(), world.disk().pages[1]), (4, 11));
+    });
+}
+
+#[test]
+fn shrinking_takes_no_frame_from_under_a_reader_or_a_miss() {
+    model(2, |world| {
+        let file = world.read_only();
+        read(&file, 1).and(read(&file, 2)).unwrap();
+        let shrink = |_: &_| world.pool.resize(512).is_ok();
+        let (has_shrunk, seen) =
+            race(&file, shrink, |file| [2, 3].map(|it| read(file, it).unwrap()));
+        assert_eq!((world.pool.frames(), seen), (if has_shrunk { 1 } else { 2 }, [2, 3]));
+    });
+}
+
+#[test]
+fn a_flush_finds_a_no_steal_page_that_shrinking_is_moving() {
+    model(3, |world| {
+        let file = world.open(FileOptions::writable(WritePolicy::NoSteal { dirty_limit: 1 }));
+        read(&file, 1).and(read(&file, 2)).unwrap();
+        bump(&file, 3).unwrap();
+        race(&file, |_| world.pool.resize(2 * 512).unwrap(), |file| file.flush().unwrap());
+        assert_eq!((world.disk().pages[3], file.dirty_pages()), (13, 0));
+    });
+}
+
+#[test]
+fn growing_reaches_a_miss_that_has_no_frame() {
+    model(1, |world| {
+        let file = world.read_only();
+        let _held = world.pool.pin(file.page(1)).unwrap();
+        let grow = |_: &_| world.pool.resize(2 * 512).unwrap();
+        assert_eq!(race(&file, grow, |file| read(file, 2).unwrap()).1, 2);
+    });
+}
