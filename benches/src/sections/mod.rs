@@ -10,6 +10,7 @@ pub mod held;
 pub mod index;
 pub mod latches;
 pub mod ledger;
+pub mod load;
 pub mod lookups;
 pub mod matrix;
 pub mod memory;
@@ -86,6 +87,10 @@ pub const ALL: &[Section] = &[
     Section { name: "heap-writes", run: heap::writes },
     Section { name: "compaction", run: compaction::run },
     Section { name: "writes", run: writes::run },
+    Section { name: "gets-and-updates", run: load::gets_and_updates },
+    Section { name: "eviction", run: load::eviction },
+    Section { name: "held-pool", run: load::held_pool },
+    Section { name: "extremes", run: load::extremes },
     Section { name: "tracing", run: traces::run },
     Section { name: "engines", run: matrix::engines },
     Section { name: "kernel-cached", run: matrix::kernel_cached },
