@@ -3,6 +3,7 @@
 mod delivery;
 mod descents;
 mod devices;
+mod held;
 mod planning;
 mod policy;
 mod ranges;
