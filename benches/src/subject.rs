@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use bufmgr::{Access, File, FileOptions, Pool, ReadOnly, ReadStats};
-use read_stream::{Options, Order, Pages, ReadStream, Source};
+use bufmgr::{Access, File, FileOptions, Pool, ReadStats};
+use read_stream::{ReadStream, Source};
 
 use crate::data::{PAGE, probe};
 
@@ -46,22 +46,7 @@ pub fn stream(file: &File, blocks: &[u64]) -> Result<u64> {
 
 /// The same, with the stream's counters.
 pub fn stream_with_stats(file: &File, blocks: &[u64]) -> Result<(u64, ReadStats)> {
-    probe_all(open_stream(file, blocks))
-}
-
-/// The same, for a consumer that will take all of the blocks, in any order.
-pub fn batch_with_stats(file: &File, blocks: &[u64]) -> Result<(u64, ReadStats)> {
-    let pages = Pages::new(blocks.iter().map(|&block| (file.page(block), ())));
-    let options = Options::default().order(Order::Completion);
-    let mut batch = ReadStream::with_options(file.pool(), pages, options);
-    batch.expect_pages(u64::MAX);
-    probe_all(batch)
-}
-
-#[inline(always)]
-fn probe_all(
-    mut stream: ReadStream<impl Source<Access = ReadOnly, Payload = (), Error = bufmgr::Error>>,
-) -> Result<(u64, ReadStats)> {
+    let mut stream = open_stream(file, blocks);
     let mut sum = 0;
     while let Some((page, ())) = stream.next_page()? {
         sum += probe(&page);

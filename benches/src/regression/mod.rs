@@ -1,72 +1,18 @@
-//! The regression benchmark: block patterns on simulated devices and on the real disk, against no
-//! read-ahead, models of PostgreSQL's policies, and the floor.
+//! The regression benchmark's patterns against their targets, and on the real disk against
+//! PostgreSQL itself. The benchmark is the crate `regression`.
 
 pub mod disk;
-pub mod policy;
 pub mod real;
 pub mod restraint;
 pub mod simulated;
 
 use std::time::Duration;
 
-use replay::{Fit, Pattern, Workload};
-
 use crate::table::time;
 use crate::{Table, verdict};
 
 /// The pool that the targets are set for.
 const POOL_MIB: usize = 512;
-
-/// A named pattern or a user's block list.
-#[derive(Clone, Debug)]
-pub struct Case {
-    /// The pattern's name, or the list's path.
-    pub name: String,
-    /// Its blocks.
-    pub workload: Workload,
-    /// How they are asked for.
-    pub asked: Asked,
-}
-
-/// How a case's blocks are asked for, which decides whether it can be held to the floor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Asked {
-    /// In the order of a list whose neighbours are near each other.
-    InOrder,
-    /// In the order of a list that only sorting it whole could bring to the floor.
-    Scattered,
-    /// All at once, to be delivered in any order.
-    AsBatch,
-}
-
-impl Case {
-    /// A pattern, in its own order.
-    pub fn new(name: &str, pattern: Pattern, fit: Fit) -> Case {
-        let asked = if pattern.is_scattered() { Asked::Scattered } else { Asked::InOrder };
-        Case { name: name.to_owned(), workload: pattern.workload(fit), asked }
-    }
-
-    /// Every named pattern.
-    pub fn patterns(fit: Fit) -> Vec<Case> {
-        Pattern::NAMED.map(|(name, pattern)| Case::new(name, pattern, fit)).into()
-    }
-
-    /// The case, and then the same as a batch if it is scattered.
-    pub fn and_as_batch(self) -> impl Iterator<Item = Case> {
-        let batch = (self.asked == Asked::Scattered).then(|| Case {
-            name: format!("{}, as a batch", self.name),
-            asked: Asked::AsBatch,
-            ..self.clone()
-        });
-        [self].into_iter().chain(batch)
-    }
-
-    /// The pages that a file needs to hold it.
-    fn file_pages(&self) -> u64 {
-        let blocks = self.workload.blocks.iter().chain(&self.workload.warm);
-        blocks.max().map_or(0, |last| last.saturating_add(1))
-    }
-}
 
 /// One case on one device. What was not run is `None`.
 #[derive(Clone, Debug, Default)]

@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bufmgr::File;
 use pageio::EngineKind;
+use regression::Case;
+use regression::model::Policy;
 use replay::{Fit, Workload};
 
 use super::disk::EngineDisk;
-use super::policy::Policy;
-use super::{Case, POOL_MIB, Row};
+use super::{POOL_MIB, Row};
 use crate::data::{GIB_PAGES, forward};
 use crate::input::Input;
 use crate::judges::{Standing, alternate};
@@ -26,11 +27,6 @@ const LIKE_FORWARD: [&str; 4] = ["backward", "interleaved", "jitter", "revisit"]
 /// Every named pattern, fitted to the input file.
 pub fn patterns(seed: u64) -> Vec<Case> {
     Case::patterns(Fit::file(GIB_PAGES).at_most(PAGES).seed(seed))
-}
-
-/// Whether the input file is long enough for a case.
-pub fn fits(case: &Case) -> bool {
-    case.file_pages() <= GIB_PAGES
 }
 
 /// A pool and, if it is installed, PostgreSQL, each with the same amount of memory.
@@ -50,11 +46,6 @@ impl Rig {
         let servers =
             input.servers(Settings { buffers_mib: POOL_MIB as u64, ..Input::SETTINGS })?;
         Ok(Rig { input, file, servers })
-    }
-
-    /// Whether the pool has room for every page of a case.
-    pub fn holds(&self, case: &Case) -> bool {
-        case.workload.missing().len() + case.workload.warm.len() <= self.file.pool().frames()
     }
 
     fn cold_run(

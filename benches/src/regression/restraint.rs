@@ -7,10 +7,10 @@ use anyhow::Result;
 use bufmgr::pagestore::Driven;
 use pageio::Device;
 use read_stream::ReadStream;
+use regression::model::channel_time;
 use replay::{Fit, Pattern};
 
-use super::disk::channel_time;
-use super::simulated::open;
+use super::simulated::SETUP;
 use crate::data::{PAGE, scattered};
 
 const FILE_PAGES: u64 = 100_000;
@@ -23,7 +23,7 @@ pub fn stopped_after(wanted: u64) -> Result<(u64, u64)> {
     let mut most = 0;
     for (_, device) in Device::NAMED {
         for (_, pattern) in Pattern::NAMED {
-            let (file, simulator) = open(device, FILE_PAGES)?;
+            let (file, simulator) = SETUP.open_simulated(device, FILE_PAGES)?;
             let pages = pattern.blocks(Fit::file(FILE_PAGES)).map(|block| (file.page(block), ()));
             let mut stream = ReadStream::new(file.pool(), pages);
             for _ in 0..wanted {
@@ -39,7 +39,7 @@ pub fn stopped_after(wanted: u64) -> Result<(u64, u64)> {
 
 /// The average depth for a consumer that spends `work` on each random page.
 pub fn slow_consumer(device: Device, work: Duration) -> Result<(f64, f64)> {
-    let (file, simulator) = open(device, FILE_PAGES * APART)?;
+    let (file, simulator) = SETUP.open_simulated(device, FILE_PAGES * APART)?;
     let pages = scattered(5000, FILE_PAGES).into_iter().map(|it| (file.page(it * APART), ()));
     let mut stream = ReadStream::new(file.pool(), pages);
     let start_ns = file.pool().now_ns();

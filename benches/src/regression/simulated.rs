@@ -1,30 +1,22 @@
 //! The half in virtual time, whose figures are the same on every machine.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use bufmgr::{File, FileOptions, Pool, ReadStats};
-use pageio::{Device, Simulator};
-use replay::{Direction, Fit, Pattern, Workload};
-use tempfile::NamedTempFile;
+use anyhow::Result;
+use bufmgr::ReadStats;
+use pageio::Device;
+use read_stream::Depth;
+use regression::{Asked, Case, Setup, simulate};
+use replay::{Direction, Fit, Pattern};
 
-use super::disk::{Timing, channel_time};
-use super::policy::Policy;
-use super::{Asked, Case, POOL_MIB, Row};
+use super::{POOL_MIB, Row};
 use crate::data::PAGE;
-use crate::subject;
 
 /// Distinct pages in a full-size run.
 pub const PAGES: u64 = 50_000;
 
-/// Every named pattern over about `pages` distinct pages, and the scattered ones as batches too.
-pub fn patterns(pages: u64, seed: u64) -> Vec<Case> {
-    Case::patterns(Fit::file(pages * 5).at_most(pages).seed(seed))
-        .into_iter()
-        .flat_map(Case::and_as_batch)
-        .collect()
-}
+/// The pool and the stream that the targets are set for.
+pub const SETUP: Setup = Setup { page_size: PAGE, pool_bytes: POOL_MIB << 20, depth: Depth::Auto };
 
 /// Patterns with other parameters than the named ones have, over about `pages` distinct pages.
 pub fn variations(pages: u64, seed: u64) -> Vec<Case> {
@@ -51,61 +43,23 @@ pub fn short_scans() -> Vec<Case> {
     [8, 64, 1024].map(|it| Case::new(&format!("{it} pages"), forward, Fit::file(it))).into()
 }
 
-/// A sparse file in a new pool on a simulated device.
-pub fn open(device: Device, pages: u64) -> Result<(File, Arc<Simulator>)> {
-    let sparse = NamedTempFile::new()?;
-    let sized = sparse.as_file().set_len(pages.saturating_mul(PAGE as u64));
-    sized.with_context(|| format!("making a sparse file of {pages} pages"))?;
-    let simulator = Arc::new(Simulator::new(device));
-    let pool = Pool::builder().page_size(PAGE).memory(POOL_MIB << 20).engine(simulator.clone());
-    Ok((pool.build()?.open(sparse.path(), FileOptions::read_only())?, simulator))
-}
-
-/// The least time in which a device can serve a workload.
-pub fn floor(workload: &Workload, device: Device) -> Duration {
-    workload.floor(device, PAGE, Duration::ZERO)
-}
-
 /// Runs one case on one device. Also returns our stream's counters.
 pub fn run(case: &Case, (name, device): (&str, Device)) -> Result<(Row, ReadStats)> {
-    let workload = &case.workload;
-    let missing = workload.missing().len() as u32;
-    ensure!(missing > 0, "{} has no page to read", case.name);
-
-    let (file, _) = open(device, case.file_pages())?;
-    subject::pin(&file, &workload.warm)?;
-    let start_ns = file.pool().now_ns();
-    let (_, stats) = match case.asked {
-        Asked::AsBatch => subject::batch_with_stats(&file, &workload.blocks)?,
-        Asked::InOrder | Asked::Scattered => subject::stream_with_stats(&file, &workload.blocks)?,
-    };
-    let elapsed_ns = file.pool().now_ns() - start_ns;
-
-    let model = |policy: Policy| {
-        let mut timing = Timing::new(device);
-        policy.run(workload, &mut timing).map(|()| timing)
-    };
-    let model_18 = model(Policy::V18)?;
-    let mut model_19 = Duration::MAX;
-    for concurrency in [16, 64, 256, 1000] {
-        model_19 = model_19.min(model(Policy::v19(concurrency))?.now);
-    }
-
-    let floor = floor(workload, device);
-    let depth_18 = model_18.in_flight.div_duration_f64(model_18.now);
+    let run = simulate(case, device, &SETUP)?;
+    let limit = run.floor.mul_f64(1.3) + device.latency * 25;
     let row = Row {
         case: case.name.clone(),
         device: format!("{name} (simulated)"),
-        floor,
-        no_read_ahead: (channel_time(device, PAGE) + device.latency) * missing,
-        model_18: Some(model_18.now),
-        model_19: Some(model_19),
+        floor: run.floor,
+        no_read_ahead: run.no_read_ahead,
+        model_18: Some(run.model_18),
+        model_19: Some(run.model_19),
         postgres: None,
-        foreread: Duration::from_nanos(elapsed_ns),
-        depths: Some((depth_18, stats.depth_ns as f64 / elapsed_ns as f64)),
-        limit: (case.asked != Asked::Scattered).then(|| floor.mul_f64(1.3) + device.latency * 25),
+        foreread: run.elapsed,
+        depths: Some((run.depth_18, run.stats.depth_ns as f64 / run.elapsed.as_nanos() as f64)),
+        limit: (case.asked != Asked::Scattered).then_some(limit),
     };
-    Ok((row, stats))
+    Ok((row, run.stats))
 }
 
 /// Runs each case on each device. A full set is followed by its geometric mean.

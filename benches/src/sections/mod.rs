@@ -22,6 +22,7 @@ pub mod scans;
 pub mod shapes;
 pub mod sharing;
 pub mod traces;
+pub mod watching;
 pub mod writes;
 pub mod ycsb;
 
@@ -92,6 +93,7 @@ pub const ALL: &[Section] = &[
     Section { name: "held-pool", run: load::held_pool },
     Section { name: "extremes", run: load::extremes },
     Section { name: "tracing", run: traces::run },
+    Section { name: "watching", run: watching::run },
     Section { name: "engines", run: matrix::engines },
     Section { name: "kernel-cached", run: matrix::kernel_cached },
     Section { name: "page-sizes", run: matrix::page_sizes },

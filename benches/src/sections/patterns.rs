@@ -11,7 +11,7 @@ use crate::{Judge, Table, verdict};
 
 /// Every pattern on every simulated device.
 pub fn simulated(judge: &mut dyn Judge) -> Result<()> {
-    let cases = [simulated::patterns, simulated::variations].map(|it| it(simulated::PAGES, 0));
+    let cases = [regression::patterns, simulated::variations].map(|it| it(simulated::PAGES, 0));
     judge.show(table(&simulated::rows(&cases.concat(), &Device::NAMED)?));
     judge.show(table(&simulated::rows(&simulated::short_scans(), &Device::NAMED)?));
     Ok(())

@@ -4,19 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foreread_benches::data::PAGE;
-use foreread_benches::regression::disk::{EngineDisk, Timing};
-use foreread_benches::regression::policy::Policy;
+use foreread_benches::regression::disk::EngineDisk;
 use foreread_benches::regression::simulated;
 use foreread_benches::subject;
 use pageio::{Device, Engine, Simulator};
+use regression::model::{Policy, Timing};
 use replay::{Fit, Pattern};
 
 /// The time over the floor, and the average depth, on the cloud device.
 fn model(policy: Policy, pattern: &str) -> (f64, f64) {
     let workload = pattern.parse::<Pattern>().unwrap().workload(Fit::file(100_000).at_most(20_000));
-    let mut timing = Timing::new(Device::CLOUD);
+    let mut timing = Timing::new(Device::CLOUD, PAGE);
     policy.run(&workload, &mut timing).unwrap();
-    let floor = simulated::floor(&workload, Device::CLOUD);
+    let floor = workload.floor(Device::CLOUD, PAGE, Duration::ZERO);
     (timing.now.div_duration_f64(floor), timing.in_flight.div_duration_f64(timing.now))
 }
 
@@ -48,9 +48,9 @@ fn neither_model_joins_descending_blocks() {
 fn the_quick_timing_agrees_with_the_simulator() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(2500 * PAGE as u64).unwrap();
-    for case in simulated::patterns(500, 3) {
+    for case in regression::patterns(500, 3) {
         for policy in [Policy::V18, Policy::v19(64)] {
-            let mut timing = Timing::new(Device::CLOUD);
+            let mut timing = Timing::new(Device::CLOUD, PAGE);
             policy.run(&case.workload, &mut timing).unwrap();
             let simulator = Arc::new(Simulator::new(Device::CLOUD));
             let mut disk = EngineDisk::open(simulator.clone(), file.path()).unwrap();
@@ -62,8 +62,8 @@ fn the_quick_timing_agrees_with_the_simulator() {
 
 #[test]
 fn the_figure_for_no_read_ahead_agrees_with_the_pool() {
-    for case in simulated::patterns(500, 4) {
-        let (file, _) = simulated::open(Device::CLOUD, 2500).unwrap();
+    for case in regression::patterns(500, 4) {
+        let (file, _) = simulated::SETUP.open_simulated(Device::CLOUD, 2500).unwrap();
         subject::pin(&file, &case.workload.warm).unwrap();
         let start_ns = file.pool().now_ns();
         subject::pin(&file, &case.workload.blocks).unwrap();

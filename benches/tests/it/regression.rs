@@ -1,7 +1,8 @@
 //! The simulated half of the regression benchmark, as a gate.
 
-use foreread_benches::regression::{Case, restraint, simulated, table};
+use foreread_benches::regression::{restraint, simulated, table};
 use pageio::Device;
+use regression::Case;
 use replay::{Direction, Fit, Pattern};
 
 /// Every case meets its target, and reads no page twice and none in vain.
@@ -26,7 +27,7 @@ fn assert_on_target(cases: &[Case], seed: u64) -> Vec<foreread_benches::regressi
 fn every_pattern_is_near_its_floor_and_twice_as_fast_as_the_model_of_19() {
     let seed = 20;
     let mean =
-        simulated::geometric_mean(&assert_on_target(&simulated::patterns(30_000, seed), seed));
+        simulated::geometric_mean(&assert_on_target(&regression::patterns(30_000, seed), seed));
     assert!(Some(2 * mean.foreread) <= mean.model_19, "seed {seed}\n{}", table(&[mean]));
 }
 
@@ -57,7 +58,7 @@ fn so_are_short_scans() {
 #[test]
 fn hits_between_misses_collapse_the_depth_of_the_model_of_18_and_not_ours() {
     let case =
-        simulated::patterns(5_000, 0).into_iter().find(|case| case.name == "rare-miss").unwrap();
+        regression::patterns(5_000, 0).into_iter().find(|case| case.name == "rare-miss").unwrap();
     let (model, ours) = simulated::run(&case, ("cloud", Device::CLOUD)).unwrap().0.depths.unwrap();
     assert!(model < 1.1, "{model}");
     // The device is busy at a depth of 17.

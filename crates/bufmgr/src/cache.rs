@@ -10,7 +10,9 @@ use crate::{
     directory::{Directory, LockedDirectory},
     frame::{Announcement, Frame, FrameId, Frames, Header, Lanes, Readiness, State},
     id::PageKey,
+    observe::Observer,
     stats::Counters,
+    sync::Arc,
     waiting::{Obstacle, Waiting},
 };
 
@@ -18,6 +20,7 @@ pub(crate) struct Cache {
     pub(crate) directory: Directory,
     pub(crate) waiting: Waiting,
     pub(crate) counters: CachePadded<Counters>,
+    pub(crate) observer: Arc<Observer>,
 }
 
 /// A page that was found and pinned.

@@ -17,6 +17,7 @@ use crate::{
     frame::Veto,
     id::{Access, PageId, PageKey, ReadOnly, Writable},
     layers::Layers,
+    observe::Label,
     orphan::Orphan,
     pool::Pool,
     sync::{Arc, lock},
@@ -151,6 +152,12 @@ impl<A: Access> File<A> {
         file.report(operation(&pool.layers, file))
     }
 
+    /// As `operate`, for what waits for writes.
+    fn write_out(&self, operation: impl FnOnce(&Layers, &OpenFile) -> Result<()>) -> Result<()> {
+        let _timer = self.handle.pool.layers.cache.observer.time_flush();
+        self.operate(operation)
+    }
+
     /// Names a page. A block past the end is an error when it is pinned.
     #[inline]
     pub fn page(&self, block: u64) -> PageId<A> {
@@ -239,7 +246,7 @@ impl<A: Access> File<A> {
     /// If a page is pinned, a no-steal page is dirty, or a write or the sync fails. The file then
     /// stays open, with its dirty pages.
     pub fn close(&self) -> Result<()> {
-        self.operate(|layers, file| layers.lifecycle.close(file))
+        self.write_out(|layers, file| layers.lifecycle.close(file))
     }
 }
 
@@ -265,7 +272,8 @@ impl File<Writable> {
     ) -> Result<T> {
         self.pool().layers.check_process()?;
         let file = self.clone();
-        self.pool().io().unblock(move || work(&file)).await
+        let label = Label::current();
+        self.pool().io().unblock(move || label.scope(|| work(&file))).await
     }
 
     /// Adds `pages` pages of zeroes, without I/O, and gives the first one's block. Fill them with
@@ -283,7 +291,7 @@ impl File<Writable> {
     /// # Errors
     /// If `bytes` is not as long as the header, or the write fails.
     pub fn write_header(&self, bytes: &[u8]) -> Result<()> {
-        self.operate(|layers, file| file.write_header(layers.io(), bytes))
+        self.write_out(|layers, file| file.write_header(layers.io(), bytes))
     }
 
     /// Shortens the file to `pages`, on the disk too, dropping changes past the new end. Writes in
@@ -309,7 +317,9 @@ impl File<Writable> {
     /// # Errors
     /// The first failure of a hook or a write. Pages that were not written stay dirty.
     pub fn flush(&self) -> Result<()> {
-        self.operate(|layers, file| flush_file(&layers.writer, file, Latched::Await, self.priority))
+        self.write_out(|layers, file| {
+            flush_file(&layers.writer, file, Latched::Await, self.priority)
+        })
     }
 
     /// As [`flush`](Self::flush), for these blocks only.
@@ -320,7 +330,7 @@ impl File<Writable> {
         let mut blocks: Vec<u64> = blocks.into_iter().collect();
         blocks.sort_unstable();
         blocks.dedup();
-        self.operate(|layers, file| {
+        self.write_out(|layers, file| {
             flush_blocks(&layers.writer, file, blocks, Latched::Await, self.priority)
         })
     }
@@ -331,7 +341,7 @@ impl File<Writable> {
     /// [`Error::Sync`], now and for all later I/O on the file: reopen it, and
     /// recover from the log.
     pub fn sync(&self) -> Result<()> {
-        self.operate(|_, file| file.sync())
+        self.write_out(|_, file| file.sync())
     }
 
     /// [`flush`](Self::flush), then [`sync`](Self::sync).

@@ -14,6 +14,7 @@ use crate::{
     frame::Frames,
     lifecycle::Lifecycle,
     loading::Loader,
+    observe::Observer,
     resize::{Resizer, reserve},
     sync::{Arc, advice},
     waiting::{Line, Waiting},
@@ -50,7 +51,8 @@ impl Layers {
         let kept_clean = Writer::pages_kept_clean(frames, page_size);
         let directory = Directory::new(Frames::new(frames, capacity, page_size)?, kept_clean)?;
         let waiting = Waiting::new(start()?);
-        let cache = Arc::new(Cache { directory, waiting, counters: CachePadded::default() });
+        let observer = Observer::new(&waiting.io, page_size, frames);
+        let cache = Arc::new(Cache { directory, waiting, counters: <_>::default(), observer });
         let files = Arc::new(Files::new(&cache.waiting.io));
         let writer = Arc::new(Writer::new(cache.clone())?);
         Ok(Self {

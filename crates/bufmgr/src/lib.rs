@@ -36,6 +36,8 @@ mod id;
 
 mod stats;
 
+pub mod observe;
+
 mod frame;
 
 mod directory;
@@ -72,6 +74,8 @@ pub mod ahead;
 
 mod run;
 
+mod totals;
+
 pub use bytes::Bytes;
 pub use pageio::{self, Caching, EngineKind};
 pub use pagestore::{self, LayoutProblem, Locking, Priority, RateLimit};
@@ -85,6 +89,7 @@ pub use self::{
     file::{File, FileRange},
     files::{FileOptions, WritePolicy},
     id::{Access, PageId, ReadOnly, Writable},
+    observe::{Activity, Cause, Label, Waits},
     pins::{
         OwnedPage, PagePin, Pinned, Preview, ReadGuard, ReadLatched, Upgrade, WriteGuard,
         WriteLatched,
@@ -92,6 +97,7 @@ pub use self::{
     pool::{Pool, Residency},
     run::PageRun,
     stats::{PoolStats, PoolUsage, ReadStats},
+    totals::{DeviceTotals, Totals},
 };
 
 /// A client's bookkeeping, for benchmarks to time by itself. It changes without notice.
@@ -101,6 +107,7 @@ pub mod internals {
         owner::{Entry, Owner},
         refcounts::{RefCounts, Search, Sole, Way},
     };
+    pub use crate::observe::account::Tally;
 }
 
 const _: () = {

@@ -12,6 +12,7 @@ use crate::{
     error::Result,
     id::{Access, PageId},
     layers::Layers,
+    observe::Label,
     pins::{Anchors, OwnedPage, Preview},
     stats::{PoolStats, PoolUsage},
     sync::Arc,
@@ -71,6 +72,7 @@ impl Pool {
     /// As for `checkpoint`.
     pub fn checkpoint_with(&self, priority: Priority) -> Result<()> {
         self.layers.check_process()?;
+        let _timer = self.layers.cache.observer.time_flush();
         self.layers.lifecycle.checkpoint(priority)
     }
 
@@ -81,8 +83,8 @@ impl Pool {
     /// As for `checkpoint`.
     pub async fn checkpoint_async(&self, priority: Priority) -> Result<()> {
         self.layers.check_process()?;
-        let pool = self.clone();
-        self.io().unblock(move || pool.checkpoint_with(priority)).await
+        let (pool, label) = (self.clone(), Label::current());
+        self.io().unblock(move || label.scope(|| pool.checkpoint_with(priority))).await
     }
 
     /// Which engine runs the I/O of local files, and why if it has fallen back, at the start or since.

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod demo;
 mod key_file;
 mod list;
@@ -37,6 +38,7 @@ enum Command {
     Replay(replay::Replay),
     Sweep(sweep::Sweep),
     Mix(mix::Mix),
+    Bench(bench::Bench),
     List(list::List),
     Scan(scan::Scan),
     Report(report::Report),
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
         Command::Replay(replay) => replay.run(),
         Command::Sweep(sweep) => sweep.run(),
         Command::Mix(mix) => mix.run(),
+        Command::Bench(bench) => bench.run(),
         Command::List(list) => list.run(),
         Command::Scan(scan) => scan.run(),
         Command::Report(report) => report.run(),

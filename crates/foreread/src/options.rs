@@ -8,13 +8,12 @@ use bufmgr::{Error, File, Pool};
 use clap::{Args, value_parser};
 use pageio::{Caching, Device, Engine, EngineKind, Simulator};
 use read_stream::Depth;
+use regression::parse_depth;
+pub use regression::parse_size;
 
 use crate::Usage;
 use crate::output::note;
 use crate::place::is_object;
-
-/// No engine keeps more reads in flight.
-const MAX_DEPTH: usize = 4096;
 
 const DEFAULT_POOL: &str = "256MiB";
 
@@ -171,18 +170,4 @@ pub struct Prefetch {
     /// Do not prefetch upcoming pages into the CPU's cache
     #[arg(long, help_heading = "Look-ahead")]
     pub no_cpu_prefetch: bool,
-}
-
-pub fn parse_size(text: &str) -> Result<usize, String> {
-    let size = text.trim().parse::<bytesize::ByteSize>().ok();
-    size.and_then(|size| size.as_u64().try_into().ok())
-        .ok_or_else(|| "expected a size such as 512B, 256KiB, 64MiB or 2GiB".into())
-}
-
-fn parse_depth(text: &str) -> Result<Depth, String> {
-    match text.parse() {
-        Ok(depth @ 1..=MAX_DEPTH) => Ok(Depth::Fixed(depth)),
-        _ if text == "auto" => Ok(Depth::Auto),
-        _ => Err(format!("expected auto, or a number from 1 to {MAX_DEPTH}")),
-    }
 }

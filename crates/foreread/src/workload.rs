@@ -96,7 +96,7 @@ pub fn uncache(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot drop {} from the kernel's cache", path.display()))
 }
 
-fn read_list(path: &Path) -> Result<Vec<u64>> {
+pub fn read_list(path: &Path) -> Result<Vec<u64>> {
     let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
     let file = if path == "-" { duplicate(io::stdin()) } else { std::fs::File::open(path) };
     let file = file.with_context(|| format!("cannot open {name}"))?;

@@ -46,7 +46,8 @@ pub use pageio::{self, Buffer};
 
 pub use self::{
     device::{
-        Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit, ReadCosts, SharedStore,
+        Allowance, Device, Devices, Estimate, Flow, Priority, RateLimit, ReadCosts, Served,
+        SharedStore, Traffic,
     },
     error::{Error, LayoutProblem, Result},
     io::{Alarm, Driven, Io, deferring_wakes, may_be_completing, wake},

@@ -239,6 +239,12 @@ impl DeviceId {
     pub(crate) fn local(number: u64) -> Self {
         Self(DeviceKind::Local(number))
     }
+
+    /// The system's numbers for a local device.
+    pub(crate) fn major_and_minor(self) -> Option<(u32, u32)> {
+        let DeviceKind::Local(number) = self.0 else { return None };
+        Some((rustix::fs::major(number as _), rustix::fs::minor(number as _)))
+    }
 }
 
 /// Tells stores apart, whatever they are called.

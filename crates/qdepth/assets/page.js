@@ -35,6 +35,6 @@ function dots(name, size) {
 // Draws a chart into `holder`, which is on the page, and keeps it as wide as that.
 function chart(holder, options, columns) {
   const plot = new uPlot({ width: holder.clientWidth, ...options }, columns, holder);
-  new ResizeObserver(() => plot.setSize({ width: holder.clientWidth, height: options.height })).observe(holder);
+  new ResizeObserver(() => holder.isConnected && plot.setSize({ width: holder.clientWidth, height: options.height })).observe(holder);
   return plot;
 }

@@ -3,10 +3,17 @@
 const FILE_COLOURS = ["blue", "amber", "green", "violet", "pink", "red", "faint"];
 const { runs } = data;
 const plots = runs.map(() => []);
+// Every label of any run, and the one that the page is narrowed to.
+const labels = [...new Map(runs.flatMap((run) => run.labels.map((view) => [view.label, view]))).values()];
+const chooser = element("select", "", ...["All labels", ...labels.map((view) => view.name)].map((name) => element("option", "", name)));
+const chosen = () => labels[chooser.selectedIndex - 1];
+// What is shown of each run. It is undefined if the run lacks the label.
+let views;
 const sameAxis = Object.assign(element("input", ""), { type: "checkbox" });
 
 function addRow(contents) {
-  const cards = runs.map((run, index) => element("section", "card", element("div", "name", run.name), ...contents(run, index)));
+  const inside = (index) => (views[index] ? contents(views[index], runs[index]) : [element("p", "faint", "This run has no such label.")]);
+  const cards = runs.map((run, index) => element("section", "card", element("div", "name", run.name), ...inside(index)));
   main.append(element("div", "row", ...cards));
   return cards;
 }
@@ -34,7 +41,7 @@ function zoomOut() {
 function timeChart(card, index, { title, height, series, columns, range, ticks = compact }) {
   const holder = element("div", "chart", element("h3", "", title));
   card.append(holder);
-  const { bucket_ns } = runs[index].timeline;
+  const { bucket_ns } = views[index].timeline;
   const select = (plot) => {
     const { left, width } = plot.select;
     const [min, max] = [left, left + width].map((position) => plot.posToVal(position, "x"));
@@ -64,16 +71,47 @@ function level(label, name, options) {
 
 // From zero to the highest of any run, so that runs side by side share a scale.
 function sharedRange(quantity) {
-  const highest = Math.max(1, ...runs.map((run) => Math.max(...run.timeline[quantity])));
+  const highest = Math.max(1, ...views.map((view) => Math.max(...(view?.timeline[quantity] ?? []))));
   return [0, highest * 1.1];
 }
 
+const toEnd = (means) => [...means, means.at(-1) ?? 0];
+
+// The layers of a device's chart: the fillers that stand out, and the rest as one.
+function layersOf({ fillers }) {
+  const isChosen = (filler) => !filler.eviction && filler.label === chosen().label;
+  const apart = chosen() ? fillers.filter(isChosen) : fillers.slice(0, FILE_COLOURS.length - 1);
+  const rest = fillers.filter((filler) => !apart.includes(filler));
+  const layers = apart.map((filler, place) => ({ ...filler, shade: FILE_COLOURS[place] }));
+  const depths = rest[0]?.depths.map((_, bucket) => rest.reduce((sum, filler) => sum + filler.depths[bucket], 0));
+  return depths ? [...layers, { name: "all others", depths, shade: "faint" }] : layers;
+}
+
+function drawQueue(card, index, device) {
+  const layers = layersOf(device);
+  const tops = [];
+  for (const { depths } of layers) tops.push(depths.map((depth, bucket) => depth + (tops.at(-1)?.[bucket] ?? 0)));
+  const layer = ({ name, depths, shade }) =>
+    level(name, shade, { fill: colour(shade), width: 0, value: (_, top, _series, at) => number(top == null ? null : toEnd(depths)[at]) });
+  const times = toEnd(tops[0]).map((_, bucket) => bucket * device.bucket_ns);
+  // The tallest is drawn first, and each lower one over it.
+  timeChart(card, index, {
+    title: `Queue of ${device.name}: requests, by who made them`,
+    height: 140,
+    range: [0, Math.max(1, ...tops.at(-1)) * 1.1],
+    series: layers.map(layer).reverse(),
+    columns: [times, ...tops.map(toEnd).reverse()],
+  });
+}
+
 function drawTimeline(card, index) {
-  const { timeline, files, reads, elapsed_ns } = runs[index];
+  if (!views[index]) return;
+  const { elapsed_ns, devices } = runs[index];
+  const { timeline, files, reads } = views[index];
   const { depth, cap, distance, waiting, samples, bucket_ns } = timeline;
   const times = [...depth.map((_, bucket) => bucket * bucket_ns), elapsed_ns];
-  const toEnd = (means) => [...means, means.at(-1) ?? 0];
 
+  for (const device of devices.filter(({ fillers }) => fillers.length)) drawQueue(card, index, device);
   timeChart(card, index, {
     title: "Depth: reads in flight",
     height: 140,
@@ -89,7 +127,7 @@ function drawTimeline(card, index) {
     columns: [times, toEnd(distance)],
   });
   timeChart(card, index, {
-    title: "Waits: share of the time, summed over consumers",
+    title: "Stalls: share of the time, summed over consumers",
     height: 90,
     range: sharedRange("waiting"),
     ticks: percent,
@@ -99,14 +137,14 @@ function drawTimeline(card, index) {
 
   const names = files.map((file) => file.path.split("/").pop());
   const fileOf = (sample) => sample.f ?? names.length;
-  const labels = samples.some((sample) => sample.f == null) ? [...names, "other files"] : names;
+  const legend = samples.some((sample) => sample.f == null) ? [...names, "other files"] : names;
   const dotSize = (file) => (samples.filter((sample) => fileOf(sample) === file).length > 2000 ? 1.5 : 4);
   const describe = (_, block, _series, at) => (block == null ? "–" : `block ${number(block)} × ${samples[at].n}`);
   timeChart(card, index, {
     title: samples.length < reads ? `Blocks: a sample of ${number(samples.length)} of ${number(reads)} reads` : "Blocks: the first of each read",
     height: 170,
-    series: labels.map((label, file) => ({ label, value: describe, ...dots(FILE_COLOURS[file], dotSize(file)) })),
-    columns: [samples.map((sample) => sample.t), ...labels.map((_, file) => samples.map((sample) => (fileOf(sample) === file ? sample.b : null)))],
+    series: legend.map((label, file) => ({ label, value: describe, ...dots(FILE_COLOURS[file], dotSize(file)) })),
+    columns: [samples.map((sample) => sample.t), ...legend.map((_, file) => samples.map((sample) => (fileOf(sample) === file ? sample.b : null)))],
   });
 }
 
@@ -119,29 +157,57 @@ function histogram({ title, bars }) {
   return element("div", "histogram", element("h3", "", title), element("div", "bars", ...cells));
 }
 
-if (data.comparison) main.append(element("p", "", data.comparison));
+function narrowTo(label) {
+  chooser.selectedIndex = 1 + labels.findIndex((view) => view.label === label);
+  render();
+}
 
-addRow(({ verdict, warnings }) => [
-  element("h2", "", verdict.headline),
-  element("p", "", verdict.reason),
-  element("p", "", element("b", "", "What to change: "), verdict.advice),
-  ...warnings.map((warning) => element("p", "warning", warning)),
-]);
+// The labels by time lost. Clicking one narrows the page to it.
+function ranking(run) {
+  const [head, ...rows] = run.ranking;
+  const row = ([name, ...cells], place) => {
+    const { label } = run.labels[place];
+    const button = Object.assign(element("button", "", name), { onclick: () => narrowTo(label) });
+    return element("tr", chosen() && chosen().label === label ? "chosen" : "", ...[button, ...cells].map((cell) => element("td", "", cell)));
+  };
+  return element("table", "ranking", element("tr", "", ...head.map((cell) => element("th", "", cell))), ...rows.map(row));
+}
+
+function render() {
+  views = runs.map((run) => (chosen() ? run.labels.find((view) => view.label === chosen().label) : run.whole));
+  for (const run of plots) for (const plot of run.splice(0)) plot.destroy();
+  main.replaceChildren(...(data.comparison ? [element("p", "", data.comparison)] : []));
+
+  addRow(({ name, verdict }, run) => [
+    element("h2", "", chosen() ? `${name}: ` : "", verdict.headline),
+    ...[verdict.reason, ...verdict.findings].map((sentence) => element("p", "", sentence)),
+    element("p", "", element("b", "", "What to change: "), verdict.advice),
+    ...run.warnings.map((warning) => element("p", "warning", warning)),
+    ...(run.labels.length ? [ranking(run)] : []),
+  ]);
+
+  main.append(element("div", "controls",
+    element("span", "faint", "Hover for values. Drag across a chart to zoom; double-click to zoom out."),
+    ...(labels.length ? [element("label", "", "Show ", chooser)] : []),
+    ...(runs.length > 1 ? [element("label", "", sameAxis, " Same time axis")] : []),
+    Object.assign(element("button", "", "Zoom out"), { onclick: zoomOut }),
+  ));
+  const timelineCards = addRow(() => []);
+
+  addRow(({ figures, files }) => [
+    element("dl", "columns", ...figures.map(([label, value]) => element("div", "figure", element("dt", "", label), element("dd", "", value)))),
+    ...files.map((file) => element("p", "name", `${number(file.reads)} reads of ${file.path}`)),
+  ]);
+  addRow(({ distributions }) => [element("div", "columns", ...distributions.filter(({ bars }) => bars.length).map(histogram))]);
+  main.append(element("p", "faint", data.note));
+
+  timelineCards.forEach(drawTimeline);
+  zoomOut();
+}
 
 sameAxis.onchange = zoomOut;
-main.append(element("div", "controls",
-  element("span", "faint", "Hover for values. Drag across a chart to zoom; double-click to zoom out."),
-  ...(runs.length > 1 ? [element("label", "", sameAxis, " Same time axis")] : []),
-  Object.assign(element("button", "", "Zoom out"), { onclick: zoomOut }),
-));
-const timelineCards = addRow(() => []);
-
-addRow(({ figures, files }) => [
-  element("dl", "columns", ...figures.map(([label, value]) => element("div", "figure", element("dt", "", label), element("dd", "", value)))),
-  ...files.map((file) => element("p", "name", `${number(file.reads)} reads of ${file.path}`)),
-]);
-addRow(({ distributions }) => [element("div", "columns", ...distributions.filter(({ bars }) => bars.length).map(histogram))]);
-main.append(element("p", "faint", data.note));
-
-timelineCards.forEach(drawTimeline);
-zoomOut();
+chooser.onchange = () => {
+  render();
+  chooser.focus();
+};
+render();

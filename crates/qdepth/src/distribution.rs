@@ -9,6 +9,8 @@ use crate::histogram::Bin;
 use crate::report::{Report, StopTime};
 use crate::units::{duration, ratio};
 
+pub(crate) const KINDS: usize = 7;
+
 /// A titled histogram whose bars are shares of 1.
 #[derive(Serialize)]
 pub(crate) struct Distribution {
@@ -26,7 +28,7 @@ pub(crate) struct Bar {
 
 impl Report {
     /// Histograms; every report has the same titles.
-    fn distributions(&self) -> [Distribution; 6] {
+    pub(crate) fn distributions(&self) -> [Distribution; KINDS] {
         let stops = |title, weight: fn(&StopTime) -> u64| {
             let label = |stop: Stop| format!("{}: {}", stop.name(), stop.meaning());
             let bars = self.stops.iter().map(|s| (s.reason as u64, label(s.reason), weight(s)));
@@ -42,9 +44,12 @@ impl Report {
             0 => bin.to.to_string(),
             _ => format!("{}-{}", bin.from, bin.to),
         };
+        let causes = (0..).zip(self.lost.named()).filter(|(_, (_, ns))| *ns > 0);
+        let causes = causes.map(|(order, (name, ns))| (order, name.to_owned(), ns));
         [
+            Distribution::new("Time lost, by cause", causes.collect()),
             stops("Clients' time, by why look-ahead had stopped", |stop| stop.time_ns),
-            stops("Waiting, by why look-ahead had stopped", |stop| stop.wait_ns),
+            stops("Waiting for reads, by why look-ahead had stopped", |stop| stop.wait_ns),
             binned("Time, by reads in flight", &self.depth_time_ns, range),
             binned("Reads, by size in pages", &self.read_pages, range),
             binned("Submits, by number of reads", &self.reads_per_submit, range),
@@ -63,9 +68,9 @@ impl Distribution {
     }
 
     /// Gives each of several reports' histograms the bars that only the others have.
-    pub(crate) fn aligned<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<[Self; 6]> {
-        let mut all: Vec<[Self; 6]> = reports.map(Report::distributions).collect();
-        for kind in 0..6 {
+    pub(crate) fn aligned<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<[Self; KINDS]> {
+        let mut all: Vec<[Self; KINDS]> = reports.map(Report::distributions).collect();
+        for kind in 0..KINDS {
             let labels: BTreeMap<u64, String> = (all.iter())
                 .flat_map(|report| &report[kind].bars)
                 .map(|bar| (bar.order, bar.label.clone()))

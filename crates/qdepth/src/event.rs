@@ -14,19 +14,164 @@ pub(crate) struct Record<'a> {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Event<'a> {
-    Opened { thread: u64, engine: &'a str, simulated: bool, page_size: u32, frames: u64 },
-    File { path: &'a str, direct: bool },
-    Issued { read: u64, block: u64, pages: u32, depth: u32, distance: u32 },
-    Submitted { reads: u32, submit_ns: u64 },
-    Completed { read: u64, pages: u32, latency_ns: u64, depth: u32, ok: bool },
-    Waited { wait_ns: u64, block: u64 },
-    Depth { window: u32, cap: u32 },
-    Stopped { reason: Stop },
+    Opened(#[serde(borrow)] Opened<'a>),
+    File {
+        path: &'a str,
+        direct: bool,
+        device: &'a str,
+    },
+    Issued(#[serde(borrow)] Issued<'a>),
+    Submitted {
+        reads: u32,
+        submit_ns: u64,
+    },
+    Completed {
+        read: u64,
+        pages: u32,
+        latency_ns: u64,
+        depth: u32,
+        ok: bool,
+    },
+    Waited(Waited),
+    Depth {
+        window: u32,
+        cap: u32,
+    },
+    Stopped {
+        reason: Stop,
+    },
     Reset,
     Finished(Counters),
+    /// `used` is the client's count of pages.
+    Stalled {
+        cause: Cause,
+        stall_ns: u64,
+        used: u64,
+    },
+    /// The recorder has looked at a client's counts, perhaps for the last time.
+    Counted {
+        used: Used,
+        is_last: bool,
+    },
+    // These two have no client.
+    ThreadStalled {
+        thread: u64,
+        simulated: bool,
+        label: &'a str,
+        cause: Cause,
+        stall_ns: u64,
+    },
+    Written(#[serde(borrow)] Written<'a>),
     // The recorder's own records, which have no client and no time.
-    Dropped { events: u64 },
+    Dropped {
+        events: u64,
+    },
     End,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Opened<'a> {
+    pub(crate) thread: u64,
+    pub(crate) engine: &'a str,
+    pub(crate) simulated: bool,
+    pub(crate) page_size: u32,
+    pub(crate) frames: u64,
+    pub(crate) label: &'a str,
+    /// What it had done when the trace began, if it is older than that.
+    pub(crate) before: Option<Used>,
+}
+
+/// A client's pages and hits since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Used {
+    pub(crate) pages: u64,
+    pub(crate) hits: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Issued<'a> {
+    pub(crate) read: u64,
+    pub(crate) block: u64,
+    pub(crate) pages: u32,
+    pub(crate) gap_pages: u32,
+    /// If there are gaps, a bit for each block from `block` on, set if it is wanted.
+    pub(crate) wanted: &'a [u8],
+    pub(crate) depth: u32,
+    pub(crate) distance: u32,
+    /// The requests of all the pool's users that the device had already.
+    pub(crate) ahead: u32,
+    /// The device's latency with no queue, or 0 if that is unknown.
+    pub(crate) unloaded_ns: u64,
+}
+
+/// A wait for a page. What its parts leave of `wait_ns` was for a read.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Waited {
+    pub(crate) wait_ns: u64,
+    pub(crate) block: u64,
+    /// The client's count of pages, or 0 if that is unknown.
+    pub(crate) used: u64,
+    pub(crate) frame_ns: u64,
+    pub(crate) write_back_ns: u64,
+    pub(crate) hook_ns: u64,
+}
+
+impl Waited {
+    pub(crate) fn parts(&self) -> [(Cause, u64); 4] {
+        let mut left_ns = self.wait_ns;
+        [
+            (Cause::Frame, self.frame_ns),
+            (Cause::WriteBack, self.write_back_ns),
+            (Cause::Hook, self.hook_ns),
+            (Cause::Read, u64::MAX),
+        ]
+        .map(|(cause, ns)| {
+            let ns = ns.min(left_ns);
+            left_ns -= ns;
+            (cause, ns)
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Written<'a> {
+    pub(crate) device: &'a str,
+    pub(crate) simulated: bool,
+    /// `None` for eviction.
+    pub(crate) label: Option<&'a str>,
+    pub(crate) bytes: u64,
+    pub(crate) latency_ns: u64,
+    pub(crate) ok: bool,
+}
+
+/// The pool's [`bufmgr::Cause`], as the file has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Cause {
+    Read,
+    Frame,
+    WriteBack,
+    Hook,
+    Latch,
+    /// One that this version does not know.
+    Other,
+}
+
+impl Cause {
+    pub(crate) fn named(name: &str) -> Self {
+        let known = [Self::Read, Self::Frame, Self::WriteBack, Self::Hook, Self::Latch];
+        known.into_iter().find(|cause| cause.name() == name).unwrap_or(Self::Other)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Frame => "frame",
+            Self::WriteBack => "write_back",
+            Self::Hook => "hook",
+            Self::Latch => "latch",
+            Self::Other => "other",
+        }
+    }
 }
 
 /// Why look-ahead went no further.

@@ -5,8 +5,8 @@ use crate::report::{EngineUse, Latency, Report};
 use crate::units::{bytes, count, duration, megabytes_per_second, percent, ratio};
 
 /// What every report says of its latencies.
-pub(crate) const COLLECTION_NOTE: &str = "A completion is stamped when it is collected, so behind \
-    a busy consumer latency and depth look higher than they were at the device.";
+pub(crate) const COLLECTION_NOTE: &str = "A read is timed from its issue until the pool has \
+    collected it, so latency and depth include its wait for a turn on the device.";
 
 impl Report {
     /// Labelled figures; every report has the same labels.
@@ -45,13 +45,17 @@ impl Report {
             ),
             ("Clients", format!("{}, with {} resets", count(self.clients), count(self.resets))),
             ("Elapsed", duration(self.elapsed_ns)),
-            ("Waits", format!("{}, for {}", count(waits), duration(wait_ns))),
+            ("Time lost", duration(self.lost_ns)),
+            ("Idle, and left out", duration(self.idle_ns)),
+            ("Waits for pages", format!("{}, for {}", count(waits), duration(wait_ns))),
             ("Time in submits", percent(self.submit_share)),
             ("Depth", format!("{:.1} on average, {} at most", self.avg_depth, self.max_depth)),
             ("Pages delivered", count(pages)),
             ("Hits", of(hits, pages)),
             ("Pages read", format!("{}, at {} MB/s", count(pages_read), count(speed))),
             ("Read but never used", of(pages_unused, pages_read)),
+            ("Passed over in gaps", count(self.gap_pages)),
+            ("Writes", format!("{}, of {}", count(self.writes), bytes(self.bytes_written))),
             ("Reads", format!("{}, of {:.1} pages each", count(reads), ratio(pages_read, reads))),
             ("Reads per system call", self.reads_per_system_call(ratio(reads, submits))),
             ("Latency p50, p90", format!("{}, {}", duration(p50_ns), duration(p90_ns))),
@@ -61,6 +65,23 @@ impl Report {
                 format!("{}, and {} dropped", count(self.events), count(self.events_dropped)),
             ),
         ]
+    }
+
+    /// A table of labels, with its head.
+    pub(crate) fn ranking(labels: &[Report]) -> Vec<[String; 7]> {
+        let head = ["Label", "Time lost", "Waited", "Limited by", "Pages", "Reads", "Writes"];
+        let row = |label: &Report| {
+            [
+                label.name().into(),
+                duration(label.lost_ns),
+                percent(label.wait_share),
+                label.verdict.limited_by.meaning().into(),
+                count(label.counters.pages),
+                count(label.counters.reads),
+                count(label.writes),
+            ]
+        };
+        std::iter::once(head.map(String::from)).chain(labels.iter().map(row)).collect()
     }
 
     /// A ring takes a whole submit in one call; the other engines make a call for each read.

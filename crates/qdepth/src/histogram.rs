@@ -16,6 +16,7 @@ pub struct Bin {
 }
 
 /// Bins for 0, 1, 2, 3 to 4, 5 to 8, and so on.
+#[derive(Clone)]
 pub(crate) struct Histogram([u64; Self::BINS]);
 
 impl Default for Histogram {

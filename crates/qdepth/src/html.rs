@@ -4,11 +4,11 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::distribution::Distribution;
+use crate::distribution::{Distribution, KINDS};
 use crate::figures::COLLECTION_NOTE;
-use crate::report::{FileUse, Report};
+use crate::report::{DeviceUse, FileUse, Filler, Report};
 use crate::sweep::{Sweep, SweepPoint};
 use crate::text::comparison;
 use crate::timeline::Timeline;
@@ -24,14 +24,51 @@ struct Page<'a> {
 #[derive(Serialize)]
 struct Run<'a> {
     name: &'a str,
-    verdict: &'a Verdict,
     warnings: Vec<String>,
+    elapsed_ns: u64,
+    whole: View<'a>,
+    labels: Vec<View<'a>>,
+    ranking: Vec<[String; 7]>,
+    devices: Vec<Value>,
+}
+
+/// What is shown of a whole run, or of one label.
+#[derive(Serialize)]
+struct View<'a> {
+    label: Option<&'a str>,
+    name: &'a str,
+    verdict: &'a Verdict,
     figures: Vec<(&'static str, String)>,
-    distributions: [Distribution; 6],
+    distributions: [Distribution; KINDS],
     files: &'a [FileUse],
     reads: u64,
-    elapsed_ns: u64,
     timeline: &'a Timeline,
+}
+
+impl<'a> View<'a> {
+    fn new(report: &'a Report, distributions: [Distribution; KINDS]) -> Self {
+        Self {
+            label: report.label.as_deref(),
+            name: report.name(),
+            verdict: &report.verdict,
+            figures: report.figures(),
+            distributions,
+            files: &report.files,
+            reads: report.counters.reads,
+            timeline: &report.timeline,
+        }
+    }
+}
+
+fn device(device: &DeviceUse) -> Value {
+    let filler = |it: &Filler| {
+        // A `Value` would spell out an f32 with all the digits of an f64.
+        let depths = it.depths.iter().map(|&depth| (f64::from(depth) * 1e3).round() / 1e3);
+        let depths = Vec::from_iter(depths);
+        json!({ "name": it.name(), "label": it.label, "eviction": it.eviction, "depths": depths })
+    };
+    let fillers = Vec::from_iter(device.fillers.iter().map(filler));
+    json!({ "name": device.name, "bucket_ns": device.bucket_ns, "fillers": fillers })
 }
 
 /// Writes a page, which works offline, that lays named reports side by side.
@@ -39,14 +76,12 @@ pub fn write_html(reports: &[(String, Report)], out: impl Write) -> io::Result<(
     let distributions = Distribution::aligned(reports.iter().map(|(_, report)| report));
     let runs = reports.iter().zip(distributions).map(|((name, report), distributions)| Run {
         name,
-        verdict: &report.verdict,
         warnings: report.warnings(),
-        figures: report.figures(),
-        distributions,
-        files: &report.files,
-        reads: report.counters.reads,
         elapsed_ns: report.elapsed_ns,
-        timeline: &report.timeline,
+        whole: View::new(report, distributions),
+        labels: report.named_labels().iter().map(|it| View::new(it, it.distributions())).collect(),
+        ranking: Report::ranking(report.named_labels()),
+        devices: report.devices.iter().map(device).collect(),
     });
     let page =
         Page { comparison: comparison(reports), note: COLLECTION_NOTE, runs: runs.collect() };

@@ -1,8 +1,9 @@
 //! Records Foreread's `tracing` events, and explains why a run waited.
 //!
-//! [`record`] makes a layer that writes a trace as the run goes. [`Report`] reads one back and
-//! says what limited the depth; [`Text`], [`write_html`] and [`Perfetto`] show it. [`Sweep`] finds
-//! the depth at which more stops paying.
+//! [`record`] makes a layer that writes a trace as the run goes, and [`on_demand`] one for a service
+//! that records now and then. [`Report`] reads a trace back and says what each label lost its time
+//! to; [`Text`], [`write_html`] and [`Perfetto`] show it. [`Sweep`] finds the depth at which more
+//! stops paying.
 //!
 //! ```
 //! use tracing_subscriber::prelude::*;
@@ -19,32 +20,37 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![forbid(unsafe_code)]
-
 mod analysis;
+mod blocks;
 mod distribution;
 mod event;
+mod fields;
 mod figures;
 mod histogram;
 mod html;
 mod layer;
+mod lost;
 mod perfetto;
 mod recording;
 mod report;
+mod series;
 mod sweep;
 mod text;
 mod timeline;
 mod trace;
 pub mod units;
 mod verdict;
+mod version_1;
 
+pub use blocks::BlockList;
 pub use event::{Counters, Stop};
 pub use histogram::Bin;
 pub use html::{write_html, write_sweep_html};
-pub use layer::record;
+pub use layer::{Recorder, on_demand, record};
+pub use lost::Lost;
 pub use perfetto::Perfetto;
 pub use recording::{Recording, WhenBehind};
-pub use report::{EngineUse, FileUse, Latency, Report, StopTime};
+pub use report::{DeviceUse, EngineUse, FileUse, Filler, Latency, Report, StopTime};
 pub use sweep::{Sweep, SweepPoint};
 pub use text::Text;
 pub use trace::{Error, TraceReader};

@@ -1,11 +1,17 @@
 //! The bounded buffer between the threads that emit events and the one that writes them.
+//!
+//! Hits emit nothing, so the writer also looks at the open clients' counts now and then.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::event::{Event, Record};
+use bufmgr::observe::{self, OpenClient};
+
+use crate::event::{Cause, Event, Opened, Record, Used};
+use crate::fields::new_thread_number;
 use crate::trace;
 
 /// The writer is woken when this much is buffered.
@@ -25,29 +31,65 @@ pub enum WhenBehind {
     Wait,
 }
 
+/// It serves one recording after another.
+#[derive(Default)]
 pub(crate) struct Buffer {
     state: Mutex<State>,
     filled: Condvar,
     emptied: Condvar,
-    when_behind: WhenBehind,
 }
 
 #[derive(Default)]
 struct State {
+    /// A [`Recording`] has the buffer, though its writer may have failed.
+    is_taken: bool,
+    /// `None` unless records are wanted.
+    when_behind: Option<WhenBehind>,
+    /// Whole records that come before `records`. The recorder's own go here when there are too
+    /// many for one chunk.
+    chunks: Vec<Vec<u8>>,
     records: Vec<u8>,
     dropped: u64,
-    closed: bool,
+    /// The trace's open clients, and the counts last written for each.
+    clients: HashMap<u64, Used, foldhash::fast::RandomState>,
+}
+
+fn used_by(client: &OpenClient) -> Used {
+    let activity = client.activity;
+    Used { pages: activity.hits + activity.misses, hits: activity.hits }
 }
 
 impl State {
-    fn note(&mut self, event: Event<'_>) {
-        trace::encode(&Record { client: 0, now_ns: 0, event }, &mut self.records);
+    fn note(&mut self, client: u64, now_ns: u64, event: Event<'_>) {
+        if self.records.len() >= 3 * FULL_BYTES {
+            self.chunks.push(std::mem::take(&mut self.records));
+        }
+        trace::encode(&Record { client, now_ns, event }, &mut self.records);
     }
 
     fn note_dropped(&mut self) {
         let events = std::mem::take(&mut self.dropped);
         if events > 0 {
-            self.note(Event::Dropped { events });
+            self.note(0, 0, Event::Dropped { events });
+        }
+    }
+
+    fn note_counts(&mut self, clients: &[OpenClient], is_last: bool) {
+        for client in clients {
+            let (Some(known), used) = (self.clients.get_mut(&client.id), used_by(client)) else {
+                continue;
+            };
+            let has_moved = std::mem::replace(known, used) != used;
+            // A wait that outlasts the trace may be the very one that it was made to find.
+            if let Some((cause, since_ns)) = client.waiting.filter(|_| is_last) {
+                let cause = Cause::named(cause.name());
+                let stall_ns = client.now_ns.saturating_sub(since_ns);
+                let stalled = Event::Stalled { cause, stall_ns, used: used.pages };
+                self.note(client.id, client.now_ns, stalled);
+            }
+            if has_moved || is_last {
+                self.note(client.id, client.now_ns, Event::Counted { used, is_last });
+            }
         }
     }
 }
@@ -58,19 +100,27 @@ impl Buffer {
     }
 
     pub(crate) fn push(&self, record: &Record<'_>) {
+        let mut state = self.lock();
         let room = match record.event {
-            Event::Opened { .. } | Event::Finished(_) => 2 * FULL_BYTES,
+            Event::Opened(_) | Event::Finished(_) => 2 * FULL_BYTES,
             _ => FULL_BYTES,
         };
-        let mut state = self.lock();
-        while state.records.len() >= room && !state.closed {
-            if self.when_behind == WhenBehind::Drop {
-                state.dropped += 1;
-                return;
+        if let Event::Finished(_) = record.event {
+            state.clients.remove(&record.client);
+        }
+        loop {
+            match state.when_behind {
+                None => return,
+                Some(_) if state.records.len() < room => break,
+                Some(WhenBehind::Drop) => return state.dropped += 1,
+                Some(WhenBehind::Wait) => {}
             }
             state = self.emptied.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
-        if state.closed {
+        if let Event::Opened(_) = record.event
+            && state.clients.insert(record.client, Used::default()).is_some()
+        {
+            // It was made just as the trace began, and has been adopted.
             return;
         }
         let before = state.records.len();
@@ -82,32 +132,71 @@ impl Buffer {
         }
     }
 
+    /// Enters in the trace the clients that are open already. `listen` lets events flow, and those
+    /// then wait for this.
+    pub(crate) fn adopt_open_clients(&self, listen: impl FnOnce()) {
+        let mut state = self.lock();
+        listen();
+        observe::restate();
+        if state.when_behind.is_none() {
+            return;
+        }
+        for client in observe::open_clients() {
+            if state.clients.insert(client.id, used_by(&client)).is_none() {
+                let opened = Opened {
+                    thread: new_thread_number(),
+                    engine: client.engine,
+                    simulated: client.simulated,
+                    page_size: client.page_size as u32,
+                    frames: client.frames as u64,
+                    label: client.label.name(),
+                    before: Some(used_by(&client)),
+                };
+                state.note(client.id, client.now_ns, Event::Opened(opened));
+            }
+        }
+    }
+
+    /// Takes no more records after these last counts.
     fn close(&self) {
-        self.lock().closed = true;
+        let mut state = self.lock();
+        if state.when_behind.take().is_some() && !state.clients.is_empty() {
+            state.note_counts(&observe::open_clients(), true);
+        }
+        drop(state);
         self.filled.notify_one();
         self.emptied.notify_all();
     }
 
     fn write_until_closed(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut records = Vec::new();
+        let (mut records, mut counted) = (Vec::new(), Instant::now());
         loop {
-            let idle = |state: &mut State| state.records.len() < CHUNK_BYTES && !state.closed;
+            let idle = |it: &mut State| it.records.len() < CHUNK_BYTES && it.when_behind.is_some();
             let waited = self.filled.wait_timeout_while(self.lock(), FLUSH_INTERVAL, idle);
             let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            let closed = state.closed;
-            state.note_dropped();
-            if closed {
-                state.note(Event::End);
+            if !state.clients.is_empty() && counted.elapsed() >= FLUSH_INTERVAL {
+                drop(state);
+                let clients = observe::open_clients();
+                (state, counted) = (self.lock(), Instant::now());
+                if state.when_behind.is_some() {
+                    state.note_counts(&clients, false);
+                }
             }
+            let is_closed = state.when_behind.is_none();
+            state.note_dropped();
+            if is_closed {
+                state.note(0, 0, Event::End);
+            }
+            let chunks = std::mem::take(&mut state.chunks);
             std::mem::swap(&mut records, &mut state.records);
             drop(state);
             self.emptied.notify_all();
 
-            if !records.is_empty() {
-                trace::write_chunk(out, &records)?;
-                records.clear();
+            for chunk in chunks.iter().chain([&records]).filter(|chunk| !chunk.is_empty()) {
+                trace::write_chunk(out, chunk)?;
             }
-            if closed {
+            records.clear();
+            if is_closed {
                 return Ok(());
             }
         }
@@ -128,29 +217,32 @@ impl Drop for CloseOnExit {
 pub struct Recording {
     buffer: Arc<Buffer>,
     writer: Option<JoinHandle<io::Result<()>>>,
+    stop_listening: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Recording {
+    /// `listen` is called once the buffer takes records.
     pub(crate) fn start(
+        buffer: &Arc<Buffer>,
         mut out: impl Write + Send + 'static,
         when_behind: WhenBehind,
-    ) -> io::Result<(Arc<Buffer>, Self)> {
+        listen: impl FnOnce(),
+        stop_listening: Box<dyn Fn() + Send + Sync>,
+    ) -> io::Result<Self> {
+        if std::mem::replace(&mut buffer.lock().is_taken, true) {
+            return Err(io::Error::new(io::ErrorKind::ResourceBusy, "a recording is under way"));
+        }
+        let mut recording = Self { buffer: buffer.clone(), writer: None, stop_listening };
         trace::write_header(&mut out)?;
-        let buffer = Arc::new(Buffer {
-            state: Mutex::default(),
-            filled: Condvar::new(),
-            emptied: Condvar::new(),
-            when_behind,
-        });
+        buffer.lock().when_behind = Some(when_behind);
         let guard = CloseOnExit(buffer.clone());
-        let writer = thread::Builder::new()
-            .name("qdepth".into())
-            .spawn(move || guard.0.write_until_closed(&mut out))?;
-        Ok((buffer.clone(), Self { buffer, writer: Some(writer) }))
+        let writer = thread::Builder::new().name("qdepth".into());
+        recording.writer = Some(writer.spawn(move || guard.0.write_until_closed(&mut out))?);
+        listen();
+        Ok(recording)
     }
 
-    /// Writes what is buffered and ends the trace; later events are ignored. Drop streams and
-    /// clients first, since they report their hits and unused pages as they go.
+    /// Writes what is buffered and ends the trace; later events are ignored.
     pub fn finish(mut self) -> io::Result<()> {
         self.end()
     }
@@ -165,5 +257,7 @@ impl Recording {
 impl Drop for Recording {
     fn drop(&mut self) {
         let _ = self.end();
+        (self.stop_listening)();
+        *self.buffer.lock() = State::default();
     }
 }

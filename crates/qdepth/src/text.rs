@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::distribution::{Bar, Distribution};
 use crate::figures::COLLECTION_NOTE;
-use crate::report::Report;
-use crate::units::{count, duration, percent, ratio};
+use crate::report::{Filler, Report};
+use crate::units::{bytes, count, duration, percent, ratio};
 
 const BAR_WIDTH: usize = 24;
 
@@ -21,6 +21,7 @@ impl fmt::Display for Text<'_> {
                 write!(out, "{}: ", printable(name))?;
             }
             writeln!(out, "{}\n", report.verdict)?;
+            write_labels(out, report.named_labels())?;
         }
         if let Some(comparison) = comparison(reports) {
             writeln!(out, "{}\n", printable(&comparison))?;
@@ -44,6 +45,17 @@ impl fmt::Display for Text<'_> {
         }
         write_table(out, &rows)?;
 
+        for (name, report) in reports {
+            for device in &report.devices {
+                writeln!(out, "\nQueue of {} in {}", printable(&device.name), printable(name))?;
+                let filler = |it: &Filler| {
+                    let depth = format!("{:.1} deep", it.avg_depth);
+                    let requests = format!("{} requests", count(it.requests));
+                    row("", [it.name(), depth, requests, bytes(it.bytes)].into_iter())
+                };
+                write_table(out, &Vec::from_iter(device.fillers.iter().map(filler)))?;
+            }
+        }
         for (name, report) in reports.iter().filter(|(_, report)| !report.files.is_empty()) {
             writeln!(out, "\nReads by file in {}", printable(name))?;
             for file in &report.files {
@@ -52,6 +64,19 @@ impl fmt::Display for Text<'_> {
         }
         writeln!(out, "\n{COLLECTION_NOTE}")
     }
+}
+
+/// The ranking, and the verdicts after the first, which is the report's own.
+fn write_labels(out: &mut fmt::Formatter<'_>, labels: &[Report]) -> fmt::Result {
+    if labels.len() < 2 {
+        return Ok(());
+    }
+    let rows = Report::ranking(labels).into_iter();
+    write_table(out, &Vec::from_iter(rows.map(|row| row.map(|cell| printable(&cell)).into())))?;
+    for label in &labels[1..] {
+        writeln!(out, "\n{}: {}", printable(label.name()), label.verdict)?;
+    }
+    writeln!(out)
 }
 
 /// A sentence on which of two runs was the quicker.
@@ -77,11 +102,12 @@ fn write_table(out: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Resul
         let padded = rows.iter().filter(|row| column + 1 < row.len());
         padded.map(|row| row[column].chars().count()).max().unwrap_or(0)
     };
+    let widths = Vec::from_iter((0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width));
     for row in rows {
         let mut line = String::new();
         for (column, cell) in row.iter().enumerate() {
             line += cell;
-            line += &" ".repeat(width(column).saturating_sub(cell.chars().count()) + 2);
+            line += &" ".repeat(widths[column].saturating_sub(cell.chars().count()) + 2);
         }
         writeln!(out, "{}", line.trim_end())?;
     }
@@ -93,7 +119,10 @@ pub(crate) fn bar(share: f64, width: usize) -> String {
 }
 
 /// Spells out control characters, which would otherwise steer the terminal.
-fn printable(text: &str) -> String {
-    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+pub(crate) fn printable(text: &str) -> String {
+    // The others end a line, or reverse the text that follows them.
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let spell = |c: char| if steers(c) { c.escape_default().to_string() } else { c.into() };
     text.chars().map(spell).collect()
 }

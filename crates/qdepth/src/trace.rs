@@ -12,9 +12,10 @@
 use std::io::{self, Read, Write};
 
 use crate::event::{Event, Record};
+use crate::version_1;
 
 const MAGIC: &[u8] = b"foreread trace\n";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const CHUNK_HEAD_BYTES: usize = 12;
 pub(crate) const MAX_CHUNK_BYTES: usize = 16 << 20;
 /// After a power cut, a file can end in zeroes where its last writes would have been. No record
@@ -28,8 +29,8 @@ pub enum Error {
     /// The file does not start as a trace does.
     #[error("not a Foreread trace")]
     NotATrace,
-    /// The trace was written in another version of the format.
-    #[error("a trace of format version {0}, but this program reads version {VERSION}")]
+    /// The trace was written in a later version of the format.
+    #[error("a trace of format version {0}, but this program reads versions 1 to {VERSION}")]
     Version(u8),
     /// Bytes were changed or added after the trace was written.
     #[error("the trace is damaged in the chunk at byte {offset}")]
@@ -54,7 +55,11 @@ pub(crate) fn write_header(out: &mut impl Write) -> io::Result<()> {
 }
 
 pub(crate) fn encode(record: &Record<'_>, records: &mut Vec<u8>) {
-    postcard::to_io(record, records).expect("a record encodes into a vector");
+    *records = postcard::to_extend(record, std::mem::take(records)).expect("a vector can grow");
+}
+
+fn decode(bytes: &[u8]) -> postcard::Result<(Record<'_>, &[u8])> {
+    postcard::take_from_bytes(bytes)
 }
 
 pub(crate) fn write_chunk(out: &mut impl Write, records: &[u8]) -> io::Result<()> {
@@ -68,6 +73,7 @@ pub(crate) fn write_chunk(out: &mut impl Write, records: &[u8]) -> io::Result<()
 /// A trace that is open for reading. It is read once, in order, so it may come from a pipe.
 pub struct TraceReader<R> {
     input: R,
+    pub(crate) version: u8,
     chunk: Vec<u8>,
     /// How much of `chunk` has been decoded.
     position: usize,
@@ -79,18 +85,19 @@ pub struct TraceReader<R> {
 }
 
 impl<R: Read> TraceReader<R> {
-    /// Checks that `input` is a trace of this version.
+    /// Checks that `input` is a trace of a version that can be read.
     pub fn new(mut input: R) -> Result<Self, Error> {
         let mut header = Vec::new();
         read_up_to(&mut input, MAGIC.len() + 1, &mut header)?;
-        match header.split_at_checked(MAGIC.len()) {
-            Some((MAGIC, [VERSION])) => {}
+        let version = match header.split_at_checked(MAGIC.len()) {
+            Some((MAGIC, &[version @ 1..=VERSION])) => version,
             Some((MAGIC, &[version])) => return Err(Error::Version(version)),
-            _ if !header.is_empty() && MAGIC.starts_with(&header) => {}
+            _ if !header.is_empty() && MAGIC.starts_with(&header) => VERSION,
             _ => return Err(Error::NotATrace),
-        }
+        };
         Ok(Self {
             input,
+            version,
             chunk: Vec::new(),
             position: 0,
             chunk_offset: 0,
@@ -108,7 +115,8 @@ impl<R: Read> TraceReader<R> {
             }
             self.read_chunk()?;
         }
-        match postcard::take_from_bytes::<Record<'_>>(&self.chunk[self.position..]) {
+        let decode = if self.version == 1 { version_1::decode } else { decode };
+        match decode(&self.chunk[self.position..]) {
             Ok((record, rest)) if !self.whole => {
                 self.position = self.chunk.len() - rest.len();
                 self.whole = matches!(record.event, Event::End);

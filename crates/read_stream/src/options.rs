@@ -1,6 +1,6 @@
 //! A stream's options.
 
-use bufmgr::Priority;
+use bufmgr::{Label, Priority};
 
 /// Options of [`ReadStream::with_options`](crate::ReadStream::with_options). The defaults need no
 /// tuning.
@@ -11,6 +11,7 @@ pub struct Options {
     pub(crate) order: Order,
     pub(crate) cpu_prefetch: CpuPrefetch,
     pub(crate) priority: Priority,
+    pub(crate) label: Option<Label>,
 }
 
 impl Options {
@@ -22,6 +23,12 @@ impl Options {
     /// How its reads rank among those of other streams and flushes on a device.
     pub fn priority(self, priority: Priority) -> Self {
         Self { priority, ..self }
+    }
+
+    /// What its work counts under in totals, metrics and reports. The default is the label of the
+    /// [scope](Label::scope) that it is made in.
+    pub fn label(self, label: impl Into<Label>) -> Self {
+        Self { label: Some(label.into()), ..self }
     }
 
     /// The order of delivery.

@@ -36,14 +36,16 @@ impl Stop {
 /// Emits values when they change.
 #[derive(Default)]
 pub(crate) struct Reporter {
-    stop: Option<Stop>,
-    limits: (usize, usize),
+    /// Each with the cursor's count of restatements at the time.
+    stop: Option<(Stop, u32)>,
+    limits: (usize, usize, u32),
 }
 
 impl Reporter {
     #[inline]
     pub(crate) fn stopped<A: Access>(&mut self, cursor: &Cursor<A>, stop: Stop) {
-        if self.stop.replace(stop) != Some(stop) {
+        let state = (stop, cursor.restatements());
+        if self.stop.replace(state) != Some(state) {
             event!(
                 name: "stopped",
                 target: "foreread",
@@ -57,7 +59,8 @@ impl Reporter {
 
     #[inline]
     pub(crate) fn limits<A: Access>(&mut self, cursor: &Cursor<A>, window: usize, cap: usize) {
-        if std::mem::replace(&mut self.limits, (window, cap)) != (window, cap) {
+        let state = (window, cap, cursor.restatements());
+        if std::mem::replace(&mut self.limits, state) != state {
             event!(
                 name: "depth",
                 target: "foreread",

@@ -45,9 +45,6 @@ pub struct Cursor<A: Access = ReadOnly> {
     /// The pool's, one step nearer for a hit.
     cache: Arc<Cache>,
     pool: Pool,
-    pages: u64,
-    /// Those of them that had just been read.
-    first_uses: u64,
     log: ReadLog,
     flow: Flow,
     /// The file that it last asked about, for its device.
@@ -95,8 +92,6 @@ impl<A: Access> Cursor<A> {
             fetch: None,
             cache,
             pool,
-            pages: 0,
-            first_uses: 0,
             log,
             flow,
             last_file: None,
@@ -117,9 +112,16 @@ impl<A: Access> Cursor<A> {
         self.log.id
     }
 
+    /// A number that changes when events that are emitted only on a change should be repeated:
+    /// see [`restate`](crate::observe::restate).
+    #[inline]
+    pub fn restatements(&self) -> u32 {
+        self.log.meter.restatements()
+    }
+
     /// Its counters.
     pub fn stats(&self) -> ReadStats {
-        self.log.stats(self.pool.io(), self.pages, self.first_uses)
+        self.log.stats()
     }
 
     /// The page that it holds.
@@ -145,9 +147,9 @@ impl<A: Access> Cursor<A> {
     /// Takes over a shared pin on a ready page.
     #[inline(always)]
     fn hold(&mut self, page: Pinned<A>, is_first_use: bool) {
-        self.pages += 1;
+        self.log.account().pages.add(1);
         if is_first_use {
-            self.first_uses += 1;
+            self.log.account().first_uses.add(1);
         }
         if let Some(last) = self.held.replace(page) {
             last.release(&self.cache);
@@ -161,13 +163,14 @@ impl<A: Access> Cursor<A> {
         let Some(frame) = cache.directory.confirm(page.key, guess.0) else { return false };
         if self.held.as_ref().is_some_and(|held| std::ptr::eq(held.header(), frame.header)) {
             let is_ready = cache.hit_again(frame, page.key);
-            self.pages += u64::from(is_ready);
+            self.log.account().pages.add(is_ready.into());
             return is_ready;
         }
         let Some(hit) = cache.hit(frame, page.key) else { return false };
-        // SAFETY: the cursor keeps the pool alive, and the pin is on a valid page of `A`, which
+        let account = Some(self.log.account());
+        // SAFETY: the cursor keeps the pool and the account, and the pin is on a valid page of `A`, which
         // is given up only as this value is dropped.
-        let page = unsafe { Pinned::new(&self.pool.layers, frame, hit.announcement) };
+        let page = unsafe { Pinned::new(&self.pool.layers, frame, hit.announcement, account) };
         self.hold(page, hit.is_first_use);
         true
     }
@@ -192,8 +195,10 @@ impl<A: Access> Cursor<A> {
             begun.unwrap_or_else(|| Fetch::new(layers.clone(), page.key, Fill::Read, flow));
         match fetch.step(&mut self.log, waiter)? {
             Step::Ready(frame) => {
+                let account = Some(self.log.account());
                 // SAFETY: as in `hit`.
-                let page = unsafe { Pinned::new(layers, self.cache.frames().get(frame), None) };
+                let page =
+                    unsafe { Pinned::new(layers, self.cache.frames().get(frame), None, account) };
                 self.hold(page, self.cache.use_fetched(frame));
                 Ok(Fetched::Held)
             }
@@ -220,7 +225,7 @@ impl<A: Access> Cursor<A> {
     /// Ends a wait for `page`, and gives up any unfinished fetch.
     pub fn end_wait(&mut self, page: PageId<A>) {
         self.fetch = None;
-        self.log.end_wait(self.pool.io(), page.block());
+        self.log.end_wait(page.block());
     }
 
     /// How many of its reads are in flight, as far as it has heard.
@@ -356,7 +361,7 @@ impl<A: Access> Drop for Cursor<A> {
         self.release();
         self.claim(0);
         self.reserve(0);
-        self.log.finish(self.pool.io(), self.pages, self.first_uses);
+        self.log.finish();
     }
 }
 

@@ -25,6 +25,8 @@ use crate::{
     frame::{Announcement, Frame, FrameId, Header, Lanes, Readiness},
     id::PageKey,
     layers::Layers,
+    loading::ReadLog,
+    observe::Account,
     pins::{Fetch, Fill, Pinned, fetch_if_cached},
     pool::Pool,
     stats::ReadStats,
@@ -45,10 +47,8 @@ pub(super) struct Holder {
     /// The lanes that none of its pins is announced in, which saves it trying the others.
     lanes: Cell<Lanes>,
     counts: RefCounts,
-    /// How many pins it has ever had.
-    pins: Cell<u64>,
-    /// Those that were a page's first use since it was read.
-    first_uses: Cell<u64>,
+    /// That of `reads`, one step nearer for a hit.
+    account: Arc<Account>,
     reads: ClientReads,
     leaks: RefCell<Vec<Leak>>,
     pub(super) pool: Pool,
@@ -56,14 +56,14 @@ pub(super) struct Holder {
 
 impl Holder {
     pub(super) fn new(pool: Pool) -> Self {
+        let reads = ClientReads::new(&pool.layers.loader);
         Self {
             cache: pool.layers.cache.clone(),
             owner: Owner::default(),
             lanes: Cell::new(Lanes::ALL),
             counts: RefCounts::default(),
-            pins: Cell::new(0),
-            first_uses: Cell::new(0),
-            reads: ClientReads::new(&pool.layers.loader),
+            account: reads.with_log(&pool.layers.loader, |log| log.meter.account.clone()),
+            reads,
             leaks: RefCell::default(),
             pool,
         }
@@ -109,7 +109,7 @@ impl Holder {
     #[inline(always)]
     fn count_use(&self, is_first_use: bool) {
         if is_first_use {
-            self.first_uses.update(|uses| uses + 1);
+            self.account.first_uses.add(1);
         }
     }
 
@@ -163,14 +163,15 @@ impl Holder {
         origin: Origin<'c>,
     ) -> Held<'c> {
         origin.scope.inspect(|pins| pins.update(|pins| pins + 1));
+        let account = &*self.account;
         self.owner.remember(Record {
-            // SAFETY: the holder keeps the pool alive, and the pin lasts as long as the record.
-            pinned: unsafe { Pinned::new(&self.pool.layers, frame, announcement) },
+            // SAFETY: the holder keeps the pool and the account, and the pin lasts as long as the record.
+            pinned: unsafe { Pinned::new(&self.pool.layers, frame, announcement, Some(account)) },
             holder: self,
             // SAFETY: only the lifetime changes. The counts keep every way that they have had.
             sole: unsafe { std::mem::transmute::<Option<Sole<'c>>, Option<Sole<'static>>>(sole) },
             scope: origin.scope.map_or(ptr::null(), ptr::from_ref),
-            serial: self.pins.replace(self.pins.get() + 1),
+            serial: account.pages.add(1),
             taken_at: origin.call,
         })
     }
@@ -277,8 +278,7 @@ impl Holder {
     }
 
     pub(super) fn stats(&self) -> ReadStats {
-        let (pool, pages, first_uses) = (&self.pool, self.pins.get(), self.first_uses.get());
-        self.reads.with_log(&pool.layers.loader, |log| log.stats(pool.io(), pages, first_uses))
+        self.reads.with_log(&self.pool.layers.loader, |log| log.stats())
     }
 }
 
@@ -286,7 +286,6 @@ impl Drop for Holder {
     fn drop(&mut self) {
         // SAFETY: every guard borrows the holder.
         unsafe { self.clean_up(None) };
-        let (pool, pages, first_uses) = (&self.pool, self.pins.get(), self.first_uses.get());
-        self.reads.with_log(&pool.layers.loader, |log| log.finish(pool.io(), pages, first_uses));
+        self.reads.with_log(&self.pool.layers.loader, ReadLog::finish);
     }
 }

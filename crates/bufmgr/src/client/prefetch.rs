@@ -38,7 +38,12 @@ impl ClientReads {
 
     pub(super) fn with_log<T>(&self, loader: &Loader, work: impl FnOnce(&mut ReadLog) -> T) -> T {
         // A hook that reaches this same client, through a thread-local, is counted apart.
-        let Ok(mut log) = self.log.try_borrow_mut() else { return work(&mut loader.new_log()) };
+        let Ok(mut log) = self.log.try_borrow_mut() else {
+            let mut log = loader.new_log();
+            let result = work(&mut log);
+            log.finish();
+            return result;
+        };
         let result = work(&mut log);
         for read in log.finished.drain(..) {
             self.prefetches.borrow_mut().remove(&read.number);

@@ -6,7 +6,7 @@ use std::{
     sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak},
 };
 
-use pagestore::{Devices, Identity, Io, PageStore};
+use pagestore::{Device, Devices, Identity, Io, PageStore};
 use rustc_hash::FxHashMap;
 
 use super::{open_file::OpenFile, options::FileOptions, stored::StoredFile};
@@ -98,6 +98,10 @@ impl Files {
         let mut files: Vec<_> = self.read().by_id.values().cloned().collect();
         files.sort_unstable_by_key(|file| file.id);
         files
+    }
+
+    pub(crate) fn devices(&self) -> Vec<Device> {
+        self.devices.all()
     }
 
     pub(crate) fn contains(&self, store: Identity) -> bool {

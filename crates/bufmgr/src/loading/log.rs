@@ -11,10 +11,14 @@ use super::{
 };
 use crate::{
     cache::Cache,
+    directory::Shortage,
     error::{Error, Result},
     files::{Files, Outgoing},
+    frame::Awaited,
+    observe::{Account, Cause, Meter},
     stats::ReadStats,
     sync::Arc,
+    waiting::Obstacle,
 };
 
 /// Who carries out the first read of a batch.
@@ -35,8 +39,9 @@ pub(crate) struct ReadLog {
     in_flight: usize,
     /// The sum of the times when the reads in flight were issued.
     issued_ns: u64,
-    waiting_since_ns: Option<u64>,
-    last_file: Option<u64>,
+    pub(crate) meter: Meter,
+    /// The file that its last `file` event named, and the count of restatements then.
+    last_file: Option<(u64, u32)>,
     /// Reads that have finished, until the client has looked at them.
     pub(crate) finished: Vec<FinishedRead>,
     /// The mailbox may have a waker in it.
@@ -46,6 +51,7 @@ pub(crate) struct ReadLog {
 impl ReadLog {
     pub(super) fn new(id: u64, cache: &Cache) -> Self {
         let io = &cache.waiting.io;
+        let meter = Meter::new(&cache.observer, id);
         // As a child, it would keep the caller's span open for as long as the client lives.
         let span = span!(
             target: "foreread",
@@ -58,6 +64,7 @@ impl ReadLog {
             simulated = io.engine_at_start().simulated,
             page_size = cache.frames().page_size() as u64,
             frames = cache.frames().len() as u64,
+            label = meter.account.label().name(),
         );
         Self {
             id,
@@ -66,7 +73,7 @@ impl ReadLog {
             stats: ReadStats::default(),
             in_flight: 0,
             issued_ns: 0,
-            waiting_since_ns: None,
+            meter,
             last_file: None,
             finished: Vec::new(),
             awaits_mail: false,
@@ -76,6 +83,11 @@ impl ReadLog {
     #[inline]
     pub(crate) fn in_flight(&self) -> usize {
         self.in_flight
+    }
+
+    #[inline(always)]
+    pub(crate) fn account(&self) -> &Account {
+        &self.meter.account
     }
 
     pub(crate) fn reads(&self) -> u64 {
@@ -98,6 +110,7 @@ impl ReadLog {
         stage: impl FnOnce(&mut ReadBatch<'_>) -> T,
     ) -> T {
         let io = &cache.waiting.io;
+        self.meter.claim_hooks();
         // A waker might wait for one of the reads, so none is called before they are on their way.
         pagestore::deferring_wakes(|| {
             let (outgoing, now_ns) = (Outgoing::default(), io.now_ns());
@@ -132,7 +145,7 @@ impl ReadLog {
                 );
                 // The `sync` engine has just done the reads, on this thread's time.
                 if own_read.is_some() || io.engine_at_start().max_depth == 1 {
-                    self.waiting_since_ns.get_or_insert(now_ns);
+                    self.meter.wait_for(Cause::Read, || now_ns);
                 }
             }
             own_read.into_iter().for_each(|read| read.run());
@@ -173,32 +186,43 @@ impl ReadLog {
         }
     }
 
-    pub(crate) fn begin_wait(&mut self, io: &Io) {
-        self.waiting_since_ns.get_or_insert_with(|| io.now_ns());
+    pub(crate) fn begin_wait(&mut self, io: &Io, obstacle: Obstacle) {
+        let cause = match obstacle {
+            Obstacle::Frame(_, Awaited::Check) => Cause::Hook,
+            Obstacle::Frame(..) => Cause::Read,
+            Obstacle::NoFrame { .. } => Cause::Frame,
+            Obstacle::Writes(_) => Cause::WriteBack,
+        };
+        self.meter.wait_for(cause, || io.now_ns());
+    }
+
+    /// Takes note of a try for frames that has led to no read.
+    pub(crate) fn note_staged(&mut self, staged: &Staged) {
+        self.meter.lacks_clean_frames = matches!(staged, Staged::Short(Shortage::Dirty));
+        self.account().pages_blank.add(matches!(staged, Staged::Zeroed(_)).into());
     }
 
     #[inline]
     pub(crate) fn is_waiting(&self) -> bool {
-        self.waiting_since_ns.is_some()
+        self.meter.is_waiting()
     }
 
     /// Ends the wait for `block`, if there was one.
-    pub(crate) fn end_wait(&mut self, io: &Io, block: u64) {
+    pub(crate) fn end_wait(&mut self, block: u64) {
         if std::mem::take(&mut self.awaits_mail)
             && let Some(mailbox) = &self.mailbox
         {
             let _ = mailbox.set_waker(None);
         }
-        let Some(since_ns) = self.waiting_since_ns.take() else { return };
-        let now_ns = io.now_ns();
-        let wait_ns = now_ns.saturating_sub(since_ns);
-        self.stats.waits += 1;
-        self.stats.wait_ns += wait_ns;
-        event!(name: "waited", target: "foreread", Level::DEBUG, client = self.id, now_ns, wait_ns, block);
+        if let Some(wait_ns) = self.meter.end_wait(block) {
+            self.stats.waits += 1;
+            self.stats.wait_ns += wait_ns;
+        }
     }
 
-    /// The counters of a client that has pinned `pages`, of which `first_uses` were just read.
-    pub(crate) fn stats(&self, io: &Io, pages: u64, first_uses: u64) -> ReadStats {
+    pub(crate) fn stats(&self) -> ReadStats {
+        let (io, account) = (self.meter.io(), self.account());
+        let (pages, first_uses) = (account.pages.get(), account.first_uses.get());
         let so_far_ns = match self.in_flight as u64 {
             0 => 0,
             reads => reads.wrapping_mul(io.now_ns()).wrapping_sub(self.issued_ns),
@@ -213,18 +237,20 @@ impl ReadLog {
     }
 
     /// The client's last event.
-    pub(crate) fn finish(&mut self, io: &Io, pages: u64, first_uses: u64) {
-        if !tracing::event_enabled!(target: "foreread", Level::DEBUG) || io.is_forked() {
+    pub(crate) fn finish(&mut self) {
+        self.meter.tell_of_hooks();
+        if !tracing::event_enabled!(target: "foreread", Level::DEBUG) || self.meter.io().is_forked()
+        {
             return;
         }
         self.open_mail();
-        let stats = self.stats(io, pages, first_uses);
+        let stats = self.stats();
         event!(
             name: "finished",
             target: "foreread",
             Level::DEBUG,
             client = self.id,
-            now_ns = io.now_ns(),
+            now_ns = self.meter.io().now_ns(),
             pages = stats.pages,
             hits = stats.hits,
             reads = stats.reads,
@@ -236,6 +262,16 @@ impl ReadLog {
             depth_ns = stats.depth_ns,
         );
     }
+}
+
+/// A bit for each block from the first of the ascending `blocks` to the last, set for those.
+fn bitmap(blocks: &[u64]) -> Vec<u8> {
+    let mut bits = Vec::new();
+    for place in blocks.iter().map(|block| (block - blocks[0]) as usize) {
+        bits.resize(place / 8 + 1, 0);
+        bits[place / 8] |= 1 << (place % 8);
+    }
+    bits
 }
 
 /// The reads of one batch, before it is submitted.
@@ -270,7 +306,8 @@ impl ReadBatch<'_> {
         }
         let (client, now_ns) = (log.id, self.now_ns);
         let file = self.files.get(wanted.page.file)?;
-        if log.last_file.replace(file.id) != Some(file.id) {
+        let named = Some((file.id, log.meter.restatements()));
+        if std::mem::replace(&mut log.last_file, named) != named {
             event!(
                 name: "file",
                 target: "foreread",
@@ -280,22 +317,30 @@ impl ReadBatch<'_> {
                 file = file.id,
                 path = &*file.info.name.to_string_lossy(),
                 direct = file.info.direct,
+                device = file.device.name(),
             );
         }
         let mapped = match map_missing(cache, &file, wanted)? {
             Ok(mapped) => mapped,
-            Err(staged) => return Ok(staged),
+            Err(staged) => {
+                log.note_staged(&staged);
+                return Ok(staged);
+            }
         };
+        log.meter.lacks_clean_frames = false;
         let (blocks, first_frame) = (mapped.span(), mapped.frames[0]);
         if cache.waiting.note_mapped(mapped.blocks.iter().map(|&block| file.key(block))) {
             self.first_read = FirstRead::HandedOverRegardless;
         }
         if !mapped.is_stored {
             mapped.fill_with_zeroes(cache, &file);
+            log.account().pages_blank.add(1);
             return Ok(Staged::Zeroed(first_frame));
         }
         let (number, pages) = (log.stats.reads, mapped.frames.len() as u64);
         let gap_pages = blocks.end - blocks.start - pages;
+        let is_traced = || tracing::event_enabled!(target: "foreread", Level::DEBUG);
+        let bits = (gap_pages > 0 && is_traced()).then(|| bitmap(&mapped.blocks));
         let news = FinishedRead {
             number,
             pages: pages as u32,
@@ -306,13 +351,14 @@ impl ReadBatch<'_> {
         self.outgoing.push(&file, mapped.into_transfer(cache, &file, mailbox, news));
         self.pages += pages as usize;
         if !wanted.need.is_ahead() {
-            log.waiting_since_ns.get_or_insert(now_ns);
+            log.meter.wait_for(Cause::Read, || now_ns);
         }
         log.in_flight += 1;
         log.issued_ns = log.issued_ns.wrapping_add(now_ns);
         log.stats.reads += 1;
         log.stats.pages_read += pages;
         log.stats.gap_pages += gap_pages;
+        log.account().pages_read.add(pages);
         event!(
             name: "issued",
             target: "foreread",
@@ -324,8 +370,11 @@ impl ReadBatch<'_> {
             block = blocks.start,
             pages,
             gap_pages,
+            wanted = bits.as_deref(),
             depth = log.in_flight as u64,
             distance = distance as u64 + pages,
+            ahead = (file.device.traffic().outstanding() + self.outgoing.len() - 1) as u64,
+            unloaded_ns = file.device.latency().map(|it| it.as_nanos() as u64),
         );
         Ok(Staged::Reading(blocks, first_frame))
     }

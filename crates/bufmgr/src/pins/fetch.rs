@@ -104,7 +104,7 @@ impl Fetch {
             }
         };
         log.open_mail();
-        log.end_wait(self.layers.io(), self.key.block);
+        log.end_wait(self.key.block);
         Poll::Ready(result)
     }
 
@@ -127,10 +127,11 @@ impl Fetch {
                 Some(frame) => self.examine(frame)?,
                 None => self.locate(log, waiter)?,
             };
+            log.meter.claim_hooks();
             let Look::Done(step) = look else { continue };
             match step {
                 Step::Ready(_) => self.pinned = None,
-                Step::Blocked(_) => log.begin_wait(self.layers.io()),
+                Step::Blocked(obstacle) => log.begin_wait(self.layers.io(), obstacle),
             }
             return Ok(step);
         }
@@ -177,6 +178,7 @@ impl Fetch {
         cache.frames().memory.witness(frame, Touch::Write);
         // SAFETY: a busy frame that is not valid is this thread's alone.
         let bytes = unsafe { cache.frames().memory.bytes(frame).as_mut() };
+        let _timer = cache.observer.time_read_hooks();
         if let Err(error) = file.check_read(self.key.block, bytes) {
             return Err(unproven.failure.insert(error).clone());
         }
@@ -272,6 +274,9 @@ impl Fetch {
                 Ok::<_, Error>(staged)
             })?
         };
+        if self.fill == Fill::Later {
+            log.note_staged(&staged);
+        }
         Ok(match staged {
             Staged::Reading(..) => Ok(()),
             Staged::Zeroed(frame) => {

@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     frame::{Announcement, Frame, FrameId, Header, Latch, Request, State, Touch, Turn},
     layers::Layers,
+    observe::{Account, LatchTimer},
     waiting::{LatchWait, Waiter, unwrap_ready},
 };
 
@@ -19,6 +20,8 @@ pub(super) struct Hold {
     start: *mut u8,
     /// `None` if the pin is counted. It lives as long as `layers`.
     announcement: Option<Announcement<'static>>,
+    /// Where its waits are counted, if it is a client's.
+    account: Option<NonNull<Account>>,
 }
 
 // SAFETY: it stands for `&Layers`, which is `Sync`, and for bytes that are immutable or latched.
@@ -38,15 +41,17 @@ pub(super) enum Share {
 
 impl Hold {
     /// # Safety
-    /// For as long as the value is used, `layers` must live and its `frame` be pinned: by
+    /// For as long as the value is used, `layers` and `account` must live and its `frame` be pinned: by
     /// `announcement` if there is one, or else by a counted pin.
     #[inline(always)]
     pub(super) unsafe fn new(
         layers: &Layers,
         frame: Frame<'_>,
         announcement: Option<Announcement<'_>>,
+        account: Option<&Account>,
     ) -> Self {
         Self {
+            account: account.map(NonNull::from),
             layers: layers.into(),
             header: frame.header.into(),
             start: frame.start,
@@ -116,6 +121,11 @@ impl Hold {
         Ok(LatchWait::new(&cache.waiting, cache.frames(), self.frame(), self.announcement, latch))
     }
 
+    fn time_wait(&self) -> LatchTimer<'_> {
+        // SAFETY: promised to `new`.
+        self.layers().cache.observer.time_latch(self.account.map(|it| unsafe { it.as_ref() }))
+    }
+
     /// Takes a counted latch, and gives the state before. `None` is an upgrade that was refused.
     #[inline(always)]
     pub(super) fn latch(&self, latch: Latch) -> Result<Option<State>> {
@@ -135,6 +145,7 @@ impl Hold {
         {
             wait.pass_the_queue();
         }
+        let _timer = self.time_wait();
         Ok(unwrap_ready(wait.poll(Waiter::Thread)))
     }
 
@@ -144,6 +155,7 @@ impl Hold {
             return Ok(Some(state));
         }
         let mut wait = self.wait_for(latch)?;
+        let _timer = self.time_wait();
         poll_fn(|cx| -> Poll<_> { wait.poll(Waiter::Task(cx.waker())) }).await.map(Ok).transpose()
     }
 

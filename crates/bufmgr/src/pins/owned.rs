@@ -40,6 +40,7 @@ impl<A: Access> OwnedPage<A> {
     fn hit(anchor: &Anchor, page: PageId<A>) -> Option<Self> {
         let frame = anchor.cache.directory.hint(page.key)?;
         let hit = anchor.cache.hit(frame, page.key)?;
+        anchor.cache.observer.note_owned_pin(hit.is_first_use);
         // SAFETY: this is a new pin on the frame, which holds this page, valid.
         Some(unsafe { Self::new(anchor, frame, hit.announcement) })
     }
@@ -72,7 +73,7 @@ impl<A: Access> OwnedPage<A> {
             return Ok(Some(page));
         }
         Ok(fetch_if_cached(anchor, page.key)?.map(|frame| {
-            anchor.cache.use_fetched(frame);
+            anchor.cache.observer.note_owned_pin(anchor.cache.use_fetched(frame));
             // SAFETY: as in `pin`.
             unsafe { Self::counted(anchor, frame) }
         }))
@@ -88,7 +89,7 @@ impl<A: Access> OwnedPage<A> {
         announcement: Option<Announcement<'_>>,
     ) -> Self {
         // SAFETY: the anchor keeps the layers, and the pin lasts until `drop`.
-        let pinned = unsafe { Pinned::new(anchor, frame, announcement) };
+        let pinned = unsafe { Pinned::new(anchor, frame, announcement, None) };
         Self { pinned, anchor: anchor.clone() }
     }
 
@@ -157,8 +158,17 @@ impl Miss {
     fn poll(&mut self, layers: &Layers, waiter: Waiter<'_>) -> Poll<Result<FrameId>> {
         let (fetch, log) = &mut *self.0;
         let frame = ready!(fetch.poll(log, waiter))?;
-        log.finish(layers.io(), 1, layers.cache.use_fetched(frame).into());
+        log.account().pages.add(1);
+        log.account().first_uses.add(layers.cache.use_fetched(frame).into());
         Poll::Ready(Ok(frame))
+    }
+}
+
+impl Drop for Miss {
+    fn drop(&mut self) {
+        let (fetch, log) = &mut *self.0;
+        log.end_wait(fetch.key().block);
+        log.finish();
     }
 }
 

@@ -13,6 +13,7 @@ use crate::{
     frame::{Announcement, Frame, Header, Touch},
     id::{Access, PageId, ReadOnly, Writable},
     layers::Layers,
+    observe::Account,
 };
 
 /// A page that stays in its frame for as long as this is borrowed.
@@ -40,7 +41,7 @@ impl Pinned<()> {
 
 impl<A> Pinned<A> {
     /// # Safety
-    /// For as long as the value is used, `layers` must live and its `frame` be pinned, holding a
+    /// For as long as the value is used, `layers` and `account` must live and its `frame` be pinned, holding a
     /// page of a file of `A` that has been valid. The pin is `announcement`, which nothing else may
     /// use, or else a counted one. Users may get the value only by shared reference.
     #[inline(always)]
@@ -48,9 +49,11 @@ impl<A> Pinned<A> {
         layers: &Layers,
         frame: Frame<'_>,
         announcement: Option<Announcement<'_>>,
+        account: Option<&Account>,
     ) -> Self {
         // SAFETY: passed on to the caller.
-        Self { hold: unsafe { Hold::new(layers, frame, announcement) }, access: PhantomData }
+        let hold = unsafe { Hold::new(layers, frame, announcement, account) };
+        Self { hold, access: PhantomData }
     }
 
     #[inline(always)]

@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result},
     files::{HookScope, OpenFile, Outgoing, StoredFile},
     frame::{Run, State, Touch},
+    observe::WriteTimer,
     sync::{Arc, Mutex, Release, lock},
 };
 
@@ -178,6 +179,8 @@ impl<'a> Round<'a> {
 
     fn try_submit(&mut self) -> Result<()> {
         let (file, page_size) = (self.file, self.writer.cache.frames().page_size());
+        let has_hooks = file.hooks.before_write.is_some() || file.hooks.seal.is_some();
+        let timer = has_hooks.then(|| self.writer.cache.observer.time_write_hooks());
         let mut next = 0;
         while let Some((image, write)) = self.writes.get_mut(next) {
             match run_hooks(file, write.block, image, page_size) {
@@ -189,6 +192,7 @@ impl<'a> Round<'a> {
                 }
             }
         }
+        drop(timer);
         let Some((_, last)) = self.writes.back() else { return Ok(()) };
         let end = last.block + last.frames.len() as u64;
         // Growing a steal file all the way saves doing it for every round of a bulk load.
@@ -243,12 +247,17 @@ impl Write {
     fn into_transfer(mut self, image: Buffer) -> Transfer {
         let (offset, address) = (self.file.offset_of(self.block), image.address());
         self.writer.note_write_began();
+        let timer =
+            WriteTimer::start(&self.writer.cache.waiting.io, image.len(), self.tally.is_none());
         Transfer::new(Direction::Write, offset, image, move |mut moved, image| {
             if image.is_none_or(|image| image.address() != address) {
                 // A faulty engine has kept the image, so its room must stay out of use.
                 self.slots = 0..0;
                 let why = "the engine did not return its memory";
                 moved = Err(pageio::Error::new(ErrorKind::Other, why).into());
+            }
+            if let Some(timer) = timer {
+                timer.finish(&self.writer.cache.waiting.io, &self.file.device, moved.is_ok());
             }
             // Also after a failure, since a part may have been written.
             self.file.note_changed();

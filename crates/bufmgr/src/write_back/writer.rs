@@ -30,6 +30,8 @@ pub(crate) struct Writer {
     pub(super) unended: AtomicU64,
     /// Dirty pages that eviction may write. It only paces cleaning, so Relaxed.
     stealable: AtomicUsize,
+    /// All dirty pages, for the totals.
+    dirty: AtomicUsize,
     pub(crate) setbacks: Setbacks,
     /// The thread of each round that has not been submitted. Nothing else is locked or waited for
     /// under this lock, so loom need not see it.
@@ -55,6 +57,7 @@ impl Writer {
             in_flight: AtomicU64::new(0),
             unended: AtomicU64::new(0),
             stealable: AtomicUsize::new(0),
+            dirty: AtomicUsize::new(0),
             setbacks: Setbacks::default(),
             rounds: Mutex::default(),
         })
@@ -91,6 +94,7 @@ impl Writer {
             false => Error::Closed,
         })?;
         if dirty.insert(block) {
+            self.dirty.fetch_add(1, Relaxed);
             self.stealable.fetch_add(usize::from(file.is_stealable()), Relaxed);
             if dirty.len() == 1 {
                 file.store.set_dirty(true);
@@ -110,12 +114,17 @@ impl Writer {
     /// Takes `block` out of `dirty`, which is the file's set, if it is there.
     pub(crate) fn mark_clean(&self, file: &StoredFile, dirty: &mut BTreeSet<u64>, block: u64) {
         if dirty.remove(&block) {
+            self.dirty.fetch_sub(1, Relaxed);
             self.stealable.fetch_sub(usize::from(file.is_stealable()), Relaxed);
             self.setbacks.forget(file.key(block));
             if dirty.is_empty() {
                 file.store.set_dirty(false);
             }
         }
+    }
+
+    pub(crate) fn dirty_pages(&self) -> usize {
+        self.dirty.load(Relaxed)
     }
 
     pub(super) fn has_stealable_pages(&self) -> bool {

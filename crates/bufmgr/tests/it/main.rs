@@ -19,4 +19,5 @@ mod rig;
 mod scheduling;
 mod stores;
 mod tasks;
+mod totals;
 mod writes;

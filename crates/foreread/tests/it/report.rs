@@ -84,3 +84,20 @@ fn a_trace_cut_short_gets_a_warning() {
     assert!((450.0..550.0).contains(&number(&report["reads"])), "{report}");
     assert_eq!(report["limited_by"], "depth");
 }
+
+#[test]
+fn a_run_becomes_a_list_of_just_the_pages_that_it_wanted() {
+    let folder = Folder::with_sparse_data(4_000);
+    let wanted = Vec::from_iter((0..1000).map(|nth| nth * 3 + nth % 2));
+    folder.write("wanted", wanted.iter().map(|block| format!("{block}\n")).collect::<String>());
+    folder.replay("--blocks wanted --device hdd --trace trace");
+    let report = folder.json("report trace --json --blocks list --perfetto export");
+    assert!(number(&report["gap_pages"]) > 1000.0, "{report}");
+    let mut listed = replay::read_list(&folder.read("list")[..]).unwrap();
+    listed.sort_unstable();
+    assert_eq!(listed, wanted);
+
+    let refused = folder.run("report trace --blocks none --label absent");
+    assert!(refused.stderr.contains(r#"no reads of the label "absent""#), "{}", refused.stderr);
+    assert!(!folder.path("none").exists());
+}

@@ -13,6 +13,7 @@ mod rate;
 mod round;
 mod scheduler;
 mod shared_store;
+mod traffic;
 mod urgency;
 
 use std::{
@@ -35,6 +36,7 @@ pub use self::{
     rate::RateLimit,
     scheduler::Allowance,
     shared_store::SharedStore,
+    traffic::{Served, Traffic},
 };
 use crate::{DeviceId, Direction, Io, PageStore, StoreInfo, Transfer, deferring_wakes, lock};
 
@@ -42,12 +44,14 @@ use crate::{DeviceId, Direction, Io, PageStore, StoreInfo, Transfer, deferring_w
 pub struct Devices {
     io: Io,
     by_id: Mutex<FxHashMap<DeviceId, Device>>,
+    /// Those with and without an id, and how many there have ever been.
+    all: Mutex<(Vec<Weak<Shared>>, u64)>,
 }
 
 impl Devices {
     /// None so far. They will keep the time of `io`.
     pub fn new(io: &Io) -> Self {
-        Self { io: io.clone(), by_id: Mutex::default() }
+        Self { io: io.clone(), by_id: Mutex::default(), all: Mutex::default() }
     }
 
     /// Makes `store` ready to be given transfers through its device.
@@ -64,9 +68,31 @@ impl Devices {
                 alarm_ns: None,
             };
             let latency_ns = store.first_guess.map_or(0, |it| it.latency.as_nanos() as u64).into();
-            Device(Arc::new(Shared { io: self.io.clone(), state: Mutex::new(state), latency_ns }))
+            let (all, made) = &mut *lock(&self.all);
+            *made += 1;
+            let (io, name) = (self.io.clone(), self.name(store, *made));
+            let device = Arc::new(Shared { io, name, state: Mutex::new(state), latency_ns });
+            if all.len() == all.capacity() {
+                all.retain(|device| device.strong_count() > 0);
+                all.reserve(all.len());
+            }
+            all.push(Arc::downgrade(&device));
+            Device(device)
         };
         store.device.map_or_else(new, |id| lock(&self.by_id).entry(id).or_insert_with(new).clone())
+    }
+
+    fn name(&self, first_store: &StoreInfo, ordinal: u64) -> String {
+        match first_store.device.and_then(DeviceId::major_and_minor) {
+            Some(_) if self.io.engine_at_start().simulated => "simulated disk".into(),
+            Some((major, minor)) => format!("disk {major}:{minor}"),
+            None => format!("{} #{ordinal}", first_store.name.display()),
+        }
+    }
+
+    /// Those that still exist, oldest first.
+    pub fn all(&self) -> Vec<Device> {
+        lock(&self.all).0.iter().filter_map(Weak::upgrade).map(Device).collect()
     }
 }
 
@@ -76,6 +102,7 @@ pub struct Device(Arc<Shared>);
 
 struct Shared {
     io: Io,
+    name: String,
     state: Mutex<State>,
     /// The model's latency for reads, or 0. It is a copy for those who need no lock, so Relaxed.
     latency_ns: AtomicU64,
@@ -92,6 +119,17 @@ struct State {
 }
 
 impl Device {
+    /// What metrics and reports call it: `disk 259:1` after the system's numbers for a local file
+    /// system, and otherwise its first store's name with a serial number.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its depth now, and what it has served.
+    pub fn traffic(&self) -> Traffic {
+        self.0.state_unless_forked().map(|it| it.scheduler.traffic()).unwrap_or_default()
+    }
+
     /// What has been learnt of its reads or its writes, once one has finished.
     pub fn estimate(&self, direction: Direction) -> Option<Estimate> {
         self.0.state_unless_forked()?.scheduler.model().estimate(direction)

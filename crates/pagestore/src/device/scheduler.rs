@@ -21,6 +21,7 @@ use super::{
     model::{Counted, Mode, Model},
     rate::{Pacer, RateLimit},
     round::Sample,
+    traffic::Traffic,
     urgency::{Met, Urgency},
 };
 use crate::Direction;
@@ -114,6 +115,7 @@ pub(super) struct Scheduler<T> {
     urgency: Urgency,
     /// The lowest priority that has waited since the queue was last empty.
     lowest_waiting: Priority,
+    finished: Traffic,
 }
 
 impl<T> Scheduler<T> {
@@ -134,6 +136,7 @@ impl<T> Scheduler<T> {
             has_overlapped: false,
             urgency: Urgency::default(),
             lowest_waiting: Priority::Urgent,
+            finished: Traffic::default(),
         }
     }
 
@@ -147,6 +150,10 @@ impl<T> Scheduler<T> {
 
     pub(super) fn rate_limit(&self) -> RateLimit {
         self.pacer.limit
+    }
+
+    pub(super) fn traffic(&self) -> Traffic {
+        Traffic { in_flight: self.in_flight, queued: self.waiting.len(), ..self.finished }
     }
 
     pub(super) fn has_waiting(&self) -> bool {
@@ -346,6 +353,7 @@ impl<T> Scheduler<T> {
     pub(super) fn finish(&mut self, begun: Begun, has_succeeded: bool, now_ns: u64) {
         let Begun { flow, direction, bytes, cost_ns, counted, started_ns, ahead } = begun;
         self.in_flight -= 1;
+        self.finished.note_finished(direction, bytes, now_ns.saturating_sub(started_ns));
         self.paced_in_flight -= usize::from(flow.is_paced);
         if let Some(counted) = counted {
             self.model.end(counted);

@@ -1,59 +1,66 @@
-//! The time that waiting is a share of.
+//! Which clients are one consumer.
 //!
 //! An index scan has a stream for leaves and one for the table, and waits for one or the other, so
-//! the clients that one thread opened count once. If their waits overlap they were not one
-//! consumer, and each counts for itself.
+//! the clients of one label that one thread opened count once. If their waits overlap they were not
+//! one consumer, and each counts for itself.
 
 use std::collections::HashMap;
 
-use super::Client;
-use crate::event::Grow;
+use super::effort::{Effort, Efforts, Stretch};
 
-#[derive(Default)]
-pub(super) struct Consumers {
-    /// By thread and clock.
-    open: HashMap<(u64, bool), Consumer, foldhash::fast::RandomState>,
-    /// The time of those whose clients have all closed.
-    pub(super) time_ns: u64,
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct ConsumerId {
+    pub(super) thread: u64,
+    pub(super) simulated: bool,
+    pub(super) label: usize,
 }
 
-/// The open clients of one thread on one clock, and those that overlapped them.
+#[derive(Default)]
+pub(super) struct Consumers(HashMap<ConsumerId, Consumer, foldhash::fast::RandomState>);
+
+/// Some open clients, and those that overlapped them.
 #[derive(Default)]
 struct Consumer {
     open_clients: usize,
-    opened_ns: u64,
-    now_ns: u64,
-    clients_ns: u64,
+    together: Effort,
+    /// Of the clients that have closed.
+    apart: Efforts,
     last_wait_end_ns: u64,
     waits_overlap: bool,
 }
 
 impl Consumers {
-    pub(super) fn open(&mut self, client: &Client) {
-        self.of(client).open_clients += 1;
+    pub(super) fn open(&mut self, id: ConsumerId, now_ns: u64) {
+        let fresh = Consumer { together: Effort::starting(now_ns), ..Consumer::default() };
+        self.0.entry(id).or_insert(fresh).open_clients += 1;
     }
 
-    pub(super) fn waited(&mut self, client: &Client, wait_ns: u64) {
-        let consumer = self.of(client);
-        consumer.waits_overlap |= client.now_ns.saturating_sub(wait_ns) < consumer.last_wait_end_ns;
-        consumer.last_wait_end_ns = client.now_ns;
-    }
-
-    pub(super) fn close(&mut self, client: &Client) {
-        let consumer = self.of(client);
-        consumer.clients_ns.grow(client.now_ns - client.opened_ns);
-        consumer.now_ns = consumer.now_ns.max(client.now_ns);
-        consumer.open_clients -= 1;
-        if consumer.open_clients == 0 {
-            let together_ns = consumer.now_ns.saturating_sub(consumer.opened_ns);
-            let time_ns = if consumer.waits_overlap { consumer.clients_ns } else { together_ns };
-            self.time_ns.grow(time_ns);
-            self.open.remove(&(client.thread, client.simulated));
+    /// `is_wait` is false for the time of hooks, which is added up and has no place of its own.
+    pub(super) fn add(&mut self, id: ConsumerId, stretch: &Stretch, is_wait: bool) {
+        let consumer = self.of(id);
+        consumer.together.add(stretch);
+        if is_wait {
+            consumer.waits_overlap |= stretch.stall.start < consumer.last_wait_end_ns;
+            consumer.last_wait_end_ns = stretch.stall.end;
         }
     }
 
-    fn of(&mut self, client: &Client) -> &mut Consumer {
-        let fresh = Consumer { opened_ns: client.opened_ns, ..Consumer::default() };
-        self.open.entry((client.thread, client.simulated)).or_insert(fresh)
+    /// Takes in a client's own effort, and gives the consumer's if that was its last client.
+    pub(super) fn close(&mut self, id: ConsumerId, mut own: Effort, unseen_ns: u64) -> Efforts {
+        let consumer = self.of(id);
+        own.add_unseen(unseen_ns);
+        consumer.together.add_unseen(unseen_ns);
+        consumer.apart.add(Efforts::of(own));
+        consumer.open_clients -= 1;
+        if consumer.open_clients > 0 {
+            return Efforts::default();
+        }
+        let Consumer { together, apart, waits_overlap, .. } = *consumer;
+        self.0.remove(&id);
+        if waits_overlap { apart } else { Efforts::of(together) }
+    }
+
+    fn of(&mut self, id: ConsumerId) -> &mut Consumer {
+        self.0.get_mut(&id).expect("one of its clients is open")
     }
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::engine::{self, HOSTILE};
 use crate::scripted::{report_of, steady};
 
 const MARKUP: &str = "</script><!--<img src=x onerror=alert(1)><b>&amp;\"'";
@@ -77,8 +78,8 @@ fn two_reports_are_drawn_side_by_side_with_hover_and_zoom() {
     );
     let whole = json!([["0,100"], ["0,10"]]);
     let expected = json!({
-        "whole": whole, "inked": vec![true; 8], "beside": true, "name": MARKUP, "injected": 0,
-        "histograms": 12, "hovered": vec![true; 4], "zoomed": [["25,50"], ["0,10"]],
+        "whole": whole, "inked": vec![true; 10], "beside": true, "name": MARKUP, "injected": 0,
+        "histograms": 14, "hovered": vec![true; 5], "zoomed": [["25,50"], ["0,10"]],
         "restored": whole, "shared": [["0,100"], ["0,100"]],
     });
     assert_eq!(found, expected);
@@ -100,4 +101,50 @@ fn a_sweep_is_plotted() {
     qdepth::write_sweep_html(MARKUP, &crate::sweeps::sweep(20, 4096), &mut page).unwrap();
     let probe = "return [inked(document.querySelector('canvas')), document.querySelector('.name').textContent]";
     assert_eq!(in_chromium(&page, probe), json!([true, MARKUP]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_queue_is_shown_by_who_filled_it_and_the_page_narrows_to_a_label() {
+    let reports = [("engine", report_of(engine::run)), ("plain", report_of(|| steady(9, "a")))];
+    let mut page = Vec::new();
+    qdepth::write_html(&reports.map(|(name, report)| (name.to_owned(), report)), &mut page)
+        .unwrap();
+    let found = in_chromium(
+        &page,
+        "const texts = (selector, root = document) => [...root.querySelectorAll(selector)].map((it) => it.textContent);
+        const state = () => ({
+            headline: texts('h2')[0].split(': Waited')[0],
+            queue: texts('.u-label', plots[0][0].root).slice(1).sort(),
+            inked: inked(plots[0][0].root.querySelector('canvas')),
+            writes: texts('dd')[texts('dt').indexOf('Writes')].split(',')[0],
+            charts: plots.map((run) => run.length),
+        });
+        const found = { ranked: texts('.ranking button').sort(), whole: state() };
+        [...document.querySelectorAll('.ranking button')].find((it) => it.textContent == 'gets').click();
+        await settle();
+        found.gets = state();
+        const choose = async (index) => {
+            chooser.selectedIndex = index;
+            chooser.dispatchEvent(new Event('change'));
+            await settle();
+        };
+        await choose(texts('option').indexOf('commits'));
+        found.commits = state();
+        await choose(1);
+        found.injected = document.querySelectorAll('main img, main script').length;
+        await choose(0);
+        found.restored = state();
+        return found;",
+    );
+    let state = |headline: &str, queue: &[&str], writes: &str, charts: [u8; 2]| json!({ "headline": headline, "queue": queue, "inked": true, "writes": writes, "charts": charts });
+    let queue = [&format!("reads of {HOSTILE}"), "reads of gets", "writes of commits"];
+    let worst = report_of(engine::run).labels[0].label.clone().unwrap();
+    let whole = state(&worst, &queue, "10", [5, 5]);
+    let expected = json!({
+        "ranked": [HOSTILE, "commits", "gets"], "whole": whole, "restored": whole, "injected": 0,
+        "gets": state("gets", &["all others", "reads of gets"], "0", [5, 0]),
+        "commits": state("commits", &["all others", "writes of commits"], "10", [5, 0]),
+    });
+    assert_eq!(found, expected);
 }

@@ -1,7 +1,8 @@
-use qdepth::{Perfetto, Report, Text, TraceReader};
+use qdepth::{BlockList, Perfetto, Report, Text, TraceReader};
 use serde_json::{Value, json};
 
-use crate::scripted::{report_of, steady, trace_of};
+use crate::engine;
+use crate::scripted::{Client, report_of, steady, trace_of};
 
 #[test]
 fn perfetto_gets_reads_as_async_slices_and_depth_as_a_counter() {
@@ -40,7 +41,7 @@ fn text_leads_with_the_verdict_and_keeps_names_from_the_terminal() {
         one.starts_with("Waited 90% of the time; limited by the source of page ids.\n"),
         "{one}"
     );
-    for wanted in ["What to change", "simulated", "direct", "stamped when it is collected"] {
+    for wanted in ["What to change", "simulated", "direct", "until the pool has collected it"] {
         assert!(one.contains(wanted), "{wanted} is not in {one}");
     }
     let both = Text(&reports).to_string();
@@ -75,4 +76,32 @@ fn each_client_of_a_real_pool_is_a_thread_with_a_number_that_perfetto_can_hold()
         threads.len() >= 3 && threads.iter().all(|it| (1..1 << 31).contains(it)),
         "{threads:?}"
     );
+}
+
+#[test]
+fn labels_cannot_steer_the_terminal() {
+    let report = report_of(engine::run);
+    let text = Text(&[("run".into(), report.clone())]).to_string() + &report.verdict.to_string();
+    assert!(text.contains(r"alert(1)>") && text.contains(r"\n\u{1b}[2J\u{202e}é"), "{text}");
+    assert!(!text.contains(['\x1b', '\u{202e}']));
+    assert!(text.contains("writes of commits") && text.contains("\ngets: Waited"), "{text}");
+}
+
+#[test]
+fn a_label_s_reads_make_a_list_and_files_are_laid_end_to_end() {
+    let list_of = |mut list: BlockList, trace: Vec<u8>| {
+        let mut text = Vec::new();
+        list.add(TraceReader::new(&trace[..]).unwrap()).unwrap();
+        list.write(&mut text).unwrap();
+        String::from_utf8(text).unwrap()
+    };
+    let gets = list_of(BlockList::of_label("gets"), trace_of(engine::run));
+    assert!(gets.lines().skip(1).eq((0..50).map(|block| block.to_string())), "{gets}");
+
+    let two_files = trace_of(|| {
+        let [a, b] = [(1, "a\n7"), (2, "b")].map(|(id, path)| Client::open(id, 0, true, path));
+        [b, a].iter().for_each(|client| client.read(0, 0, 1));
+    });
+    let expected = "# from block 0: a\\n7\n# from block 16386: b\n16386\n16387\n0\n1\n";
+    assert_eq!(list_of(BlockList::default(), two_files), expected);
 }

@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use qdepth::{Error, Report, WhenBehind};
 use tracing_subscriber::prelude::*;
 
-use crate::scripted::{steady, trace_of};
+use crate::scripted::{steady, trace_of, with_subscriber};
 
 #[test]
 fn a_trace_cut_anywhere_is_reported_as_far_as_it_goes() {
@@ -36,7 +37,7 @@ fn any_changed_byte_is_refused() {
         let mut changed = trace.clone();
         changed[at] ^= 0x10;
         match (at, Report::read(&changed[..])) {
-            (..15, Err(Error::NotATrace)) | (15, Err(Error::Version(17))) => {}
+            (..15, Err(Error::NotATrace)) | (15, Err(Error::Version(18))) => {}
             (16.., Err(Error::Damaged { .. })) => {}
             (_, other) => panic!("byte {at} gave {other:?}"),
         }
@@ -64,9 +65,7 @@ fn events_reach_the_file_before_the_run_ends() {
     let (sender, written) = mpsc::channel();
     let out = WriteWith(move |bytes: &[u8]| sender.send(bytes.to_vec()).map_err(io::Error::other));
     let (layer, _recording) = qdepth::record(out, WhenBehind::Wait).unwrap();
-    tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
-        steady(3, "a")
-    });
+    with_subscriber(tracing_subscriber::registry().with(layer), || steady(3, "a"));
     let mut trace = written.recv().unwrap();
     while Report::read(&trace[..]).unwrap().counters.pages < 6 {
         trace.extend(written.recv().unwrap());
@@ -84,7 +83,7 @@ fn a_stalled_file_drops_events_and_counts_them() {
     let (layer, recording) = qdepth::record(out, WhenBehind::Drop).unwrap();
     let stall = file.lock().unwrap();
     let subscriber = tracing_subscriber::registry().with(layer);
-    tracing::subscriber::with_default(subscriber, || steady(200_000, "a"));
+    with_subscriber(subscriber, || steady(200_000, "a"));
     drop(stall);
     recording.finish().unwrap();
 
@@ -92,6 +91,8 @@ fn a_stalled_file_drops_events_and_counts_them() {
     assert!(report.events_dropped > 0 && report.warnings()[0].contains("dropped"));
     assert_eq!(report.events + report.events_dropped, 4 * 200_000 + 3);
     assert_eq!(report.counters.reads, 200_000, "the client's own totals survive");
+    assert_eq!(report.lost_ns, 900 * 200_000);
+    assert_eq!(report.verdict.limited_by, qdepth::Limit::Unknown);
 }
 
 #[test]
@@ -103,23 +104,26 @@ fn a_full_disk_fails_the_recording_and_holds_up_nobody() {
     });
     let (layer, recording) = qdepth::record(out, WhenBehind::Wait).unwrap();
     let subscriber = tracing_subscriber::registry().with(layer);
-    tracing::subscriber::with_default(subscriber, || steady(200_000, "a"));
+    with_subscriber(subscriber, || steady(200_000, "a"));
     assert_eq!(recording.finish().unwrap_err().kind(), io::ErrorKind::StorageFull);
+}
+
+/// A layer that tells of each event.
+struct Count(mpsc::Sender<&'static str>);
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Count {
+    fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<S>) {
+        self.0.send(event.metadata().target()).unwrap();
+    }
 }
 
 #[test]
 fn other_layers_keep_their_events_and_we_take_none_of_them() {
-    struct Count(mpsc::Sender<&'static str>);
-    impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Count {
-        fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<S>) {
-            self.0.send(event.metadata().target()).unwrap();
-        }
-    }
     let file = tempfile::NamedTempFile::new().unwrap();
     let (sender, seen) = mpsc::channel();
     let (layer, recording) = qdepth::record(file.reopen().unwrap(), WhenBehind::Wait).unwrap();
     let subscriber = tracing_subscriber::registry().with(layer).with(Count(sender));
-    tracing::subscriber::with_default(subscriber, || {
+    with_subscriber(subscriber, || {
         tracing::trace!(name: "issued", target: "engine", pages = 1u64);
         steady(1, "a");
     });
@@ -141,4 +145,50 @@ fn a_client_does_not_keep_open_the_span_that_it_was_made_in() {
         drop(request);
         assert!(dispatch.downcast_ref::<Registry>().unwrap().span(&id).is_none());
     });
+}
+
+#[test]
+fn a_trace_that_is_still_being_written_has_the_hits_of_open_clients() {
+    let (sender, written) = mpsc::channel();
+    let out = WriteWith(move |bytes: &[u8]| sender.send(bytes.to_vec()).map_err(io::Error::other));
+    let (layer, _recording) = qdepth::record(out, WhenBehind::Wait).unwrap();
+    let _client = with_subscriber(tracing_subscriber::registry().with(layer), || pinning(100));
+    let mut trace = written.recv().unwrap();
+    while Report::read(&trace[..]).unwrap().counters.pages < 100 {
+        trace.extend(written.recv_timeout(Duration::from_secs(60)).unwrap());
+    }
+    let report = Report::read(&trace[..]).unwrap();
+    assert_eq!((report.counters.hits, report.clients_unfinished), (99, 1));
+}
+
+/// A client that has pinned one page so many times.
+fn pinning(times: usize) -> bufmgr::Client {
+    let pool = bufmgr::Pool::builder().page_size(512).memory(1 << 20).build().unwrap();
+    let store = bufmgr::pagestore::MemoryStore::new("pages", vec![0; 512]);
+    let (file, client) =
+        (pool.attach(store, bufmgr::FileOptions::read_only()).unwrap(), pool.client());
+    (0..times).for_each(|_| drop(client.pin(file.page(0)).unwrap()));
+    client
+}
+
+#[test]
+fn the_layer_can_be_put_in_by_reload_and_finds_the_clients_that_are_open() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (slot, handle) = tracing_subscriber::reload::Layer::new(
+        None::<Box<dyn tracing_subscriber::Layer<_> + Send + Sync>>,
+    );
+    let (sender, seen) = mpsc::channel();
+    with_subscriber(tracing_subscriber::registry().with(slot).with(Count(sender)), || {
+        let _older = bufmgr::Label::new("older than the layer").scope(|| pinning(1));
+        let (layer, recording) = qdepth::record(file.reopen().unwrap(), WhenBehind::Wait).unwrap();
+        handle.reload(Some(layer.boxed())).unwrap();
+        bufmgr::Label::new("younger").scope(|| pinning(5));
+        tracing::trace!(name: "issued", target: "engine", pages = 1u64);
+        recording.finish().unwrap();
+    });
+    assert!(seen.try_iter().any(|target| target == "engine"));
+    let labels = Report::read(file).unwrap().labels;
+    let pages =
+        |name| labels.iter().find(|it| it.label.as_deref() == Some(name)).unwrap().counters.pages;
+    assert_eq!((pages("older than the layer"), pages("younger")), (0, 5));
 }

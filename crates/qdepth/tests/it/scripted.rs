@@ -1,15 +1,26 @@
 //! Traces of events written out by the test, so that every figure is known beforehand.
 
 use std::io::{Read, Seek};
+use std::sync::LazyLock;
 
 use qdepth::{Report, WhenBehind};
+use tracing::Dispatch;
 use tracing_subscriber::prelude::*;
+
+/// Runs `work` with a subscriber for this thread alone.
+pub fn with_subscriber<T>(subscriber: impl Into<Dispatch>, work: impl FnOnce() -> T) -> T {
+    // While there is only one subscriber, `tracing` lets whichever thread first reaches an event
+    // decide for all whether it is wanted. That may be another test's.
+    static SECOND: LazyLock<Dispatch> = LazyLock::new(|| tracing_subscriber::registry().into());
+    LazyLock::force(&SECOND);
+    tracing::dispatcher::with_default(&subscriber.into(), work)
+}
 
 /// The trace of whatever `run` emits on this thread.
 pub fn trace_of(run: impl FnOnce()) -> Vec<u8> {
     let mut file = tempfile::tempfile().unwrap();
     let (layer, recording) = qdepth::record(file.try_clone().unwrap(), WhenBehind::Wait).unwrap();
-    tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), run);
+    with_subscriber(tracing_subscriber::registry().with(layer), run);
     recording.finish().unwrap();
     let mut bytes = Vec::new();
     file.rewind().unwrap();
@@ -35,7 +46,7 @@ impl Client {
         let engine = if simulated { "simulated" } else { "uring" };
         let (page_size, frames) = (4096u64, 100u64);
         tracing::debug_span!(target: "foreread", "client", client, now_ns, engine, simulated, page_size, frames);
-        emit!("file", Self(client), now_ns, file = 0u64, path, direct = true);
+        emit!("file", Self(client), now_ns, file = 0u64, path, direct = true, device = "disk");
         Self(client)
     }
 
@@ -49,7 +60,8 @@ impl Client {
     }
 
     pub fn finish(self, now_ns: u64, reads: u64) {
-        emit!("finished", self, now_ns, pages = 2 * reads, reads);
+        let wait_ns = reads.saturating_mul(900);
+        emit!("finished", self, now_ns, pages = 2 * reads, reads, wait_ns);
     }
 }
 

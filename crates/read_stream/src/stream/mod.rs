@@ -99,11 +99,10 @@ impl<S: Source> ReadStream<S> {
     /// A stream over any source: a [`Queue`], your own, or an iterator in [`Pages::new`].
     pub fn with_options(pool: &Pool, source: S, options: Options) -> Self {
         let flow = Flow::new(options.priority);
+        let flow = if options.depth == Depth::Auto { flow } else { flow.unpaced() };
+        let label = options.label.unwrap_or_else(bufmgr::Label::current);
         Self {
-            cursor: Cursor::with_flow(
-                pool,
-                if options.depth == Depth::Auto { flow } else { flow.unpaced() },
-            ),
+            cursor: label.scope(|| Cursor::with_flow(pool, flow)),
             feed: Feed::new(source),
             hold_back: if options.depth == Depth::Auto {
                 HoldBack::Unknown
