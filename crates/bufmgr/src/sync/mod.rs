@@ -45,6 +45,11 @@ macro_rules! per_thread {
 }
 pub(crate) use per_thread;
 
+/// Locks `mutex`. Poison is ignored: guards that run while a caller unwinds must still clean up.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
 /// How many locks the calling thread has taken that all files and threads of a pool share.
 #[cfg(test)]
 pub(crate) mod counted {
@@ -61,9 +66,4 @@ pub(crate) mod counted {
         work();
         LOCKS.get() - before
     }
-}
-
-/// Locks `mutex`. Poison is ignored: guards that run while a caller unwinds must still clean up.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
