@@ -24,6 +24,9 @@ use crate::{
 /// What a planned id takes at worst beside its entry: a chunk of the plan, in a half-empty table.
 const PLAN_BYTES_PER_ID: usize = 80;
 
+/// A read waits until there is room for all of it, so the room for one is idle on average.
+const READS_PER_ROOM: usize = 4;
+
 /// Who is having the stream look ahead.
 #[derive(Clone, Copy)]
 pub(crate) struct Caller<'a> {
@@ -52,10 +55,11 @@ struct Terms {
 }
 
 impl Terms {
-    fn new(limits: DeviceLimits, depth: Depth, page_size: usize) -> Self {
+    fn new(limits: DeviceLimits, depth: Depth, page_size: usize, room: usize) -> Self {
+        let usual_pages = (USUAL_READ_BYTES / page_size).min(room / READS_PER_ROOM);
         let request_ns = limits.costs.map_or(0.0, |costs| costs.request.as_nanos() as f64);
         let prices = |free_bytes: f64| {
-            Prices::new(free_bytes / page_size as f64, request_ns, USUAL_READ_BYTES / page_size)
+            Prices::new(free_bytes / page_size as f64, request_ns, usual_pages)
                 .at_most(limits.longest_read)
                 .with_gaps_at_most(limits.longest_with_gaps)
         };
@@ -271,7 +275,7 @@ impl<A: Access> Issuer<A> {
 
     fn consult_device(&mut self, cursor: &mut Cursor<A>, page: PageId<A>) -> Terms {
         let limits = cursor.device_limits(page, self.last_read.span as usize);
-        let terms = Terms::new(limits, self.depth, cursor.pool().page_size());
+        let terms = Terms::new(limits, self.depth, cursor.pool().page_size(), cursor.share());
         if let Some(latency) = cursor.device_latency(page) {
             self.pace.note_latency(latency.as_nanos() as u64);
         }

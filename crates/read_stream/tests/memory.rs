@@ -32,5 +32,7 @@ fn streams_share_a_bound_on_their_memory_and_give_it_back_when_reset() {
     }));
     assert!(held() < POOL_BYTES / 16 + streams.len() * (256 << 10), "{}", held());
     streams.iter_mut().for_each(ReadStream::reset);
-    assert!(held() < (1 << 20) + streams.len() * (16 << 10), "{}", held());
+    let after_reset = held();
+    streams.clear();
+    assert!(after_reset - held() < 40 * (32 << 10), "{after_reset}, then {}", held());
 }

@@ -12,7 +12,10 @@
 //!    the same pages from one pass to the next, while a new working set displaces an old one.
 //! 4. The cold part grows for look-ahead, and for each page that comes back within the time
 //!    for which hot pages have lain idle. It shrinks for each other page that comes back.
-//! 5. Frames that eviction cannot have are left out of all these sums. A census finds how many.
+//! 5. While most new pages turn hot, keeping them on probation filters nothing out, and only loses
+//!    those whose second use comes late. The cold part then grows to most of the pool, unless the
+//!    pages that are cooled for it turn hot again.
+//! 6. Frames that eviction cannot have are left out of all these sums. A census finds how many.
 //!
 //! All of this only steers eviction, so it is Relaxed, takes no lock, and may lose an update.
 
@@ -35,6 +38,10 @@ const FEW_FRAMES: usize = 64;
 const GROUP: usize = 16;
 /// The frames that the ageing hand passes for each miss, so that stamps stay fresh.
 const AGEING_PER_MISS: usize = 8;
+/// Rule 5: the cold frames that are lost for each new page and each that was cooled in vain, and
+/// those won when a new page turns hot. They balance when about every other new page does.
+const COLD_LOST: usize = 4;
+const COLD_WON: usize = 12;
 /// A census of a larger pool looks at this many frames, and is right to about 1% of the pool.
 const CENSUS_SAMPLE: usize = 2048;
 
@@ -52,6 +59,10 @@ pub(crate) struct Heat {
 struct Steering {
     /// How many frames should be cold, before the bounds of `cold_target`.
     cold_wanted: AtomicUsize,
+    /// The same by rule 5.
+    cold_earned: AtomicUsize,
+    /// When a new page last turned hot.
+    last_promotion: AtomicU32,
     /// The stamp of the oldest hot page in the last group.
     oldest_hot: AtomicU32,
     ageing_hand: AtomicUsize,
@@ -126,11 +137,34 @@ impl Heat {
         let of_large_pool = (frames / 4).min(usable.saturating_sub(FEW_FRAMES));
         let of_tiny_pool =
             (frames / 2).min(FEW_FRAMES).saturating_sub(frames.saturating_sub(usable));
-        usable.div_ceil(4).max(of_large_pool).max(of_tiny_pool)
+        usable.div_ceil(4).max(of_large_pool).max(of_tiny_pool).max(self.cold_earned())
+    }
+
+    #[inline]
+    fn cold_earned(&self) -> usize {
+        self.steering.cold_earned.load(Relaxed).min(self.usable() / 4 * 3)
+    }
+
+    /// Rule 5, for a cold page that was in `state`. A run of promotions with no new page between
+    /// them counts once: that is a second pass over a set that fits, which must stay protected.
+    fn note_promotion(&self, state: State) {
+        if state.is_returning() {
+            self.change_cold_earned(|it| it.saturating_sub(COLD_LOST));
+        } else if self.steering.last_promotion.swap(self.now(), Relaxed) != self.now() {
+            self.change_cold_earned(|it| it + COLD_WON);
+        }
+    }
+
+    fn change_cold_earned(&self, change: impl FnOnce(usize) -> usize) {
+        let before = self.steering.cold_earned.load(Relaxed);
+        let after = change(before).min(self.usable());
+        if after != before {
+            self.steering.cold_earned.store(after, Relaxed);
+        }
     }
 
     fn cold_target(&self) -> usize {
-        let least = self.usable().div_ceil(FRAMES_PER_COLD_FRAME);
+        let least = self.usable().div_ceil(FRAMES_PER_COLD_FRAME).max(self.cold_earned());
         self.steering.cold_wanted.load(Relaxed).max(least).min(self.most_cold())
     }
 
@@ -246,7 +280,7 @@ impl Heat {
         })
     }
 
-    /// Rule 5.
+    /// Rule 6.
     pub(super) fn take_census(&self, frames: &Frames) {
         let len = frames.len();
         let sample = len.min(CENSUS_SAMPLE);
@@ -306,6 +340,7 @@ impl Heat {
         let turns_hot = if is_first {
             let now = self.first_uses.fetch_add(1, Relaxed).wrapping_add(1);
             header.first_use.store(now, Relaxed);
+            self.change_cold_earned(|it| it.saturating_sub(COLD_LOST));
             state.is_returning()
         } else {
             let age = self.first_uses.load(Relaxed).wrapping_sub(header.first_use.load(Relaxed));
@@ -313,6 +348,9 @@ impl Heat {
         };
         if header.count_use(turns_hot).is_some_and(|before| turns_hot && !before.is_hot()) {
             self.hot.fetch_add(1, Relaxed);
+            if !is_first {
+                self.note_promotion(state);
+            }
         }
         is_first
     }

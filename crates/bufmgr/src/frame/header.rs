@@ -184,7 +184,7 @@ impl Header {
             // Busy from the start, so that nobody takes the stale bytes for the page.
             Arrival::Blank => BUSY | 1,
             Arrival::Moving(from) => {
-                READING | from.0 & (USES | STEALABLE | EXPECTED | HOT | REFERENCED)
+                READING | from.0 & (USES | STEALABLE | EXPECTED | RETURNING | HOT | REFERENCED)
             }
         };
         let flag = |is_set, bit| if is_set { bit } else { 0 };
@@ -519,7 +519,7 @@ impl Header {
     }
 
     pub(crate) fn cool(&self) -> State {
-        self.change(HOT | REFERENCED, 0)
+        self.change(HOT | REFERENCED, RETURNING)
     }
 }
 

@@ -65,7 +65,8 @@ pub(super) const WAITERS: u64 = 1 << 57;
 pub(super) const WANTED: u64 = 1 << 58;
 /// A stream expects to want the page soon.
 pub(super) const EXPECTED: u64 = 1 << 59;
-/// Evicted a short while ago, so its first use is really its second.
+/// Not a new page: it was evicted a short while ago, so its first use is really its second, or it
+/// has been hot.
 pub(super) const RETURNING: u64 = 1 << 60;
 pub(super) const HOT: u64 = 1 << 61;
 /// [`HOT`], and used since the ageing hand last passed.

@@ -59,6 +59,21 @@ fn a_new_working_set_of_every_eighth_block_gets_cached_in_a_warm_pool() {
 }
 
 #[test]
+fn a_working_set_that_has_just_been_loaded_outlasts_a_scan() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let in_order = Vec::from_iter((0..700).cycle().take(2 * 700));
+    for warm_up in [in_order, (0..7000).map(|_| random.u64(..700)).collect()] {
+        let rig = Rig::new(1000);
+        let file = rig.pool.attach(Void, read_only_store()).unwrap();
+        let pin = |block| drop(rig.pool.pin(file.page(block)).unwrap());
+        warm_up.into_iter().chain(10_000..15_000).for_each(pin);
+        let before = rig.pool.stats().reads;
+        (0..700).for_each(pin);
+        assert!(rig.pool.stats().reads - before <= 20, "{}", rig.pool.stats().reads - before);
+    }
+}
+
+#[test]
 fn hot_pages_age_however_much_of_the_pool_is_pinned() {
     for pinned in [0, 260, 750] {
         let rig = Rig::new(1000);

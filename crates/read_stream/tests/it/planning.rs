@@ -143,3 +143,15 @@ fn a_hint_on_a_batch_in_any_order_delivers_just_the_pages_that_it_names() {
     let is_cached = |block| rig.pool.residency(file.page(block)) == Residency::Cached;
     assert!(scattered().take(100).all(is_cached) && batch.stats().pages_read == 100);
 }
+
+#[test]
+fn no_page_is_read_twice_while_the_working_set_fits_in_half_the_pool() {
+    // The pool has 2,048 frames. Each page is used three times, within `band` pages of its place.
+    for band in [30, 300, 680, 850] {
+        let mut rng = fastrand::Rng::with_seed(band);
+        let mut uses = Vec::from_iter((0..36_000).map(|nth| (nth / 3 + rng.u64(..band), nth / 3)));
+        uses.sort_unstable();
+        let (_, stats) = scan(Device::CLOUD, 16, uses.into_iter().map(|(_, block)| block));
+        assert_eq!(stats.pages_read, 12_000, "a band of {band}");
+    }
+}
