@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fmt, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 /// A table of text, printed with its columns lined up.
 #[derive(Clone, Debug)]
@@ -64,11 +64,16 @@ pub fn time(ns: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
-/// Puts `tables` into `page`, between `<!-- SECTION -->` and `<!-- end -->`.
-pub fn replace_tables(page: &Path, section: &str, tables: &str) -> Result<()> {
+/// Puts `tables` between `<!-- SECTION -->` and `<!-- end -->`, in the page of `folder` that has those.
+pub fn replace_tables(folder: &Path, section: &str, tables: &str) -> Result<()> {
     let (start, end) = (format!("<!-- {section} -->"), "<!-- end -->");
-    let text = fs::read_to_string(page)?;
-    let (before, rest) = text.split_once(&start).with_context(|| format!("it has no {start}"))?;
-    let (_, after) = rest.split_once(end).with_context(|| format!("no {end} follows {start}"))?;
-    Ok(fs::write(page, format!("{before}{start}\n\n{tables}{end}{after}"))?)
+    for entry in fs::read_dir(folder)? {
+        let page = entry?.path();
+        if let Some((before, rest)) = fs::read_to_string(&page)?.split_once(&start) {
+            let (_, after) =
+                rest.split_once(end).with_context(|| format!("no {end} follows {start}"))?;
+            return Ok(fs::write(page, format!("{before}{start}\n\n{tables}{end}{after}"))?);
+        }
+    }
+    bail!("no page has {start}")
 }

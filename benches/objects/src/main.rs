@@ -1,4 +1,4 @@
-//! Runs Foreread and its peers on a real S3 server, and prints the tables of `docs/benchmarks.md`.
+//! Runs Foreread and its peers on a real S3 server, and prints the tables of `docs/benchmarks`.
 //!
 //! It is a program of its own, so that `compare` need not build a cloud's clients and Arrow.
 
@@ -31,8 +31,8 @@ struct Arguments {
     #[arg(value_parser = PossibleValuesParser::new(SECTIONS.map(|(name, _)| name)))]
     sections: Vec<String>,
 
-    /// Also put each section's tables into this page, between `<!-- NAME -->` and `<!-- end -->`.
-    #[arg(long, value_name = "PAGE")]
+    /// Also put each section's tables into the pages of this folder, between `<!-- NAME -->` and `<!-- end -->`.
+    #[arg(long, value_name = "FOLDER")]
     update: Option<PathBuf>,
 }
 
@@ -43,7 +43,7 @@ fn main() -> Result<()> {
         if sections.is_empty() || sections.iter().any(|wanted| wanted == name) {
             let tables = run(&bucket).with_context(|| format!("in section {name}"))?;
             print!("### {name}\n\n{tables}");
-            update.iter().try_for_each(|page| replace_tables(page, name, &tables))?;
+            update.iter().try_for_each(|folder| replace_tables(folder, name, &tables))?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Runs the stock shell with and without the VFS, and prints the tables of `docs/benchmarks.md`.
+//! Runs the stock shell with and without the VFS, and prints the tables of `docs/benchmarks`.
 
 mod sections;
 mod shell;
@@ -33,8 +33,8 @@ struct Arguments {
     #[arg(long, default_value = "target/release/libforeread_sqlite")]
     extension: PathBuf,
 
-    /// Also put each section's tables into this page, between `<!-- NAME -->` and `<!-- end -->`.
-    #[arg(long, value_name = "PAGE")]
+    /// Also put each section's tables into the pages of this folder, between `<!-- NAME -->` and `<!-- end -->`.
+    #[arg(long, value_name = "FOLDER")]
     update: Option<PathBuf>,
 }
 
@@ -45,7 +45,9 @@ fn main() -> Result<()> {
             let mut judge = SideBySide::default();
             run(&mut judge, &extension).with_context(|| format!("in section {name}"))?;
             print!("### {name}\n\n{judge}");
-            update.iter().try_for_each(|page| replace_tables(page, name, &judge.to_string()))?;
+            update
+                .iter()
+                .try_for_each(|folder| replace_tables(folder, name, &judge.to_string()))?;
         }
     }
     Ok(())

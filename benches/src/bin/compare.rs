@@ -1,4 +1,4 @@
-//! Runs Foreread and its peers side by side, and prints the tables of `docs/benchmarks.md`.
+//! Runs Foreread and its peers side by side, and prints the tables of `docs/benchmarks`.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -21,8 +21,8 @@ struct Arguments {
     #[arg(value_parser = PossibleValuesParser::new(ALL.iter().map(|section| section.name)))]
     sections: Vec<String>,
 
-    /// Also put each section's tables into this page, between `<!-- NAME -->` and `<!-- end -->`.
-    #[arg(long, value_name = "PAGE")]
+    /// Also put each section's tables into the pages of this folder, between `<!-- NAME -->` and `<!-- end -->`.
+    #[arg(long, value_name = "FOLDER")]
     update: Option<PathBuf>,
 }
 
@@ -44,9 +44,9 @@ fn main() -> Result<()> {
         }
         print!("### {}\n\n{tables}", section.name);
         eprintln!("{} took {:.0?}", section.name, start.elapsed());
-        if let Some(page) = &update {
-            replace_tables(page, section.name, &tables)
-                .with_context(|| format!("updating {}", page.display()))?;
+        if let Some(folder) = &update {
+            replace_tables(folder, section.name, &tables)
+                .with_context(|| format!("updating {}", folder.display()))?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The benchmarks, in the order in which `docs/benchmarks.md` shows them.
+//! The benchmarks, whose tables are in `docs/benchmarks`.
 
 pub mod asynchronous;
 pub mod cached;

@@ -10,22 +10,20 @@ use std::collections::VecDeque;
 
 use bufmgr::{
     Access, PageId, Pool, Residency,
-    ahead::{Cursor, DeviceLimits, Issued, Reads, Reuse, Waiter},
+    ahead::{Cursor, Issued, Reads, Reuse, Waiter},
 };
 
 use crate::{
     Depth, Order, Source,
     feed::{Entry, Feed},
     planner::{Goal, Planned, Planner, Sought, pull_up_to},
-    policy::{Cover, Horizon, OWN_IDS, Pace, Prices, Ramp, USUAL_READ_BYTES, margin},
+    policy::{Cover, Horizon, OWN_IDS, Pace, Ramp, USUAL_READ_BYTES, margin},
+    terms::Terms,
     trace::{Reporter, Stop},
 };
 
 /// What a planned id takes at worst beside its entry: a chunk of the plan, in a half-empty table.
 const PLAN_BYTES_PER_ID: usize = 80;
-
-/// A read waits until there is room for all of it, so the room for one is idle on average.
-const READS_PER_ROOM: usize = 4;
 
 /// Who is having the stream look ahead.
 #[derive(Clone, Copy)]
@@ -41,44 +39,6 @@ pub(crate) struct Caller<'a> {
 pub(crate) enum Head {
     Ready,
     Awaited,
-}
-
-/// What the device of the last missing page allows.
-#[derive(Clone, Copy)]
-struct Terms {
-    /// The most reads in flight, and what to report when there are that many.
-    depth: usize,
-    at_depth: Stop,
-    prices: Prices,
-    /// Other prices that the device's model wants to have tried.
-    trial: Option<Prices>,
-}
-
-impl Terms {
-    fn new(limits: DeviceLimits, depth: Depth, page_size: usize, room: usize) -> Self {
-        let usual_pages = (USUAL_READ_BYTES / page_size).min(room / READS_PER_ROOM);
-        let request_ns = limits.costs.map_or(0.0, |costs| costs.request.as_nanos() as f64);
-        let prices = |free_bytes: f64| {
-            Prices::new(free_bytes / page_size as f64, request_ns, usual_pages)
-                .at_most(limits.longest_read)
-                .with_gaps_at_most(limits.longest_with_gaps)
-        };
-        let (depth, at_depth) = match depth {
-            Depth::Auto if limits.reads < limits.max_depth => (limits.reads, Stop::Device),
-            Depth::Auto => (limits.max_depth, Stop::Depth),
-            Depth::Fixed(depth) => (depth.clamp(1, limits.max_depth), Stop::Depth),
-        };
-        Self {
-            depth,
-            at_depth,
-            prices: prices(limits.costs.map_or(0.0, |costs| costs.free_bytes)),
-            trial: limits.costs.and_then(|costs| costs.trial_bytes).map(prices),
-        }
-    }
-
-    fn longest(&self) -> u64 {
-        self.trial.map_or(0, Prices::longest).max(self.prices.longest())
-    }
 }
 
 /// How far into the queue one batch of reads may go.
@@ -105,6 +65,7 @@ pub(crate) struct Issuer<A> {
     horizon: Horizon,
     planner: Planner<A>,
     depth: Depth,
+    /// Those of the last missing page's device.
     terms: Option<Terms>,
     /// The last read, as a guess at the next.
     last_read: Cover,

@@ -38,6 +38,7 @@ mod policy;
 mod ranges;
 mod source;
 mod stream;
+mod terms;
 mod trace;
 
 pub use bufmgr::{
