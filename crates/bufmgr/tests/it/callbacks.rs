@@ -90,12 +90,16 @@ fn tasks_get_their_reads_while_a_log_hook_waits() {
         let file = rig.pool.open(rig.write("a", &pages(0..1)), options).unwrap();
         let other = rig.file("b", 20);
         stamp(&file, 0, 9);
+        // A page is sure to be cleaned only when a pin has no other frame to take.
+        let held = [0, 1, 2].map(|block| rig.pool.pin(other.page(block)).unwrap());
+        assert!(poll_once(pin!(rig.pool.pin_async(other.page(3))), Waker::noop()).is_pending());
+        hook_runs.recv().unwrap();
+        drop(held);
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
             for block in 0..20 {
                 assert_eq!(**rig.pool.pin_async(other.page(block)).await.unwrap(), page_of(block));
             }
         });
-        hook_runs.recv().unwrap();
         drop(go_on);
     });
 }
