@@ -4,6 +4,8 @@
 //! lists the keys from 0 up to and including 9.
 
 mod engine;
+#[cfg(test)]
+mod group_commit;
 #[cfg(all(test, target_os = "linux"))]
 mod power_cuts;
 #[cfg(test)]

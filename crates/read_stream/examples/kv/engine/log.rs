@@ -5,9 +5,16 @@
 //! a checksum, the records, and zeroes up to a whole block. No block is written twice, so a crash
 //! can tear only the last batch.
 //!
+//! One thread at a time writes a batch, of all the records that there are. It holds no lock
+//! meanwhile, so those whom the last batch served go on, and their next records join the next.
+//!
 //! The log is not cached in the pool. It is written to free a frame, so it must not need one.
 
-use std::{collections::HashMap, path::Path, sync::Mutex};
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{Condvar, Mutex, MutexGuard},
+};
 
 use bufmgr::{
     Pool,
@@ -36,10 +43,12 @@ struct Tail {
     ends: HashMap<u64, u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Written {
     durable: u64,
     file_bytes: u64,
+    /// A batch is on its way to the file.
+    is_writing: bool,
     /// After a failed write or sync, only recovery can tell what the log holds.
     has_failed: bool,
 }
@@ -48,8 +57,8 @@ pub struct Log {
     file: LocalFile,
     io: Io,
     tail: Mutex<Tail>,
-    /// Whoever has this writes for all who wait for it.
     written: Mutex<Written>,
+    batch_ended: Condvar,
 }
 
 impl Tail {
@@ -71,7 +80,8 @@ impl Log {
         let mut options = LocalOptions::new(BLOCK);
         options.mode = Mode::Create;
         let file = LocalFile::open(pool.io(), path, options)?;
-        Ok(Self { file, io: pool.io().clone(), tail: Mutex::default(), written: Mutex::default() })
+        let (tail, written, batch_ended) = Default::default();
+        Ok(Self { file, io: pool.io().clone(), tail, written, batch_ended })
     }
 
     /// Logs a pair that was put in `leaf`, which is still latched. Gives the bytes yet to be written.
@@ -104,34 +114,48 @@ impl Log {
     }
 
     fn make_durable(&self, wanted: u64) -> Result<u64> {
-        let mut written = self.written.lock().unwrap();
-        if written.has_failed {
-            return Err("the log could not be written; open the store again".into());
+        let mut written = self.await_batch(|it| it.durable < wanted)?;
+        if written.durable >= wanted {
+            return Ok(written.file_bytes);
         }
-        if written.durable < wanted {
-            let mut tail = self.tail.lock().unwrap();
-            let (records, end) = (std::mem::take(&mut tail.unwritten), tail.end);
-            drop(tail);
-            let header = [records.len() as u64, crc32fast::hash(&records).into()];
-            let mut batch = [header.map(u64::to_le_bytes).as_flattened(), &records].concat();
-            batch.resize(batch.len().next_multiple_of(BLOCK), 0);
-            let file_bytes = written.file_bytes + batch.len() as u64;
+        written.is_writing = true;
+        let offset = written.file_bytes;
+        drop(written);
+        let outcome = self.write_batch(offset);
+        let failed = Written { has_failed: true, ..Written::default() };
+        *self.written.lock().unwrap() = *outcome.as_ref().unwrap_or(&failed);
+        self.batch_ended.notify_all();
+        Ok(outcome?.file_bytes)
+    }
 
-            written.has_failed = true;
-            self.transfer(Direction::Write, written.file_bytes, &mut batch)?;
-            self.file.sync()?;
-            *written = Written { durable: end, file_bytes, has_failed: false };
-        }
-        Ok(written.file_bytes)
+    /// Waits while a batch is being written and the caller `must_wait`.
+    fn await_batch(&self, must_wait: impl Fn(&Written) -> bool) -> Result<MutexGuard<'_, Written>> {
+        let written = self.written.lock().unwrap();
+        let written = self.batch_ended.wait_while(written, |it| it.is_writing && must_wait(it));
+        let usable = Some(written.unwrap()).filter(|it| !it.has_failed);
+        Ok(usable.ok_or("the log could not be written; open the store again")?)
+    }
+
+    /// Writes and syncs all the records that there are.
+    fn write_batch(&self, offset: u64) -> Result<Written> {
+        let mut tail = self.tail.lock().unwrap();
+        let (records, durable) = (std::mem::take(&mut tail.unwritten), tail.end);
+        drop(tail);
+        let header = [records.len() as u64, crc32fast::hash(&records).into()];
+        let mut batch = [header.map(u64::to_le_bytes).as_flattened(), &records].concat();
+        batch.resize(batch.len().next_multiple_of(BLOCK), 0);
+        self.transfer(Direction::Write, offset, &mut batch)?;
+        self.file.sync()?;
+        Ok(Written { durable, file_bytes: offset + batch.len() as u64, ..Written::default() })
     }
 
     /// Empties the log. Every page must be durable, and no change be under way.
     pub fn clear(&self) -> Result<()> {
-        let mut written = self.written.lock().unwrap();
-        let had_failed = std::mem::replace(&mut written.has_failed, true);
+        let mut written = self.await_batch(|_| true)?;
+        written.has_failed = true;
         self.file.resize(0)?;
         self.file.sync()?;
-        (written.file_bytes, written.has_failed) = (0, had_failed);
+        (written.file_bytes, written.has_failed) = (0, false);
         self.tail.lock().unwrap().ends.clear();
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A crash-safe B+tree of 64-bit keys and values, with its own page format and log.
 
-mod log;
+pub mod log;
 pub mod node;
 pub mod store;
 pub mod tree;
