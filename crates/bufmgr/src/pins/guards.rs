@@ -8,9 +8,9 @@ use std::{
 };
 
 use super::{
-    latching::{Hold, Share},
+    latching::Hold,
     pinned::Pinned,
-    reentry,
+    reentry::{self, Share},
 };
 use crate::{
     error::Result,
@@ -75,36 +75,39 @@ impl<P: PagePin> ReadLatched<P> {
     #[inline(always)]
     pub(crate) fn take(page: P) -> Result<Self> {
         if !P::Access::WRITABLE || page.hold().announce_latch() {
-            return Ok(Self { page, share: Share::Announced });
+            return Ok(Self { page, share: Share::ANNOUNCED });
         }
         let state = page.hold().latch(Latch::Shared)?.expect(ONLY_UPGRADES_ARE_REFUSED);
-        Self::counted(page, Share::ByThread, state)
+        Self::counted_by_thread(page, state)
     }
 
     pub(crate) async fn take_async(page: P) -> Result<Self> {
         let hold = page.hold();
         if !P::Access::WRITABLE || hold.announce_latch() {
-            return Ok(Self { page, share: Share::Announced });
+            return Ok(Self { page, share: Share::ANNOUNCED });
         }
         let state = hold.latch_async(Latch::Shared).await?.expect(ONLY_UPGRADES_ARE_REFUSED);
-        Self::counted(page, Share::ByTask, state)
+        Self::counted(page, Share::BY_TASK, state)
     }
 
     #[inline]
     pub(crate) fn try_take(page: P) -> Result<Option<Self>> {
         if !P::Access::WRITABLE || page.hold().announce_latch() {
-            return Ok(Some(Self { page, share: Share::Announced }));
+            return Ok(Some(Self { page, share: Share::ANNOUNCED }));
         }
         let state = page.hold().try_latch(Latch::Shared)?;
-        state.map(|state| Self::counted(page, Share::ByThread, state)).transpose()
+        state.map(|state| Self::counted_by_thread(page, state)).transpose()
+    }
+
+    #[inline(always)]
+    fn counted_by_thread(page: P, state: State) -> Result<Self> {
+        let share = reentry::note_latch(page.header());
+        Self::counted(page, share, state)
     }
 
     /// Guards a counted latch that was just taken on a frame in `state`.
     #[inline(always)]
     fn counted(page: P, share: Share, state: State) -> Result<Self> {
-        if share == Share::ByThread {
-            reentry::note_latch(page.header());
-        }
         let guard = Self { page, share };
         if !state.is_valid() {
             guard.hold().check_readable(state)?;
@@ -189,19 +192,16 @@ impl<P: PagePin<Access = Writable>> ReadLatched<P> {
 
     /// Only a counted latch can be exchanged. False if this cannot become one.
     fn make_counted(&mut self) -> Result<bool> {
-        if self.share == Share::Announced && self.hold().count_announced_latch()? {
-            reentry::note_latch(self.page.header());
-            self.share = Share::ByThread;
+        if self.share == Share::ANNOUNCED && self.hold().count_announced_latch()? {
+            self.share = reentry::note_latch(self.page.header());
         }
-        Ok(self.share != Share::Announced)
+        Ok(self.share != Share::ANNOUNCED)
     }
 
     /// `upgraded` is the frame's state before the exchange, if there was one.
     fn conclude_upgrade(self, upgraded: Option<State>) -> Result<Upgrade<P>> {
         let Some(state) = upgraded else { return Ok(Upgrade::Refused(self)) };
-        if self.share == Share::ByThread {
-            reentry::note_unlatch(self.page.header());
-        }
+        reentry::note_unlatch(self.page.header(), self.share);
         WriteLatched::guarding(self.into_pin_alone(), state).map(Upgrade::Granted)
     }
 }
@@ -313,8 +313,8 @@ impl<P: PagePin<Access = Writable>> WriteLatched<P> {
 
     /// Exchanges this for the shared latch, with no other writer in between.
     pub fn downgrade(self) -> ReadLatched<P> {
-        let guard = ReadLatched { page: self.into_pin_alone(), share: Share::ByThread };
-        reentry::note_latch(guard.page.header());
+        let page = self.into_pin_alone();
+        let guard = ReadLatched { share: reentry::note_latch(page.header()), page };
         guard.hold().downgrade();
         guard
     }

@@ -3,7 +3,10 @@
 
 use std::{future::poll_fn, ptr::NonNull, task::Poll};
 
-use super::{fetch::Unproven, reentry};
+use super::{
+    fetch::Unproven,
+    reentry::{self, Share},
+};
 use crate::{
     cpu,
     error::{Error, Result},
@@ -28,16 +31,6 @@ pub(super) struct Hold {
 unsafe impl Send for Hold {}
 // SAFETY: as above.
 unsafe impl Sync for Hold {}
-
-/// How a shared latch is held.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Share {
-    Announced,
-    /// In the frame's state, and in its thread's [`reentry`] counts.
-    ByThread,
-    /// In the frame's state alone, since a task does not stay on one thread.
-    ByTask,
-}
 
 impl Hold {
     /// # Safety
@@ -103,7 +96,7 @@ impl Hold {
         };
         if !state.is_open() {
             cpu::seldom();
-            self.unlatch_shared(Share::Announced);
+            self.unlatch_shared(Share::ANNOUNCED);
         }
         state.is_open()
     }
@@ -174,22 +167,20 @@ impl Hold {
         wait.pass_the_queue();
         let is_counted = wait.try_now().is_some();
         if is_counted {
-            self.unlatch_shared(Share::Announced);
+            self.unlatch_shared(Share::ANNOUNCED);
         }
         Ok(is_counted)
     }
 
     #[inline(always)]
     pub(super) fn unlatch_shared(&self, share: Share) {
-        if let (Share::Announced, Some(announcement)) = (share, self.announcement) {
+        if let (Share::ANNOUNCED, Some(announcement)) = (share, self.announcement) {
             if announcement.unlatch(self.header()) {
                 self.layers().cache.settle(self.header());
             }
             return;
         }
-        if share == Share::ByThread {
-            reentry::note_unlatch(self.header());
-        }
+        reentry::note_unlatch(self.header(), share);
         self.unlatch(Latch::Shared);
     }
 

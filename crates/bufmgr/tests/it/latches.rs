@@ -80,6 +80,20 @@ fn a_thread_that_has_the_shared_latch_takes_it_again_past_a_waiting_writer() {
 }
 
 #[test]
+fn dropping_another_thread_s_guard_does_not_cost_a_thread_its_way_past_a_writer() {
+    on_cold_and_hot_pages(|rig, file| {
+        let page = rig.pool.pin(file.page(1)).unwrap();
+        thread::scope(|threads| {
+            let own = page.read();
+            drop(threads.spawn(|| page.read()).join().unwrap());
+            threads.spawn(|| stamp(file, 1, 7));
+            await_writer(&page);
+            assert_eq!((own[0], page.read()[0]), (1, 1));
+        });
+    });
+}
+
+#[test]
 fn write_back_copies_a_page_past_a_waiting_writer() {
     on_cold_and_hot_pages(|rig, file| {
         stamp(file, 1, 5);
