@@ -22,6 +22,9 @@ const PATIENCE_WHILE_FRAMES_MOVE: u32 = 30;
 const TRIES_BEFORE_OVERDUE: u32 = 3;
 /// Rule 2 lapses after this part of `pin_timeout`, since a task may never be polled again.
 const TIMEOUTS_PER_PRECEDENCE: u32 = 100;
+/// Nor does it last longer than this, however patient pins are. Loom's clock never runs out.
+const LONGEST_PRECEDENCE: Duration =
+    if cfg!(loom) { Duration::MAX } else { Duration::from_millis(10) };
 
 /// What to do about a shortage.
 pub(super) enum Verdict {
@@ -83,8 +86,10 @@ impl Starved {
         }
         self.tries += 1;
         if self.tries >= TRIES_BEFORE_OVERDUE && shortage != Shortage::Dirty {
-            let lasts_ns = (layers.pin_timeout / TIMEOUTS_PER_PRECEDENCE).as_nanos() as u64;
-            line.take_precedence_until(layers.io().now_ns().saturating_add(lasts_ns));
+            let lasts = (layers.pin_timeout / TIMEOUTS_PER_PRECEDENCE).min(LONGEST_PRECEDENCE);
+            line.take_precedence_until(
+                layers.io().now_ns().saturating_add(lasts.as_nanos() as u64),
+            );
         }
         let demand = match shortage {
             Shortage::Dirty => Demand::Short,
@@ -147,20 +152,18 @@ impl Starved {
         Ok(deadline.min(now + timeout))
     }
 
-    /// It will not come back. Those who have given way to it do so only for a moment.
+    /// It will not come back.
     pub(super) fn give_up(self, layers: &Layers) {
-        if self.tries >= TRIES_BEFORE_OVERDUE {
+        if self.tries >= TRIES_BEFORE_OVERDUE && !layers.io().is_forked() {
             layers.line.end_precedence();
+            // A miss may be about to give way to this one.
+            layers.cache.waiting.note_release();
         }
     }
 
     /// It has got its frame, and has left the queue.
     pub(super) fn leave_line(self, layers: &Layers) {
         layers.line.note_served();
-        if self.tries >= TRIES_BEFORE_OVERDUE {
-            layers.line.end_precedence();
-            // A miss may be about to give way to this one.
-            layers.cache.waiting.note_release();
-        }
+        self.give_up(layers);
     }
 }

@@ -1,7 +1,7 @@
 //! More users than frames.
 
 use std::{
-    pin::pin,
+    pin::{Pin, pin},
     sync::{
         Arc, Barrier,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -11,7 +11,12 @@ use std::{
     time::Duration,
 };
 
-use bufmgr::{FileOptions, Pool, RateLimit, WritePolicy::Steal, pagestore::MemoryStore};
+use bufmgr::{
+    File, FileOptions, OwnedPage, Pool, RateLimit,
+    WritePolicy::Steal,
+    pageio::{Device, Simulator},
+    pagestore::MemoryStore,
+};
 use read_stream::ReadStream;
 
 use crate::rig::*;
@@ -37,24 +42,40 @@ fn a_thousand_threads_share_sixty_four_frames() {
     assert_eq!(file.pool().stats().reads, 5000);
 }
 
+/// A file in a pool of one frame, whose pins never give up. Its clock stands still.
+fn file_in_one_frame() -> File {
+    let device = Arc::new(Simulator::new(Device::NVME));
+    let pool = Rig::builder(1).engine(device).pin_timeout(Duration::MAX).build().unwrap();
+    pool.attach(MemoryStore::new("a", pages(0..9)), FileOptions::read_only()).unwrap()
+}
+
+/// A pin that has lost its turn twice. The frame has just come free again.
+fn overdue(file: &File) -> Pin<Box<impl Future<Output = bufmgr::Result<OwnedPage>>>> {
+    let mut waiter = Box::pin(file.pool().pin_async(file.page(8)));
+    for block in 0..3 {
+        let _held = file.pool().pin(file.page(block)).unwrap();
+        assert!(poll_once(waiter.as_mut(), Waker::noop()).is_pending());
+    }
+    waiter
+}
+
 #[test]
 fn new_misses_give_way_to_one_that_has_lost_its_turn_twice() {
-    let rig = Rig::real(1);
-    let store = MemoryStore::new("a", pages(0..9));
-    let file = rig.pool.attach(store, FileOptions::read_only()).unwrap();
-    let mut held = rig.pool.pin(file.page(0)).unwrap();
-    let mut waiter = pin!(rig.pool.pin_async(file.page(8)));
-    for block in 1..=2 {
-        assert!(poll_once(waiter.as_mut(), Waker::noop()).is_pending());
-        drop(held);
-        held = rig.pool.pin(file.page(block)).unwrap();
-    }
-    assert!(poll_once(waiter.as_mut(), Waker::noop()).is_pending());
-    drop(held);
-    let mut newcomer = pin!(rig.pool.pin_async(file.page(3)));
+    let file = file_in_one_frame();
+    let mut waiter = overdue(&file);
+    let mut newcomer = pin!(file.pool().pin_async(file.page(3)));
     assert!(poll_once(newcomer.as_mut(), Waker::noop()).is_pending());
-    assert!(matches!(poll_once(waiter, Waker::noop()), Poll::Ready(Ok(_))));
+    assert!(matches!(poll_once(waiter.as_mut(), Waker::noop()), Poll::Ready(Ok(_))));
     assert!(matches!(poll_once(newcomer, Waker::noop()), Poll::Ready(Ok(_))));
+}
+
+#[test]
+fn new_misses_do_not_give_way_for_long_to_a_task_that_is_not_polled() {
+    without_hanging(|| {
+        let file = file_in_one_frame();
+        let _waiter = overdue(&file);
+        touch(&file, [3]);
+    });
 }
 
 #[test]

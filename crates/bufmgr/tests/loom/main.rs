@@ -8,6 +8,7 @@ mod announcements;
 mod files;
 mod frames;
 mod latches;
+mod line;
 mod reads;
 mod tasks;
 mod world;
