@@ -135,7 +135,9 @@ impl Pool {
     /// size, and no change is lost.
     pub fn resize(&self, bytes: usize) -> Result<()> {
         self.layers.check_process()?;
-        self.layers.resizer.resize(bytes)
+        self.layers.resizer.resize(bytes)?;
+        self.layers.loader.bounce.note_resized(self.frames() * self.page_size());
+        Ok(())
     }
 
     /// As [`resize`](Self::resize), on a thread of the pool's. Once it has been polled, it goes on

@@ -71,6 +71,14 @@ impl Bounce {
         }
         mapped.arena.clone().map(Lender)
     }
+
+    /// Lets go of an arena that no longer suits a pool of `pool_bytes`.
+    pub(crate) fn note_resized(&self, pool_bytes: usize) {
+        let mut mapped = lock(&self.0);
+        let is_unsuited = mapped.bytes != Self::capacity(pool_bytes);
+        let _old = is_unsuited.then(|| std::mem::take(&mut *mapped));
+        drop(mapped);
+    }
 }
 
 impl Arena {
@@ -130,6 +138,18 @@ impl Drop for Loan {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_arena_goes_with_a_resize_once_its_last_read_has_ended() {
+        let bounce = Bounce::default();
+        let read = bounce.sized_for(1 << 20).unwrap().lend(512).unwrap();
+        let arena = Arc::downgrade(&read.0.arena);
+        bounce.note_resized(1 << 20);
+        assert_eq!(arena.strong_count(), 2);
+        bounce.note_resized(1 << 19);
+        drop(read);
+        assert_eq!(arena.strong_count(), 0);
+    }
 
     #[test]
     fn buffers_never_overlap_and_all_of_the_arena_comes_back() {
