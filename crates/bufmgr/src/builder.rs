@@ -11,7 +11,7 @@ use crate::{
     pins::Anchors,
     pool::Pool,
     resize::{default_capacity, frames_in},
-    sync::Arc,
+    sync::{Arc, barrier::Calls},
 };
 
 /// The smallest page size, in bytes.
@@ -76,6 +76,9 @@ impl PoolBuilder {
     }
 
     /// Which engine to start. The default is io_uring, or worker threads where it is refused.
+    ///
+    /// Under a seccomp filter, a pool that does not try io_uring does not try `membarrier` either.
+    /// Threads that pin the same hot pages are then slower.
     pub fn io(self, kind: EngineKind) -> Self {
         Self { kind, engine: None, ..self }
     }
@@ -108,9 +111,12 @@ impl PoolBuilder {
             Some(bytes) => frames_in(bytes.max(memory), page_size)?,
             None => default_capacity(frames, page_size),
         };
+        // A filter that lets a process try io_uring and live is taken to do so for other calls.
+        let calls =
+            if engine.is_none() && kind.tries_io_uring() { Calls::Any } else { Calls::MayBeFatal };
         let start =
             || engine.map_or_else(|| Io::start(kind), Io::with_engine).map_err(Error::Engine);
-        let layers = Arc::new(Layers::new(frames, capacity, page_size, pin_timeout, start)?);
+        let layers = Arc::new(Layers::new(frames, capacity, page_size, pin_timeout, calls, start)?);
         Ok(Pool { anchors: Arc::new(Anchors::new(&layers)), layers })
     }
 }

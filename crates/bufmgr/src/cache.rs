@@ -128,6 +128,10 @@ impl Cache {
     /// An announced pin or latch has gone from a frame that is draining.
     #[cold]
     pub(crate) fn settle(&self, header: &Header) {
+        // A child's headers mean nothing, and it may find any lock held.
+        if self.waiting.io.is_forked() {
+            return;
+        }
         let frame = self.frames().get(self.frames().id_of(header));
         let before = self.frames().announcements.settle(frame);
         if before.is_wanted() && !header.state().is_pinned() {

@@ -16,7 +16,7 @@ use crate::{
     loading::Loader,
     observe::Observer,
     resize::{Resizer, reserve},
-    sync::{Arc, advice},
+    sync::{Arc, advice, barrier::Calls},
     waiting::{Line, Waiting},
     write_back::{Cleaner, Writer},
 };
@@ -44,12 +44,14 @@ impl Layers {
         capacity: usize,
         page_size: usize,
         pin_timeout: Duration,
+        calls: Calls,
         start: impl FnOnce() -> Result<Io>,
     ) -> Result<Self> {
         let mut reservation = Reservation::default();
         reserve(&mut reservation, frames, page_size)?;
         let kept_clean = Writer::pages_kept_clean(frames, page_size);
-        let directory = Directory::new(Frames::new(frames, capacity, page_size)?, kept_clean)?;
+        let directory =
+            Directory::new(Frames::new(frames, capacity, page_size, calls)?, kept_clean)?;
         let waiting = Waiting::new(start()?);
         let observer = Observer::new(&waiting.io, page_size, frames);
         let cache = Arc::new(Cache { directory, waiting, counters: <_>::default(), observer });

@@ -66,12 +66,20 @@ impl EngineKind {
         }
     }
 
-    fn start_default() -> Result<Arc<dyn Engine>, Error> {
+    /// Whether [`start`](Self::start) would try io_uring, given the value of `FOREREAD_IO`.
+    pub fn tries_io_uring(self) -> bool {
+        let kind = if self == Self::Auto { Self::in_environment().ok() } else { Some(self) };
+        matches!(kind, Some(Self::Auto | Self::Uring | Self::TokioUring))
+    }
+
+    fn in_environment() -> Result<Self, Error> {
         let value = std::env::var_os(VARIABLE).unwrap_or_default();
-        let value = value.to_string_lossy();
+        if value.is_empty() { Ok(Self::Auto) } else { value.to_string_lossy().parse() }
+    }
+
+    fn start_default() -> Result<Arc<dyn Engine>, Error> {
         let in_variable = |error: Error| Error::with_context(VARIABLE, error.into());
-        let kind =
-            if value.is_empty() { Self::Auto } else { value.parse().map_err(in_variable)? };
+        let kind = Self::in_environment().map_err(in_variable)?;
         let (engine, why) = match kind {
             Self::Auto => match Self::Uring.start() {
                 Ok(engine) => return Ok(engine),

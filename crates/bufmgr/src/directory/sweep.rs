@@ -346,12 +346,11 @@ impl Directory {
         let frames = lap_from(search.first_looked_at, 0..self.frames.len());
         for (nth, frame) in frames.enumerate().skip(looked) {
             let header = self.frames.header(frame);
-            header.mark_wanted();
-            let mut state = header.state();
+            let mut state = self.frames.want(frame);
             if takes_hot && state.is_hot() && state.is_held() && !state.is_stuck() {
                 // Only a cold page is cleaned.
                 self.heat.cool(header);
-                state = header.state();
+                state = self.frames.want(frame);
             }
             search.has_seen_hot |= state.is_hot() && !state.is_stuck();
             if state.is_held() {
@@ -401,11 +400,11 @@ impl Directory {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::frame::Frames;
+    use crate::{frame::Frames, sync::barrier::Calls};
 
     #[test]
     fn a_sweep_needs_no_lock_and_two_get_different_frames() {
-        let directory = Directory::new(Frames::new(256, 256, 512).unwrap(), 8).unwrap();
+        let directory = Directory::new(Frames::new(256, 256, 512, Calls::Any).unwrap(), 8).unwrap();
         let _locked = directory.lock();
         for first in [0, 100] {
             let mut search = Search::new(Need::Ahead, 0);

@@ -38,7 +38,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    sync::{Acquire, AtomicU32, Mutex, Relaxed, Release, barrier, lock, thread_number},
+    sync::{Acquire, AtomicU32, Mutex, MutexGuard, Relaxed, Release, barrier, lock, thread_number},
 };
 
 /// The pins that one thread can have announced: a cache line of them. Any more are counted.
@@ -159,11 +159,11 @@ pub(crate) struct Announcements {
 }
 
 impl Announcements {
-    pub(super) fn new() -> Result<Self> {
+    pub(super) fn new(calls: barrier::Calls) -> Result<Self> {
         let locks = std::array::from_fn(|_| Mutex::default());
         Ok(Self {
             rows: LazyArray::new(thread_number::COUNT, thread_number::COUNT)?,
-            has_barrier: barrier::prepare(),
+            has_barrier: barrier::prepare(calls),
             locks,
         })
     }
@@ -196,6 +196,11 @@ impl Announcements {
         None
     }
 
+    /// The lock of rule 4.
+    pub(super) fn lock(&self, frame: FrameId) -> MutexGuard<'_, ()> {
+        lock(&self.locks[frame.index() % LOCKS])
+    }
+
     fn slots(&self) -> impl Iterator<Item = &AtomicU32> {
         self.rows.iter().take(thread_number::ever_used()).flat_map(|row| &row.0)
     }
@@ -221,7 +226,7 @@ impl Announcements {
     /// another thread is doing so, it waits for that. `own` is the caller's pin, if that is one.
     #[cold]
     pub(crate) fn close(&self, frame: Frame<'_>, own: Option<Announcement<'_>>) {
-        let _closing = lock(&self.locks[frame.id.index() % LOCKS]);
+        let _closing = self.lock(frame.id);
         if !frame.header.close() {
             return;
         }
@@ -243,7 +248,7 @@ impl Announcements {
     /// Brings the state of a frame that is draining up to date, for one who has just left it. It
     /// gives the state before. The caller notifies.
     pub(crate) fn settle(&self, frame: Frame<'_>) -> State {
-        let _settling = lock(&self.locks[frame.id.index() % LOCKS]);
+        let _settling = self.lock(frame.id);
         frame.header.drain_to(self.search(frame.id, None))
     }
 

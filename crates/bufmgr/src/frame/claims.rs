@@ -4,8 +4,9 @@
 use super::{Finished, FrameId, Frames, Spare, State, Veto};
 
 impl Frames {
+    /// If another thread is closing the frame, this waits for it.
     fn close_if_open(&self, frame: FrameId, state: State) {
-        if state.is_open() {
+        if state.may_be_announced() {
             self.announcements.close(self.get(frame), None);
         }
     }
@@ -15,6 +16,18 @@ impl Frames {
     #[inline]
     pub(crate) fn close(&self, frame: FrameId) {
         self.close_if_open(frame, self.header(frame).state());
+    }
+
+    /// Asks to hear when the frame's last pin goes, and gives a state whose pins will all tell. A
+    /// frame looks pinned while it is being closed, so this waits for that to end.
+    pub(crate) fn want(&self, frame: FrameId) -> State {
+        let header = self.header(frame);
+        let state = header.mark_wanted();
+        if !state.has_announced_pins() {
+            return state;
+        }
+        let _between_closes = self.announcements.lock(frame);
+        header.mark_wanted()
     }
 
     /// Empties the frame, unless it is open, held or to be spared, and gives the state before.

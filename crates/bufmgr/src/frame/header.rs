@@ -104,7 +104,8 @@ impl Spare {
     /// Whether a frame in `state` is held or to be spared.
     pub(super) fn covers(self, state: State) -> bool {
         state.has_any(match self {
-            Self::NotEvenDirty => HELD & !DIRTY,
+            // Whoever waits on the frame is found by the mark in its state.
+            Self::NotEvenDirty => HELD & !DIRTY | WAITERS,
             Self::Nothing => HELD,
             Self::Hot => HELD | HOT,
             Self::HotAndExpected => HELD | HOT | EXPECTED,
@@ -294,7 +295,8 @@ impl Header {
         legal!(before if before.has_any(PINS | OPEN));
     }
 
-    /// Drops a pin, and says whether somebody was waiting for just that.
+    /// Drops a pin, and says whether somebody may have been waiting for just that. Announced pins do
+    /// not count: a close that is under way may find none, and tells nobody.
     ///
     /// Release: the holder's reads come before the frame's reuse.
     #[inline(always)]
@@ -303,7 +305,7 @@ impl Header {
         legal!(before if before.is_pinned());
         before.has_any(WANTED) && {
             cpu::seldom();
-            before.0 & PINS == 1
+            before.0 & COUNTED_PINS == 1
         }
     }
 
@@ -479,10 +481,12 @@ impl Header {
     }
 
     /// Asks to hear when the last pin goes. Only a flush frees a dirty no-steal page, so for an
-    /// unpinned one there is no point.
-    pub(crate) fn mark_wanted(&self) {
+    /// unpinned one there is no point. Gives the state before.
+    pub(crate) fn mark_wanted(&self) -> State {
         let may_come_free = |state: State| state.0 & (PINS | DIRTY | STEALABLE) != DIRTY;
-        let _ = self.update(|state| may_come_free(state).then_some(state.0 | WANTED));
+        let (Ok(before) | Err(before)) =
+            self.update(|state| may_come_free(state).then_some(state.0 | WANTED));
+        before
     }
 
     pub(crate) fn clear_wanted(&self) -> State {

@@ -18,7 +18,7 @@ pub(crate) use self::{
 };
 use crate::{
     error::Result,
-    sync::{Acquire, Release, advice::AtomicUsize},
+    sync::{Acquire, Release, advice::AtomicUsize, barrier::Calls},
 };
 
 /// Devices gain little from longer requests, and a page waits longer in one.
@@ -48,12 +48,17 @@ pub(crate) struct Frames {
 
 impl Frames {
     /// `frames` of them, with addresses set aside for `capacity`.
-    pub(crate) fn new(frames: usize, capacity: usize, page_size: usize) -> Result<Self> {
+    pub(crate) fn new(
+        frames: usize,
+        capacity: usize,
+        page_size: usize,
+        calls: Calls,
+    ) -> Result<Self> {
         header::FIRST_PROCESS.get_or_init(Process::current);
         Ok(Self {
             memory: FrameMemory::new(frames, capacity, page_size)?,
             headers: LazyArray::new(frames, capacity)?,
-            announcements: Announcements::new()?,
+            announcements: Announcements::new(calls)?,
             len: frames.into(),
         })
     }

@@ -6,21 +6,39 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+/// Which system calls a pool may try, if its process is under a seccomp filter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Calls {
+    Any,
+    /// The program has kept clear of io_uring, perhaps since its filter kills on unusual calls.
+    MayBeFatal,
+}
+
 #[cfg(all(target_os = "linux", not(loom)))]
 mod halves {
     use std::{sync::atomic::compiler_fence, time::Duration};
 
     use rustix::thread::{MembarrierCommand, membarrier};
 
-    use super::SeqCst;
+    use super::{Calls, SeqCst};
 
     /// Far longer than a store takes to reach other cores, and at least two ticks of the timer,
     /// each of which is a fence on the core that it interrupts.
     const TIME_FOR_STORES_TO_LAND: Duration = Duration::from_millis(20);
 
     /// Asks the kernel for the heavy half, and says whether the halves may be used.
-    pub(crate) fn prepare() -> bool {
-        membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok()
+    pub(crate) fn prepare(calls: Calls) -> bool {
+        (calls == Calls::Any || is_unfiltered())
+            && membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok()
+    }
+
+    /// Whether this thread is known to have no seccomp filter. Asking with `prctl` could be fatal too.
+    fn is_unfiltered() -> bool {
+        std::fs::read("/proc/thread-self/status").is_ok_and(|status| {
+            let mut lines = status.split(|&byte| byte == b'\n');
+            let mode = lines.find_map(|line| line.strip_prefix(b"Seccomp:"));
+            mode.is_none_or(|mode| mode.trim_ascii() == b"0")
+        })
     }
 
     /// The half that costs nothing.
@@ -45,7 +63,7 @@ mod halves {
 mod halves {
     pub(crate) use super::{full as heavy, full as light};
 
-    pub(crate) fn prepare() -> bool {
+    pub(crate) fn prepare(_: super::Calls) -> bool {
         true
     }
 }

@@ -1,8 +1,20 @@
 //! Hosts that refuse io_uring, `membarrier`, lockable memory or threads.
 
 use crate::{child::*, files::*, support::*};
-use bufmgr::{EngineKind, FileOptions, WritePolicy, pagestore::MemoryStore};
+use bufmgr::{EngineKind, FileOptions, Pool, WritePolicy, pagestore::MemoryStore};
 use rustix::process::Resource;
+
+/// Checks that a reader keeps a writer out of a page that is hot enough to be announced.
+pub fn check_hot_latch(pool: &Pool) {
+    let store = MemoryStore::new("hot", vec![7; pool.page_size()]);
+    let file = pool.attach(store, FileOptions::writable(WritePolicy::Steal)).unwrap();
+    let pin = || pool.pin(file.page(0)).unwrap();
+    (0..1000).for_each(|_| drop(pin()));
+    let reader = pin().into_read().unwrap();
+    assert!(pin().try_write().unwrap().is_none());
+    drop(reader);
+    assert_eq!(pin().write().unwrap()[0], 7);
+}
 
 /// Checks that `auto` works on worker threads and gives `reason`, and that the rings are errors.
 fn falls_back(reason: &str) {
@@ -55,16 +67,8 @@ fn membarrier_is_refused_before_a_pool_is_built_or_after() {
     in_child(|| {
         let before = pool_of(64).build().unwrap();
         refuse(libc::SYS_membarrier, libc::EPERM);
-        for pool in [before, pool_of(64).build().unwrap()] {
-            let store = MemoryStore::new("hot", vec![7; pool.page_size()]);
-            let file = pool.attach(store, FileOptions::writable(WritePolicy::Steal)).unwrap();
-            let pin = || pool.pin(file.page(0)).unwrap();
-            (0..1000).for_each(|_| drop(pin()));
-            let reader = pin().into_read().unwrap();
-            assert!(pin().try_write().unwrap().is_none());
-            drop(reader);
-            assert_eq!(pin().write().unwrap()[0], 7);
-        }
+        check_hot_latch(&before);
+        check_hot_latch(&pool_of(64).build().unwrap());
     });
 }
 

@@ -1,6 +1,7 @@
 //! The pool leaves the rest of the program undisturbed.
 
-use crate::{child::*, support::*};
+use crate::{child::*, engines::check_hot_latch, support::*};
+use bufmgr::EngineKind;
 use read_stream::ReadStream;
 use std::{
     io::{ErrorKind, Read},
@@ -39,11 +40,23 @@ fn a_thread_that_built_a_pool_is_not_interrupted_when_the_pool_ends() {
 }
 
 #[test]
-fn a_variable_keeps_the_pool_from_a_filter_that_kills_on_io_uring() {
+fn a_variable_keeps_the_pool_from_a_filter_that_kills_on_io_uring_and_membarrier() {
     in_child_with(&[("FOREREAD_IO", "threads")], || {
         kill_on(libc::SYS_io_uring_setup);
+        kill_on(libc::SYS_membarrier);
         let (pool, table) = (pool_of(16).build().unwrap(), Table::new(40));
         assert_eq!(pool.engine().name, "threads");
         table.scan(&table.open(&pool), table.scattered());
+        check_hot_latch(&pool);
+    });
+}
+
+#[test]
+fn naming_an_engine_without_a_ring_keeps_the_pool_from_a_filter_that_kills_on_membarrier() {
+    in_child(|| {
+        kill_on(libc::SYS_membarrier);
+        for kind in [EngineKind::Threads, EngineKind::Sync] {
+            check_hot_latch(&pool_of(16).io(kind).build().unwrap());
+        }
     });
 }

@@ -1,5 +1,10 @@
 //! Pins and latches that are announced, against everything that closes a frame.
 
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    task::{Context, Wake},
+};
+
 use bufmgr::{Error, File, Upgrade, Writable};
 
 use crate::world::*;
@@ -93,6 +98,45 @@ fn an_invalidation_sees_an_announced_pin_or_the_pin_sees_it() {
         let (seen, replaced) = race(&file, |file| read(file, 1), replace);
         assert!(matches!((seen, replaced), (Ok(1), Ok(2) | Err(Error::Pinned { .. }))));
     });
+}
+
+/// A frame looks pinned while it is being closed, here by an invalidation that then fails.
+#[test]
+fn a_miss_gets_a_frame_that_another_thread_closes_and_leaves() {
+    model(3, |world| {
+        let file = world.read_only();
+        heat(&file, 1);
+        let _held = [2, 3].map(|block| world.pool.pin(file.page(block)).unwrap());
+        heat_in_place(&file, 1);
+        let refused = |file: &File| file.invalidate(1..3).is_err();
+        assert_eq!(race(&file, |file| read(file, 4).unwrap(), refused), (4, true));
+    });
+}
+
+#[test]
+fn a_counted_pin_that_goes_while_its_frame_is_being_closed_wakes_a_miss() {
+    model(3, |world| {
+        let file = world.read_only();
+        heat(&file, 1);
+        let _held = [2, 3].map(|block| world.pool.pin(file.page(block)).unwrap());
+        heat_in_place(&file, 1);
+        let counted = world.pool.pin(file.page(1)).unwrap().clone();
+        let wakings = std::sync::Arc::new(Wakings::default());
+        let mut miss = Box::pin(world.pool.pin_async(file.page(4)));
+        let waker = wakings.clone().into();
+        assert!(miss.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        race(&file, |file| file.invalidate(1..3).unwrap_err(), |_| drop(counted));
+        assert!(wakings.0.load(Relaxed) > 0);
+    });
+}
+
+#[derive(Default)]
+struct Wakings(AtomicUsize);
+
+impl Wake for Wakings {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.0.fetch_add(1, Relaxed);
+    }
 }
 
 #[test]

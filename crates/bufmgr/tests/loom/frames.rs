@@ -53,6 +53,24 @@ fn a_flush_finds_a_no_steal_page_that_shrinking_is_moving() {
 }
 
 #[test]
+fn a_flush_outlasts_a_forgotten_latch_on_a_page_that_shrinking_would_move() {
+    long_model(3, |world| {
+        let file = world.open(FileOptions::writable(WritePolicy::NoSteal { dirty_limit: 1 }));
+        read(&file, 1).and(read(&file, 2)).unwrap();
+        let page = world.pool.pin(file.page(3)).unwrap();
+        let mut bytes = page.write().unwrap();
+        bytes.fill(50);
+        std::mem::forget(bytes);
+        let flushing = file.clone();
+        let flush = spawn(move || flushing.flush().unwrap());
+        loom::thread::yield_now();
+        race(&file, |_| drop(page), |file| file.pool().resize(2 * 512).unwrap());
+        flush.join().unwrap();
+        assert_eq!(world.disk().pages[3], 50);
+    });
+}
+
+#[test]
 fn growing_reaches_a_miss_that_has_no_frame() {
     model(1, |world| {
         let file = world.read_only();
