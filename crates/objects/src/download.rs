@@ -91,11 +91,19 @@ impl Download<'_> {
         let (start, patience) = (Instant::now(), lock(&service.hedging).patience(bytes));
         let hedge = async {
             tokio::time::sleep(patience).await;
+            if self.missing().is_empty() {
+                // Only the end of the first body is late, and it holds nothing more.
+                return Ok(());
+            }
             if !lock(&service.hedging).try_spend() {
                 pending::<()>().await;
             }
             service.counters.hedges.fetch_add(1, Relaxed);
-            self.fill().await
+            match self.fill().await {
+                // The first request may still succeed, and otherwise gives its own error.
+                Err(_) if !self.object.is_replaced.load(Relaxed) => pending().await,
+                outcome => outcome,
+            }
         };
         first_of(self.fill(), hedge).await?;
         lock(&service.hedging).note_read(bytes, start.elapsed());
@@ -105,11 +113,10 @@ impl Download<'_> {
     /// Makes requests until nothing is missing.
     async fn fill(&self) -> Result<()> {
         let Version { location, is_replaced, .. } = self.object;
-        let received = || location.service.counters.bytes.load(Relaxed);
         while !is_replaced.load(Relaxed) {
-            let (wanted, received_before) = (self.missing(), received());
+            let (wanted, progress) = (self.missing(), location.service.progress());
             match self.request(wanted.clone()).await {
-                Ok(()) if self.missing().is_empty() => return Ok(()),
+                _ if self.missing().is_empty() => return Ok(()),
                 Ok(()) if self.missing() != wanted => {}
                 Ok(()) => {
                     let why = format!("the server sent none of the bytes {wanted:?}");
@@ -118,9 +125,7 @@ impl Download<'_> {
                 Err(Failure { class: Class::Gone | Class::PastEnd, .. }) => {
                     is_replaced.store(true, Relaxed)
                 }
-                // `object_store` has run out of retries, but the server is serving our other
-                // reads. So it is not down, and this read's turn will come.
-                Err(Failure { class: Class::Throttled, .. }) if received() > received_before => {}
+                Err(failure) if location.service.will_pass(&failure, progress) => {}
                 Err(failure) => return Err(failure.cause.into()),
             }
         }

@@ -95,8 +95,9 @@ fn error_code(body: &str) -> Option<&str> {
     (code.len() <= 64 && code.bytes().all(|it| it.is_ascii_alphanumeric())).then_some(code)
 }
 
-/// `text`, with every URL in it cut down as by [`public_part`].
-pub(crate) fn without_signatures(text: &str) -> String {
+/// `text` without the user, password, query and fragment of any URL in it, so that it may be shown.
+/// A URL is taken to end at the next space.
+pub fn without_signatures(text: &str) -> String {
     let words = text.split(' ').map(|word| match word.contains("://") {
         true => public_part(word),
         false => word.to_owned(),
@@ -109,9 +110,12 @@ pub(crate) fn public_part(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
     // A secret key may have a slash in it, so a colon that is not a port's marks one too.
+    // A bucket has no port.
+    let is_web = scheme.to_ascii_lowercase().contains("http");
+    let is_port = |text: &str| is_web && text.parse::<u16>().is_ok();
     let authority = rest.split('/').next().unwrap_or_default();
     let has_password = !authority.starts_with('[')
-        && authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+        && authority.split_once(':').is_some_and(|(_, after)| !is_port(after));
     let public = match rest.rsplit_once('@') {
         Some((_, after)) if has_password => after,
         None if has_password && url.contains('@') => "",

@@ -40,7 +40,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use object_store;
 
-pub use self::{location::Location, object::Object, service::Traffic};
+pub use self::{failure::without_signatures, location::Location, object::Object, service::Traffic};
 
 /// Locks `mutex` even if it is poisoned: a store's panic fails only its own read.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -41,7 +41,19 @@ pub(crate) struct Version {
 impl Location {
     pub(crate) async fn get(&self, options: GetOptions) -> Result<GetResult, Failure> {
         self.service.counters.requests.fetch_add(1, Relaxed);
-        Ok(self.service.store.get_opts(&self.path, options).await?)
+        let store = self.exact_store.as_ref().unwrap_or(&self.service.store);
+        Ok(store.get_opts(&self.path, options).await?)
+    }
+
+    /// As `get`, and again for as long as throttling only holds it up.
+    async fn get_in_turn(&self, options: GetOptions) -> Result<GetResult, Failure> {
+        loop {
+            let progress = self.service.progress();
+            match self.get(options.clone()).await {
+                Err(failure) if self.service.will_pass(&failure, progress) => {}
+                outcome => return outcome,
+            }
+        }
     }
 }
 
@@ -56,7 +68,8 @@ impl Object {
                 "it is a bucket, not an object",
             ));
         }
-        let meta = match location.get(GetOptions::new().with_range(Some(0..1))).await {
+        let connection = location.service.connections.acquire().await;
+        let meta = match location.get_in_turn(GetOptions::new().with_range(Some(0..1))).await {
             Ok(answer) => {
                 let meta = answer.meta.clone();
                 // The connection is used again only if its body has been read.
@@ -65,13 +78,15 @@ impl Object {
             }
             // An empty object has no first byte. The body of any other is dropped unread.
             Err(Failure { class: Class::PastEnd | Class::BadAnswer, cause }) => {
-                match location.get(GetOptions::new()).await.map_err(|it| it.cause)?.meta {
+                match location.get_in_turn(GetOptions::new()).await.map_err(|it| it.cause)?.meta {
                     meta if meta.size == 0 => meta,
                     _ => return refuse(format!("the server does not honour ranges: {cause}")),
                 }
             }
             Err(failure) => return Err(failure.cause),
         };
+        drop(connection);
+        location.service.counters.opens.fetch_add(1, Relaxed);
         if meta.e_tag.as_ref().is_none_or(|tag| tag.is_empty() || tag.starts_with("W/")) {
             let why = "the server gives it no strong ETag, so its versions cannot be told apart";
             return refuse(why.into());
@@ -83,6 +98,12 @@ impl Object {
     /// Its length, ETag, version and time, as the store gave them when it was opened.
     pub fn meta(&self) -> &ObjectMeta {
         &self.0.meta
+    }
+
+    /// Whether a read has found it replaced or deleted. All later reads then fail, even if the same
+    /// bytes are put back. To ask this of an attached object, attach an `Arc` of it.
+    pub fn is_replaced(&self) -> bool {
+        self.0.is_replaced.load(Relaxed)
     }
 }
 

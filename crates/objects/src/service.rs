@@ -9,9 +9,13 @@ use bufmgr::pagestore::DeviceId;
 use object_store::ObjectStore;
 use tokio::sync::Semaphore;
 
-use crate::{hedge::Hedging, runtime::Runtime};
+use crate::{
+    failure::{Class, Failure},
+    hedge::Hedging,
+    runtime::Runtime,
+};
 
-/// The most reads in flight. Each takes a connection, and so a descriptor, of which a process often
+/// The most reads and opens in flight. Each takes a connection, and so a descriptor, of which a process often
 /// has 1,024 and the pool's local files take half. At 30 ms they make 8,500 requests a second, which
 /// is more than S3 promises for one prefix.
 pub(crate) const MAX_DEPTH: usize = 256;
@@ -36,12 +40,25 @@ impl Service {
             counters: Counters::default(),
         }
     }
+
+    /// A number that rises whenever the server answers an open or sends a read some bytes.
+    pub(crate) fn progress(&self) -> u64 {
+        self.counters.opens.load(Relaxed) + self.counters.bytes.load(Relaxed)
+    }
+
+    /// Whether a request that began at `progress` should be made again, though `object_store` has
+    /// run out of retries. A server that throttles it while serving our others is not down, and its
+    /// turn will come.
+    pub(crate) fn will_pass(&self, failure: &Failure, progress: u64) -> bool {
+        failure.class == Class::Throttled && self.progress() > progress
+    }
 }
 
 /// They order nothing, so all are Relaxed.
 #[derive(Default)]
 pub(crate) struct Counters {
     pub(crate) requests: AtomicU64,
+    pub(crate) opens: AtomicU64,
     pub(crate) hedges: AtomicU64,
     pub(crate) bytes: AtomicU64,
 }

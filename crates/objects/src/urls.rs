@@ -3,7 +3,11 @@
 use std::{env, io::ErrorKind, sync::Arc};
 
 use bufmgr::Result;
-use object_store::{ClientOptions, ObjectStore, http::HttpBuilder, path::Path};
+use object_store::{
+    ClientOptions, ObjectStore,
+    http::HttpBuilder,
+    path::{self, Path},
+};
 use url::Url;
 
 use crate::{
@@ -68,38 +72,60 @@ impl Location {
             .map(|(name, value)| (name.as_ref().to_ascii_lowercase(), value.into()))
             .collect();
         let name = public_part(url);
-        let (store, path) = client_for(url, &settings).map_err(|why| {
+        let Client { store, path, exact_store } = client_for(url, &settings).map_err(|why| {
             cannot_open(&name, ErrorKind::InvalidInput, without_secrets(&why, &settings))
         })?;
         let is_web = scheme_of(url).is_some_and(|(_, variables)| variables.is_none());
-        Ok(Self { is_web, ..Self::named(store, path, &name)? })
+        Ok(Self { is_web, exact_store, ..Self::named(store, path, &name)? })
     }
 }
 
-fn client_for(
-    text: &str,
-    settings: &[(String, String)],
-) -> Result<(Arc<dyn ObjectStore>, Path), String> {
-    let Some((scheme, variables)) = scheme_of(text) else {
+/// The parts of a [`Location`] that follow from its URL.
+struct Client {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    exact_store: Option<Arc<dyn ObjectStore>>,
+}
+
+fn client_for(text: &str, settings: &[(String, String)]) -> Result<Client, String> {
+    let Some((_, variables)) = scheme_of(text) else {
         return Err("it is not an s3://, gs://, az://, http:// or https:// URL".into());
     };
-    let mut url = Url::parse(text).map_err(|why| format!("it is not a valid URL: {why}"))?;
+    let url = Url::parse(text).map_err(|why| format!("it is not a valid URL: {why}"))?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("a URL may not hold a user or a password".into());
     }
     // Another may be there already, and is then used.
     #[allow(deprecated, reason = "it lacks post-quantum key exchange, but is far quicker to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    match variables {
+        None => web_client(url, settings),
+        Some(variables) => bucket_client(text, &url, variables, settings),
+    }
+}
 
-    let Some(variables) = variables else {
-        // The whole URL is the store's root, so that a signed one is sent exactly as it is.
-        url.path_segments_mut().map_err(|()| "it has no path")?.pop_if_empty();
-        let options = ClientOptions::new().with_allow_http(scheme == "http");
-        let builder = HttpBuilder::new().with_url(url).with_client_options(options);
+/// The whole URL is the store's root, so that a signed one is sent exactly as it is.
+fn web_client(url: Url, settings: &[(String, String)]) -> Result<Client, String> {
+    let store_at = |root: Url| -> Result<Arc<dyn ObjectStore>, String> {
+        let options = ClientOptions::new().with_allow_http(root.scheme() == "http");
+        let builder = HttpBuilder::new().with_url(root).with_client_options(options);
         let known = settings.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
         let builder = known.fold(builder, |builder, (key, value)| builder.with_config(key, value));
-        return Ok((Arc::new(builder.build().map_err(|why| why.to_string())?), Path::default()));
+        Ok(Arc::new(builder.build().map_err(|why| why.to_string())?))
     };
+    let mut folder = url.clone();
+    folder.path_segments_mut().map_err(|()| "it has no path")?.pop_if_empty();
+    let exact_store = (folder != url).then(|| store_at(url)).transpose()?;
+    Ok(Client { store: store_at(folder)?, path: Path::default(), exact_store })
+}
+
+/// `url` is what `text` parses to, and the names of its variables begin with `variables`.
+fn bucket_client(
+    text: &str,
+    url: &Url,
+    variables: &str,
+    settings: &[(String, String)],
+) -> Result<Client, String> {
     if url.host_str().is_none_or(str::is_empty) {
         return Err("it names no bucket".into());
     }
@@ -108,18 +134,55 @@ fn client_for(
             "write ? and # in a name as %3F and %23, and give settings in {variables}* variables"
         ));
     }
-    // Whoever names a plain endpoint means it. Their own setting comes later, and so counts.
-    let is_plain = |(name, value): &(String, String)| {
-        let names = ["aws_", "azure_storage_", "azure_"].map(|it| name.strip_prefix(it));
-        let name = names.into_iter().flatten().next().unwrap_or(name);
-        matches!(name, "endpoint" | "endpoint_url" | "endpoint_url_s3")
-            && value.starts_with("http://")
+    // A parsed URL has lost its tabs, its last spaces and the folders before a `..`, and so may
+    // name another object. The name is therefore taken from the text.
+    let (_, rest) = text.split_once("://").expect("it has a scheme");
+    let (bucket, name) = rest.split_once('/').unwrap_or((rest, ""));
+    if bucket.contains(':') {
+        return Err(format!(
+            "a bucket's name has no colon: give a server's address in {variables}* variables"
+        ));
+    }
+    let path = Path::from_url_path(name).map_err(|why| match why {
+        path::Error::BadSegment { .. } => {
+            "its name has . or .. for a folder, or has a control character".into()
+        }
+        why => why.to_string(),
+    })?;
+
+    let is_other_clouds = |name: &str| {
+        let prefixes = SCHEMES.into_iter().filter_map(|(_, prefix)| prefix);
+        prefixes.filter(|&it| it != variables).any(|it| name.to_ascii_uppercase().starts_with(it))
     };
-    let allow_http = settings.iter().any(is_plain).then_some(("allow_http", "true"));
-    let settings = settings.iter().map(|(name, value)| (&**name, &**value));
-    let (store, path) = object_store::parse_url_opts(&url, allow_http.into_iter().chain(settings))
+    let ours = settings.iter().filter(|(name, _)| !is_other_clouds(name));
+    ours.clone().try_for_each(|(name, value)| check_setting(name, value))?;
+    // Whoever names a plain endpoint means it. Their own setting comes later, and so counts.
+    let is_plain = ours.clone().any(|(name, it)| is_endpoint(name) && it.starts_with("http://"));
+    let allow_http = is_plain.then_some(("allow_http", "true"));
+    let settings = ours.map(|(name, value)| (&**name, &**value));
+    let (store, _) = object_store::parse_url_opts(url, allow_http.into_iter().chain(settings))
         .map_err(|why| why.to_string())?;
-    Ok((store.into(), path))
+    Ok(Client { store: store.into(), path, exact_store: None })
+}
+
+fn is_endpoint(name: &str) -> bool {
+    let names = ["aws_", "azure_storage_", "azure_"].map(|it| name.strip_prefix(it));
+    let name = names.into_iter().flatten().next().unwrap_or(name);
+    matches!(name, "endpoint" | "endpoint_url" | "endpoint_url_s3")
+}
+
+/// Refuses what a builder would take, only for each request to fail without naming it.
+fn check_setting(name: &str, value: &str) -> Result<(), String> {
+    let is_one_line =
+        ["access_key_id", "access_key", "token", "region"].iter().any(|it| name.ends_with(it));
+    let fault = if is_endpoint(name) && !value.contains("://") {
+        "must be a URL that begins with https or http"
+    } else if is_one_line && value.contains(char::is_control) {
+        "has a line break or another control character in it"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{} {fault}", name.to_ascii_uppercase()))
 }
 
 /// A builder's complaint may quote the setting that it could not understand.

@@ -66,20 +66,29 @@ pub fn a_server_that_ignores_ranges_is_refused(server: &dyn Server) {
     assert!(error.to_string().contains("not the range that was asked for"), "{error}");
 }
 
-/// One read runs out of `object_store`'s retries, while another is served.
-pub fn throttling_slows_a_read_without_an_error(server: &dyn Server) {
+/// A read or an open runs out of `object_store`'s retries, while a read or an open is served.
+pub fn throttling_slows_a_request_without_an_error(server: &dyn Server) {
     let rig = Rig::new(server, 4 * PAGE);
-    let file = attach(&rig.impatient(0));
-    let (barrier, (has_asked, asked)) = (Arc::new(Barrier::new(2)), mpsc::channel());
-    let mut refusal = Some(Fault::After(barrier.clone(), Box::new(slow_down())));
-    rig.proxy.set_rule(move |_| refusal.take().inspect(|_| has_asked.send(()).unwrap()));
-    thread::scope(|scope| {
-        let throttled = scope.spawn(|| file.pool().pin(file.page(0)));
-        asked.recv().unwrap();
-        drop(file.pool().pin(file.page(2)).unwrap());
-        barrier.wait();
-        assert!(**throttled.join().unwrap().unwrap() == rig.bytes[..PAGE]);
-    });
+    for are_opens in [[false, false], [false, true], [true, false], [true, true]] {
+        let location = rig.impatient(0);
+        let file = attach(&location);
+        let request = |block: usize| match are_opens[block] {
+            true => assert_eq!(location.open().unwrap().meta().size, 4 * PAGE as u64),
+            false => {
+                let page = file.pool().pin(file.page(block as u64)).unwrap();
+                assert!(**page == rig.bytes[block * PAGE..][..PAGE]);
+            }
+        };
+        let (barrier, (has_asked, asked)) = (Arc::new(Barrier::new(2)), mpsc::channel());
+        let mut refusal = Some(Fault::After(barrier.clone(), Box::new(slow_down())));
+        rig.proxy.set_rule(move |_| refusal.take().inspect(|_| has_asked.send(()).unwrap()));
+        thread::scope(|scope| {
+            scope.spawn(|| request(0));
+            asked.recv().unwrap();
+            request(1);
+            barrier.wait();
+        });
+    }
 }
 
 pub fn a_request_that_hangs_is_sent_again(server: &dyn Server) {
@@ -93,4 +102,24 @@ pub fn a_request_that_hangs_is_sent_again(server: &dyn Server) {
         let traffic = location.traffic();
         assert_eq!((traffic.requests, traffic.hedges, traffic.bytes), (3, 1, PAGE as u64));
     }
+}
+
+/// The first answer comes only once its hedge has been refused.
+pub fn a_hedge_that_fails_leaves_the_read_to_the_first_request(server: &dyn Server) {
+    let rig = Rig::new(server, 4 * PAGE);
+    let file = attach(&rig.location());
+    let (barrier, pause) = (Arc::new(Barrier::new(2)), Duration::from_millis(300));
+    let mut faults = [Fault::Delay(pause), Fault::Refuse(403, String::new())]
+        .map(|fault| Fault::After(barrier.clone(), Box::new(fault)))
+        .into_iter();
+    rig.proxy.set_rule(move |_| faults.next());
+    assert!(**file.pool().pin(file.page(1)).unwrap() == rig.bytes[PAGE..2 * PAGE]);
+}
+
+/// The client is told of one byte more than it asked for, and waits for that.
+pub fn a_body_that_is_whole_but_never_ends_is_enough(server: &dyn Server) {
+    let rig = Rig::new(server, 4 * PAGE);
+    let file = attach(&rig.location());
+    rig.proxy.set_rule(|_| Some(Fault::AnswerHeader("content-length", Some("4097"))));
+    assert!(**file.pool().pin(file.page(1)).unwrap() == rig.bytes[PAGE..2 * PAGE]);
 }

@@ -43,6 +43,8 @@ on_both_servers! {
     faults::passing_faults_cost_only_time,
     faults::lasting_faults_are_errors_that_say_what_happened,
     faults::a_server_that_ignores_ranges_is_refused,
-    faults::throttling_slows_a_read_without_an_error,
+    faults::throttling_slows_a_request_without_an_error,
+    faults::a_hedge_that_fails_leaves_the_read_to_the_first_request,
+    faults::a_body_that_is_whole_but_never_ends_is_enough,
     faults::a_request_that_hangs_is_sent_again,
 }

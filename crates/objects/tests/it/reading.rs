@@ -11,7 +11,11 @@ use std::{
 use bufmgr::{FileOptions, WritePolicy, pagestore::conformance};
 use foreread_objects::{
     Location,
-    object_store::{ObjectStoreExt, memory::InMemory},
+    object_store::{
+        ObjectStoreExt,
+        memory::InMemory,
+        throttle::{ThrottleConfig, ThrottledStore},
+    },
 };
 use object_rig::{Fault, Origin, Server, bucket_at};
 use read_stream::{RangeStream, ReadAt};
@@ -115,4 +119,23 @@ fn closing_a_file_cancels_its_requests() {
         pool.usage().under_io == 0
     };
     assert!((0..2000).any(has_ended));
+}
+
+#[test]
+fn opens_stay_within_the_limit_on_connections() {
+    let never =
+        ThrottleConfig { wait_get_per_call: Duration::from_secs(3600), ..Default::default() };
+    let store = Arc::new(ThrottledStore::new(InMemory::new(), never));
+    let location = Location::new(store, "name").unwrap();
+    let mut opens: Vec<_> = (0..300).map(|_| Box::pin(location.open_async())).collect();
+    for open in &mut opens {
+        assert!(open.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    }
+    // The last sleep gives any requests past the limit time to show.
+    let mut requests = 0;
+    while requests < 256 {
+        requests = location.traffic().requests;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    assert_eq!(location.traffic().requests, 256);
 }

@@ -84,6 +84,8 @@ fn refused_urls_and_settings_give_nothing_away() {
         format!("s3://{ACCESS_KEY}:{SECRET_KEY}@bucket/name"),
         format!("s3://{ACCESS_KEY}:{TOKEN}/{SECRET_KEY}@bucket/name"),
         format!("s3://{ACCESS_KEY}:{TOKEN}?{SECRET_KEY}@bucket/name"),
+        format!("s3://{ACCESS_KEY}:123/{SECRET_KEY}@bucket/name"),
+        format!("s3://{ACCESS_KEY}:/{SECRET_KEY}@bucket/name"),
         format!("http://{TOKEN}@{address}/name"),
         format!("az://bucket/name?sig={TOKEN}"),
         format!("http://127.0.0.1:port/name?sig={TOKEN}"),
@@ -116,4 +118,18 @@ fn a_real_server_refuses_a_wrong_key() {
     let error = Location::parse_with("s3://bucket/a b+c", wrong).unwrap().open().unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::PermissionDenied);
     assert!(error.to_string().ends_with("403 Forbidden (SignatureDoesNotMatch)"), "{error}");
+}
+
+/// A key that is read from a file often keeps its line's end.
+#[test]
+fn a_key_that_cannot_be_sent_is_refused_by_its_variable() {
+    let origin = Origin::start().unwrap();
+    origin.put("name", vec![0; 9]);
+    for name in ["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION"] {
+        let settings = settings(origin.address()).into_iter().chain([(name, format!("{TOKEN}\n"))]);
+        let opened = Location::parse_with("s3://bucket/name", settings).and_then(|it| it.open());
+        let message = opened.unwrap_err().to_string();
+        assert_public(&message);
+        assert!(message.contains(name), "{message}");
+    }
 }

@@ -34,6 +34,10 @@ fn bad_urls_are_refused_by_their_cause() {
         ("s3:///name", "it names no bucket"),
         ("s3://bucket/a//b", "empty path segment"),
         ("s3://bucket/name?versionId=3", "give settings in AWS_* variables"),
+        ("s3://127.0.0.1:9000/bucket/name", "give a server's address in AWS_* variables"),
+        ("s3://bucket/old/../name", "has . or .. for a folder"),
+        ("s3://bucket/%2E/name", "has . or .. for a folder"),
+        ("s3://bucket/na\tme", "control character"),
         ("http://", "it is not a valid URL"),
     ] {
         let message = parse(url).unwrap_err().to_string();
@@ -44,4 +48,32 @@ fn bad_urls_are_refused_by_their_cause() {
     assert!(bucket.ends_with("it is a bucket, not an object"), "{bucket}");
     let are_urls = ["s3://b/n", "HTTPS://h", "s3:/b", "./s3://b", "file"].map(Location::is_url);
     assert_eq!(are_urls, [true, true, false, false, false]);
+}
+
+#[test]
+fn a_last_slash_or_space_is_not_lost() {
+    let origin = Origin::start().unwrap();
+    for (name, length) in [("file", 1), ("file/", 2), ("file ", 3), ("file/part", 4)] {
+        origin.put(name, vec![0; length]);
+    }
+    let parse = |url: &str| Location::parse_with(url, settings(origin.address())).unwrap();
+    let web = format!("http://{}/bucket", origin.address());
+    let places = [
+        parse(&format!("{web}/file?id=7")),
+        parse(&format!("{web}/file/?id=7")),
+        parse("s3://bucket/file "),
+        parse(&format!("{web}/file/?id=7")).join("part").unwrap(),
+    ];
+    assert_eq!(places.map(|it| it.open().unwrap().meta().size), [1, 2, 3, 4]);
+}
+
+#[test]
+fn an_endpoint_without_a_scheme_is_refused_by_its_variable() {
+    let origin = Origin::start().unwrap();
+    let bare = [("AWS_ENDPOINT_URL", origin.address().to_string())];
+    let parse =
+        |url| Location::parse_with(url, settings(origin.address()).into_iter().chain(bare.clone()));
+    let message = parse("s3://bucket/name").unwrap_err().to_string();
+    assert!(message.contains("AWS_ENDPOINT_URL must be a URL"), "{message}");
+    parse("az://bucket/name").unwrap();
 }
