@@ -7,7 +7,7 @@ use std::{
 };
 
 use bufmgr::{File, FileOptions};
-use foreread_objects::Location;
+use foreread_objects::{Location, Object};
 use libsqlite3_sys::{SQLITE_IOERR_READ, SQLITE_IOERR_SHORT_READ};
 use read_stream::ReadAt;
 
@@ -17,7 +17,7 @@ type Settings = [(String, String)];
 
 struct Version {
     location: Location,
-    e_tag: Option<String>,
+    object: Arc<Object>,
     file: File,
 }
 
@@ -69,15 +69,16 @@ impl Objects {
         let latest = |open: &HashMap<String, Weak<Version>>| open.get(url)?.upgrade();
         let known = latest(&lock(&self.0));
         let location = known.map_or_else(|| locate(url, settings), |it| Ok(it.location.clone()))?;
-        let object = location.open()?;
-        let e_tag = object.meta().e_tag.clone();
+        let object = Arc::new(location.open()?);
+        // One that was gone for a while fails its reads for good, though it is back with its ETag.
+        let is_same = |it: &Object| it.meta().e_tag == object.meta().e_tag && !it.is_replaced();
 
         let mut open = lock(&self.0);
-        if let Some(same) = latest(&open).filter(|it| it.e_tag == e_tag) {
+        if let Some(same) = latest(&open).filter(|it| is_same(&it.object)) {
             return Ok(same);
         }
-        let file = pool.start()?.attach(object, FileOptions::read_only().any_length())?;
-        let version = Arc::new(Version { location, e_tag, file });
+        let file = pool.start()?.attach(object.clone(), FileOptions::read_only().any_length())?;
+        let version = Arc::new(Version { location, object, file });
         open.retain(|_, version| version.strong_count() > 0);
         open.insert(url.into(), Arc::downgrade(&version));
         Ok(version)
@@ -94,6 +95,8 @@ impl Remote {
     fn has_log(&self, url: &str, settings: Option<&Settings>) -> bufmgr::Result<bool> {
         let mut header = [0; Layout::HEADER_BYTES];
         self.file().read_at(&mut header, 0)?;
+        // A fragment is no part of the name.
+        let url = url.split_once('#').map_or(url, |(before, _)| before);
         if url.contains('?') || !Layout::parse(&header).is_some_and(Layout::is_wal) {
             return Ok(false);
         }

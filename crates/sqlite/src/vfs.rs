@@ -1,6 +1,7 @@
 //! Setting a VFS up, and opening databases on it.
 
 use std::{
+    ffi::c_int,
     io::{self, ErrorKind},
     path::Path,
 };
@@ -92,12 +93,15 @@ impl Vfs {
         &'static self,
         path: &Path,
         parameters: &Parameters,
-        open_stock: impl FnOnce() -> Result<StockFile, Failure>,
+        open_stock: impl FnOnce() -> Result<StockFile, c_int>,
     ) -> Result<Reader, Failure> {
         let shared = self.shared.get();
         let pool = shared.pools.join(self.pool.as_ref(), parameters.pool_bytes)?;
         let storage = match &parameters.url {
-            None => Local::new(open_stock()?, path, parameters, pool, &shared.snapshots).into(),
+            None => {
+                let stock = open_stock().map_err(|code| why_not_opened(path, code))?;
+                Local::new(stock, path, parameters, pool, &shared.snapshots).into()
+            }
             #[cfg(feature = "urls")]
             Some(url) => {
                 let settings = self.object_settings.as_deref();
@@ -108,4 +112,17 @@ impl Vfs {
         };
         Ok(Reader::new(storage, parameters))
     }
+}
+
+/// Words for the `code` with which SQLite's own VFS has just failed to open `path`. The file is not
+/// opened to find out more, since closing it again would release the process's locks.
+fn why_not_opened(path: &Path, code: c_int) -> Failure {
+    let why = match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            format!("{error}; this VFS only reads, so to create it give its URI vfs=unix")
+        }
+        Err(error) => error.to_string(),
+        Ok(_) => "SQLite's own VFS cannot open it for reading".into(),
+    };
+    Failure::new(code, format!("cannot open {}: {why}", path.display()))
 }

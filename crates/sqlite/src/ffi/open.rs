@@ -89,7 +89,7 @@ unsafe extern "C" fn open(
         // `xClose` drops the reader.
         let open_stock = || unsafe {
             let memory = NonNull::new_unchecked(handle.add(1).cast());
-            Ok(StockFile::open(stock, name, memory, flags)?)
+            StockFile::open(stock, name, memory, flags)
         };
         let path = OsStr::from_bytes(path.to_bytes()).as_ref();
         let reader = Box::new(registered.vfs.open(path, &parameters, open_stock)?);

@@ -7,7 +7,10 @@
 use std::{
     collections::HashMap,
     io,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use bufmgr::{
@@ -23,7 +26,7 @@ pub(super) struct Snapshot {
     version: Version,
     file: File,
     descriptor: Arc<pageio::File>,
-    leases: Arc<Mutex<Leases>>,
+    leases: Arc<Leases>,
 }
 
 impl Snapshot {
@@ -67,17 +70,31 @@ impl Snapshots {
     }
 }
 
+/// Its low half counts the leases that are held, and its high half how often the last one has been
+/// given up. It is no mutex, which a child that closes an inherited connection could find locked for
+/// ever. All uses are SeqCst, so that they stay in order with the reads and locks around them.
 #[derive(Default)]
-struct Leases {
-    held: usize,
-    /// How often the last one has been given up.
-    lapses: u64,
-}
+struct Leases(AtomicU64);
 
 impl Leases {
+    const ONE_LAPSE: u64 = 1 << 32;
+
+    fn take(&self) {
+        self.0.fetch_add(1, SeqCst);
+    }
+
+    fn give_up(&self) {
+        self.0.update(SeqCst, SeqCst, |both| {
+            let was_last = both % Self::ONE_LAPSE == 1;
+            (both - 1).wrapping_add(if was_last { Self::ONE_LAPSE } else { 0 })
+        });
+    }
+
     /// Names the present stretch of time in which some lease has always been held.
     fn stretch(&self) -> Option<u64> {
-        (self.held > 0).then_some(self.lapses)
+        let both = self.0.load(SeqCst);
+        let (held, lapses) = (both % Self::ONE_LAPSE, both / Self::ONE_LAPSE);
+        (held > 0).then_some(lapses)
     }
 }
 
@@ -87,7 +104,7 @@ pub(super) struct Lease(Arc<Snapshot>);
 
 impl Lease {
     pub(super) fn new(snapshot: Arc<Snapshot>) -> Self {
-        lock(&snapshot.leases).held += 1;
+        snapshot.leases.take();
         Self(snapshot)
     }
 
@@ -98,29 +115,27 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut leases = lock(&self.0.leases);
-        leases.held -= 1;
-        leases.lapses += u64::from(leases.held == 0);
+        self.0.leases.give_up();
     }
 }
 
 /// A local file whose reads count only under a lease.
 struct Leased {
     file: LocalFile,
-    leases: Arc<Mutex<Leases>>,
+    leases: Arc<Leases>,
 }
 
 impl Leased {
     /// The read to make, unless it has failed already.
     fn admit(&self, read: Transfer) -> Option<Transfer> {
         let lapsed = || Err(io::Error::other("the transaction that wanted it has ended").into());
-        let Some(stretch) = lock(&self.leases).stretch() else {
+        let Some(stretch) = self.leases.stretch() else {
             read.complete(lapsed());
             return None;
         };
         let leases = self.leases.clone();
         Some(read.then(move |read, outcome| {
-            let was_covered = lock(&leases).stretch() == Some(stretch);
+            let was_covered = leases.stretch() == Some(stretch);
             read.complete(if was_covered { outcome } else { lapsed() });
         }))
     }

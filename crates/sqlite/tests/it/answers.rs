@@ -3,6 +3,7 @@
 use std::{fs, thread};
 
 use fastrand::Rng;
+use foreread_sqlite::bufmgr::Pool;
 use rusqlite::{Connection, MAIN_DB};
 
 use crate::rig::*;
@@ -154,4 +155,23 @@ fn damage_gives_the_rows_or_the_error_that_stock_sqlite_gives() {
         }
     }
     assert!(errors > 20);
+}
+
+#[test]
+fn a_sort_spills_to_temporary_files() {
+    let database = Database::aged("", 20_000);
+    let ours = database.open(&register(|vfs| vfs), "");
+    ours.execute_batch("PRAGMA temp_store = FILE").unwrap();
+    let query = "SELECT pad FROM t ORDER BY pad DESC";
+    assert!(rows(&ours, query) == rows(&database.stock(), query));
+}
+
+#[test]
+fn a_pool_of_any_page_size_serves_a_database_of_any_other() {
+    for (frame_bytes, page_size) in [(512, 65536), (65536, 512), (8192, 4096)] {
+        let pool = Pool::builder().page_size(frame_bytes).memory(4 << 20).build().unwrap();
+        let database = Database::aged(&format!("PRAGMA page_size = {page_size}"), 5000);
+        let ours = database.open(&register(|vfs| vfs.pool(pool)), "");
+        compare(&ours, &database.stock(), page_size);
+    }
 }

@@ -86,3 +86,41 @@ fn a_missing_object_and_one_with_a_log_are_refused_by_name() {
     assert!(last_error().unwrap().contains("write-ahead log"));
     assert_eq!(rows(&bucket.open("immutable=1").unwrap(), "SELECT * FROM t").len(), 10);
 }
+
+#[test]
+fn an_object_that_is_put_back_serves_new_connections() {
+    let (bucket, database) = (Bucket::on(Origin::start().unwrap()), Database::aged("", 3000));
+    bucket.put(&database);
+    let before = bucket.open("").unwrap();
+    bucket.server.delete("app.db");
+    try_rows(&before, SCAN).unwrap_err();
+    bucket.put(&database);
+    assert_eq!(rows(&bucket.open("").unwrap(), SCAN), rows(&database.stock(), SCAN));
+}
+
+/// An object has no locks, so nothing tells the VFS that a query has ended.
+#[test]
+fn idle_connections_leave_the_smallest_pool_to_the_others() {
+    let (bucket, database) = (Bucket::on(Origin::start().unwrap()), Database::aged("", 20_000));
+    bucket.put(&database);
+    let stock = database.stock();
+    let stop_early = |nth| {
+        let ours = bucket.open("pool=1MiB").unwrap();
+        let query = format!("SELECT v FROM t WHERE k > {} ORDER BY k LIMIT 6", nth * 300);
+        assert_eq!(rows(&ours, &query), rows(&stock, &query));
+        ours
+    };
+    let idle: Vec<_> = (0..150).map(stop_early).collect();
+    assert_eq!(rows(&idle[0], SCAN), rows(&stock, SCAN));
+}
+
+#[test]
+fn the_log_is_looked_for_whatever_follows_the_name() {
+    let bucket = Bucket::on(Origin::start().unwrap());
+    bucket.put(&Database::aged("PRAGMA journal_mode = WAL", 10));
+    let url = format!("http://{}/{BUCKET}/app.db%23part", bucket.server.address());
+    let open = || Connection::open(format!("file:app?vfs={}&url={url}", bucket.vfs));
+    open().unwrap();
+    bucket.server.put("app.db-wal", vec![1; 100]);
+    open().unwrap_err();
+}

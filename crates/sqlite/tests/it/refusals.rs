@@ -48,6 +48,7 @@ fn missing_empty_and_foreign_files_are_what_they_are_to_stock_sqlite() {
     assert_eq!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase));
     fs::remove_file(&database.path).unwrap();
     assert!(Connection::open(database.uri(&vfs, "")).is_err() && !database.path.exists());
+    assert!(last_error().unwrap().contains("test.db: No such file"));
 }
 
 #[test]
@@ -87,4 +88,15 @@ fn a_bad_parameter_is_refused_by_name() {
     assert!(last_error().unwrap().contains("no pool of 100.0 PiB"));
     open("pool=16MiB").unwrap();
     assert_eq!(Vfs::named(vfs.as_str()).register().unwrap_err().kind(), ErrorKind::AlreadyExists);
+}
+
+#[test]
+fn a_copy_is_refused_unless_it_names_a_vfs_that_writes() {
+    let (database, copy) = (Database::aged("", 3000), Database::new(""));
+    fs::remove_file(&copy.path).unwrap();
+    let ours = database.open(&register(|vfs| vfs), "");
+    ours.execute("VACUUM INTO ?", [copy.path.to_str()]).unwrap_err();
+    assert!(last_error().unwrap().contains("vfs=unix"));
+    ours.execute("VACUUM INTO ?", [copy.uri("unix", "")]).unwrap();
+    assert_eq!(rows(&copy.stock(), SCAN), rows(&ours, SCAN));
 }

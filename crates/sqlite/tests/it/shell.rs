@@ -97,3 +97,41 @@ fn python_reads_ahead_also_in_a_forked_child() {
     let sum: i64 = database.stock().query_one(RANGE, [], |row| row.get(0)).unwrap();
     assert_eq!(output, format!("{sum} True\n{sum} True\npool=1\n"), "{errors}");
 }
+
+/// A query is begun, and then goes on in a forked child and on threads that end in turn.
+const PYTHON_HANDS_ON: &str = r#"
+import os, sqlite3, sys, threading
+extension, uri = sys.argv[1:]
+loader = sqlite3.connect(":memory:")
+loader.enable_load_extension(True)
+loader.load_extension(extension)
+loader.close()
+
+database = sqlite3.connect(uri, uri=True, check_same_thread=False)
+database.execute("PRAGMA cache_size = 20")
+rows = database.execute("SELECT v FROM t ORDER BY k")
+seen = rows.fetchmany(50)
+for is_used in (False, True):
+    if os.fork() == 0:
+        if is_used:
+            print(sum(v for v, in seen + rows.fetchall()), flush=True)
+        rows.close()
+        database.close()
+        sys.exit()
+    print(os.wait()[1], flush=True)
+for _ in range(100):
+    thread = threading.Thread(target=lambda: seen.extend(rows.fetchmany(100)))
+    thread.start()
+    thread.join()
+print(sum(v for v, in seen))
+"#;
+
+#[test]
+#[ignore = "needs Debian's python3"]
+fn a_query_goes_on_in_a_forked_child_and_on_other_threads() {
+    let database = Database::aged("", 10_000);
+    let uri = database.uri("foreread", "kernel_cache=off");
+    let (output, errors) =
+        run(Command::new("/usr/bin/python3").args(["-c", PYTHON_HANDS_ON, &extension(), &uri]));
+    assert_eq!((&*output, &*errors), ("0\n50005000\n0\n50005000\n", ""));
+}

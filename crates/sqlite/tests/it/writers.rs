@@ -214,3 +214,48 @@ fn every_answer_is_of_one_commit_while_a_thread_or_a_process_writes() {
         });
     }
 }
+
+/// Our connection stays open and idle through each change, with the pages of its last queries.
+#[test]
+fn new_page_sizes_new_modes_and_exclusive_writers_are_seen() {
+    let (database, vfs) = (Database::aged("", 3000), register(|vfs| vfs));
+    let file = std::fs::File::open(&database.path).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    let ours = database.open(&vfs, "");
+    let change = "UPDATE t SET v = v + 1";
+    for sql in [
+        format!("{change}; PRAGMA page_size = 512; VACUUM"),
+        format!("{change}; PRAGMA page_size = 65536; VACUUM"),
+        format!("PRAGMA page_size = 2048; VACUUM; {change}"),
+        format!("PRAGMA locking_mode = EXCLUSIVE; {change}; {change}"),
+        format!("PRAGMA journal_mode = OFF; {change}"),
+        format!("PRAGMA journal_mode = MEMORY; {change}"),
+        format!("PRAGMA journal_mode = WAL; {change}; PRAGMA journal_mode = DELETE"),
+        format!("PRAGMA page_size = 8192; VACUUM; PRAGMA journal_mode = WAL; {change}"),
+        format!("{change}; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"),
+    ] {
+        rows(&ours, "PRAGMA quick_check");
+        database.stock().execute_batch(&sql).unwrap();
+        file.set_modified(modified).unwrap();
+        for query in [SCAN, RANGE] {
+            assert_eq!(rows(&ours, query), rows(&database.stock(), query), "{sql}");
+        }
+    }
+}
+
+/// Such a writer shares no index, and leaves the header as it was.
+#[test]
+fn an_exclusive_writer_of_a_log_is_seen_by_the_next_connection() {
+    let database = Database::aged("PRAGMA journal_mode = WAL", 3000);
+    let file = std::fs::File::open(&database.path).unwrap();
+    let (modified, vfs) = (file.metadata().unwrap().modified().unwrap(), register(|vfs| vfs));
+    let _keeps_the_pool = Connection::open(database.uri(&vfs, "")).unwrap();
+    for _ in 0..3 {
+        let writer = Connection::open(&database.path).unwrap();
+        writer.execute_batch("PRAGMA locking_mode = EXCLUSIVE; UPDATE t SET v = v + 1").unwrap();
+        let expected = rows(&writer, SCAN);
+        drop(writer);
+        file.set_modified(modified).unwrap();
+        assert_eq!(rows(&database.open(&vfs, ""), SCAN), expected);
+    }
+}
