@@ -1,14 +1,18 @@
 //! Streams of byte ranges, and `read_at`, against slices of the same bytes.
 
 use std::{
+    collections::VecDeque,
     io::ErrorKind,
     ops::Range,
     pin::pin,
-    task::{Context, Waker},
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
 };
 
 use bufmgr::{
-    Bytes, Error, File, FileOptions, WritePolicy, pageio::Device, pagestore::MemoryStore,
+    Bytes, Error, File, FileOptions, WritePolicy,
+    pageio::Device,
+    pagestore::{self, MemoryStore, PageStore, StoreInfo, Transfer},
 };
 use read_stream::{RangeStream, ReadAt};
 
@@ -62,8 +66,8 @@ fn tasks_get_the_same_ranges() {
             let first_try =
                 pin!(stream.next_range_async()).poll(&mut Context::from_waker(Waker::noop()));
             let delivered = match first_try {
-                std::task::Poll::Ready(delivered) => delivered,
-                std::task::Poll::Pending => stream.next_range_async().await,
+                Poll::Ready(delivered) => delivered,
+                Poll::Pending => stream.next_range_async().await,
             };
             let (found, range) = delivered.unwrap().unwrap();
             assert!(range == expected && found == slice(&bytes, range), "{range:?}");
@@ -129,13 +133,12 @@ fn a_range_that_fails_costs_only_itself() {
 
 #[test]
 fn a_range_that_cannot_fit_in_memory_is_refused_before_any_read() {
-    use bufmgr::pagestore::{PageStore, Result, StoreInfo, Transfer};
     struct Vast;
     impl PageStore for Vast {
         fn info(&self) -> StoreInfo {
             StoreInfo::new("vast")
         }
-        fn length(&self) -> Result<u64> {
+        fn length(&self) -> pagestore::Result<u64> {
             Ok(1 << 62)
         }
         fn submit(&self, _: Vec<Transfer>) {}
@@ -227,4 +230,113 @@ fn read_at_waits_once_and_reads_only_its_own_pages() {
     file.read_at(&mut [0; 10 * PAGE], 3 * PAGE as u64 + 1).unwrap();
     let latencies = rig.pool.now_ns() / 1_000_000;
     assert_eq!((latencies, rig.pool.usage().cached), (1, 11));
+}
+
+/// A store that keeps its reads until the test lets them finish.
+pub struct Gated {
+    store: MemoryStore,
+    /// `None` while reads pass straight through.
+    held: Mutex<Option<Vec<Transfer>>>,
+}
+
+impl Gated {
+    /// Finishes some of the reads that it keeps, in any order.
+    pub fn finish_some(&self, random: &mut fastrand::Rng) {
+        let mut held = self.held.lock().unwrap();
+        let some = held.as_mut().unwrap().extract_if(.., |_| random.bool()).collect();
+        drop(held);
+        self.store.submit(some);
+    }
+
+    fn while_open<T>(&self, work: impl FnOnce() -> T) -> T {
+        let all = self.held.lock().unwrap().take();
+        self.store.submit(all.unwrap());
+        let outcome = work();
+        *self.held.lock().unwrap() = Some(Vec::new());
+        outcome
+    }
+}
+
+impl PageStore for Gated {
+    fn info(&self) -> StoreInfo {
+        StoreInfo::new("gated")
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        self.store.length()
+    }
+
+    fn submit(&self, mut reads: Vec<Transfer>) {
+        self.held.lock().unwrap().iter_mut().for_each(|held| held.append(&mut reads));
+        self.store.submit(reads);
+    }
+}
+
+/// A file whose pages are stored with their block added to each byte, its store, and its plain
+/// bytes. The pages for which `is_bad` holds cannot be decoded.
+pub fn encoded(rig: &Rig, len: usize, is_bad: fn(u64) -> bool) -> (File, Arc<Gated>, Vec<u8>) {
+    let (_, mut bytes) = rig.random(len);
+    let store = MemoryStore::new("encoded", bytes.clone());
+    let gate = Arc::new(Gated { store, held: Some(Vec::new()).into() });
+    let decode = move |block: u64, page: &mut [u8]| {
+        page.iter_mut().for_each(|byte| *byte = byte.wrapping_sub(block as u8));
+        if is_bad(block) { Err("bad".into()) } else { Ok(()) }
+    };
+    (0..).zip(bytes.chunks_mut(PAGE)).for_each(|(block, page)| drop(decode(block, page)));
+    let options = FileOptions::read_only().any_length().decode(decode);
+    (rig.pool.attach(gate.clone(), options).unwrap(), gate, bytes)
+}
+
+/// Its pages are decoded, one in 23 fails, and the last is partial.
+#[test]
+fn pushes_clears_failures_and_cancelled_calls_leave_every_range_right() {
+    let is_bad = |block: u64| block % 23 == 22;
+    for (seed, frames) in (0..).zip([2, 9, 64, 1024].repeat(3)) {
+        let (rig, mut random) = (Rig::new(Device::CLOUD, frames), fastrand::Rng::with_seed(seed));
+        let (file, gate, bytes) = encoded(&rig, 150 * PAGE + 77, is_bad);
+        let mut stream = RangeStream::queue(&rig.pool);
+        if seed % 3 == 0 {
+            stream.expect_all();
+        }
+        let (mut pushed, mut kept, mut cancelled) = (VecDeque::new(), Vec::new(), 0);
+        for step in 0..1500 {
+            let delivered = match random.u8(..20) {
+                0 => {
+                    stream.clear();
+                    pushed.clear();
+                    continue;
+                }
+                1..=8 => {
+                    let (start, most) = (random.u64(..78_000), 1 << random.u32(..15));
+                    let range = start..start + random.u64(..most);
+                    stream.push(file.range(range.clone()), range.clone());
+                    pushed.push_back(range);
+                    continue;
+                }
+                9..=10 => gate.while_open(|| stream.next_range()),
+                _ => match pin!(stream.next_range_async())
+                    .poll(&mut Context::from_waker(Waker::noop()))
+                {
+                    Poll::Ready(delivered) => delivered,
+                    Poll::Pending => {
+                        gate.finish_some(&mut random);
+                        cancelled += 1;
+                        continue;
+                    }
+                },
+            };
+            let expected = pushed.pop_front().map(|range| {
+                let is_sound =
+                    file.range(range.clone()).blocks().is_ok_and(|mut it| !it.any(is_bad));
+                is_sound.then(|| (Bytes::copy_from_slice(slice(&bytes, &range)), range))
+            });
+            let found = delivered.transpose().map(Result::ok);
+            assert!(found == expected, "seed {seed}, step {step}");
+            kept.extend(found.flatten().filter(|_| random.bool()));
+        }
+        assert!(kept.len() > 50 && kept.iter().all(|(it, range)| it == slice(&bytes, range)));
+        assert!(cancelled > 0, "seed {seed}");
+        gate.while_open(|| drop((stream, kept)));
+        assert_eq!(rig.pool.usage().pinned, 0);
+    }
 }

@@ -8,7 +8,10 @@ use std::{
 use bufmgr::{Error, FileOptions, pageio::Device, pagestore::MemoryStore};
 use read_stream::{AsyncReader, Options, Reader};
 
-use crate::rig::{PAGE, Rig};
+use crate::{
+    ranges::encoded,
+    rig::{PAGE, Rig},
+};
 
 fn random_seek(random: &mut fastrand::Rng, len: usize) -> SeekFrom {
     match random.u8(..3) {
@@ -105,4 +108,43 @@ fn an_error_leaves_the_position_where_the_good_bytes_end() {
     HAS_MENDED.store(true, Relaxed);
     reader.read_to_end(&mut found).unwrap();
     assert!(found == bytes);
+}
+
+#[test]
+fn seeks_after_cancelled_and_failed_reads_give_the_right_bytes() {
+    use futures_util::{AsyncReadExt, AsyncSeekExt, FutureExt};
+    let is_bad = |block: u64| block % 7 == 6;
+    for (seed, frames) in (0..).zip([2, 9, 64, 1024]) {
+        let (rig, mut random) = (Rig::new(Device::CLOUD, frames), fastrand::Rng::with_seed(seed));
+        let (file, gate, bytes) = encoded(&rig, 100 * PAGE + 31, is_bad);
+        let (mut reader, mut position, mut outcomes) = (AsyncReader::new(&file), 0, [0; 3]);
+        for step in 0..4000 {
+            if random.u8(..4) == 0 {
+                let to = random_seek(&mut random, bytes.len());
+                position =
+                    reader.seek(to).now_or_never().unwrap().map_or(position, |it| it as usize);
+            }
+            if random.u8(..10) == 0 {
+                reader.expect_bytes(random.u64(..9000));
+            }
+            let (mut buffer, rest) = (vec![0; random.usize(1..1500)], bytes.get(position..));
+            match reader.read(&mut buffer).now_or_never() {
+                Some(Ok(count)) => {
+                    let rest = rest.unwrap_or_default();
+                    assert!(buffer[..count] == rest[..count], "seed {seed}, step {step}");
+                    assert_eq!(count == 0, rest.is_empty(), "seed {seed}, step {step}");
+                    (position, outcomes[0]) = (position + count, outcomes[0] + 1);
+                }
+                Some(Err(error)) => {
+                    assert!(is_bad((position / PAGE) as u64), "seed {seed}, step {step}: {error}");
+                    outcomes[1] += 1;
+                }
+                None => {
+                    gate.finish_some(&mut random);
+                    outcomes[2] += 1;
+                }
+            }
+        }
+        assert!(outcomes.iter().all(|&count| count > 0), "seed {seed}: {outcomes:?}");
+    }
 }
