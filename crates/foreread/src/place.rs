@@ -20,13 +20,17 @@ pub enum Place {
     Url(Location),
 }
 
+/// One of an unknown scheme counts unless it names a file, so that it is refused as a URL, and
+/// without its signature.
 pub fn is_url(argument: &Path) -> bool {
-    Location::is_url(&argument.to_string_lossy())
+    let text = argument.to_string_lossy();
+    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
+    Location::is_url(&text) || (has_scheme && !argument.exists())
 }
 
 /// Whether `file` was opened by a URL.
 pub fn is_object(file: &File) -> bool {
-    is_url(file.path())
+    Location::is_url(&file.path().to_string_lossy())
 }
 
 impl Place {

@@ -67,6 +67,7 @@ fn what_cannot_be_done_with_a_url_is_refused() {
         ("replay s3://bucket/name --device cloud", 2, "--device is for local files"),
         ("sweep s3://bucket/name --direct", 2, "--direct is for local files"),
         ("replay s3://key:Hush@bucket/name", 2, "cannot open s3://bucket/name: a URL may not"),
+        ("replay s3a://bucket/name?sig=Hush", 2, "s3a://bucket/name: it is not an s3://"),
         ("mix s3://bucket/name?sig=Hush", 2, "mix takes a local file"),
         ("scan s3://bucket/absent orders", 1, "it has no PG_VERSION file"),
     ] {
