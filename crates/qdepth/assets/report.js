@@ -84,7 +84,8 @@ function layersOf({ fillers }) {
   const rest = fillers.filter((filler) => !apart.includes(filler));
   const layers = apart.map((filler, place) => ({ ...filler, shade: FILE_COLOURS[place] }));
   const depths = rest[0]?.depths.map((_, bucket) => rest.reduce((sum, filler) => sum + filler.depths[bucket], 0));
-  return depths ? [...layers, { name: "all others", depths, shade: "faint" }] : layers;
+  const mean = rest.reduce((sum, filler) => sum + filler.mean, 0);
+  return depths ? [...layers, { name: "all others", depths, mean, shade: "faint" }] : layers;
 }
 
 function drawQueue(card, index, device) {
@@ -102,6 +103,9 @@ function drawQueue(card, index, device) {
     series: layers.map(layer).reverse(),
     columns: [times, ...tops.map(toEnd).reverse()],
   });
+  // A point reader beside a deep scan is too thin a layer to see.
+  const means = layers.map(({ name, mean }) => `${name} ${mean.toLocaleString("en", { maximumSignificantDigits: 2 })}`);
+  card.append(element("p", "faint means", `In the queue on average: ${means.join(" · ")}`));
 }
 
 function drawTimeline(card, index) {
@@ -127,7 +131,7 @@ function drawTimeline(card, index) {
     columns: [times, toEnd(distance)],
   });
   timeChart(card, index, {
-    title: "Stalls: share of the time, summed over consumers",
+    title: "Stalls: time spent waiting, where 100% is one thread or task",
     height: 90,
     range: sharedRange("waiting"),
     ticks: percent,
@@ -167,7 +171,7 @@ function ranking(run) {
   const [head, ...rows] = run.ranking;
   const row = ([name, ...cells], place) => {
     const { label } = run.labels[place];
-    const button = Object.assign(element("button", "", name), { onclick: () => narrowTo(label) });
+    const button = Object.assign(element("button", "", name), { title: "Narrow the page to this label", onclick: () => narrowTo(label) });
     return element("tr", chosen() && chosen().label === label ? "chosen" : "", ...[button, ...cells].map((cell) => element("td", "", cell)));
   };
   return element("table", "ranking", element("tr", "", ...head.map((cell) => element("th", "", cell))), ...rows.map(row));
@@ -187,7 +191,7 @@ function render() {
   ]);
 
   main.append(element("div", "controls",
-    element("span", "faint", "Hover for values. Drag across a chart to zoom; double-click to zoom out."),
+    element("span", "faint", labels.length ? "Click a label for its verdict and charts. " : "", "Hover for values. Drag across a chart to zoom; double-click to zoom out."),
     ...(labels.length ? [element("label", "", "Show ", chooser)] : []),
     ...(runs.length > 1 ? [element("label", "", sameAxis, " Same time axis")] : []),
     Object.assign(element("button", "", "Zoom out"), { onclick: zoomOut }),

@@ -86,6 +86,8 @@ pub(crate) struct Opened<'a> {
 pub(crate) struct Used {
     pub(crate) pages: u64,
     pub(crate) hits: u64,
+    /// Pages that it brought in without a read: new ones, and those to be overwritten.
+    pub(crate) blank: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

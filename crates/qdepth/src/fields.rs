@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tracing::field::{Field, Visit};
 
-use crate::event::{Cause, Counters, Event, Issued, Opened, Record, Stop, Waited, Written};
+use crate::event::{Cause, Counters, Event, Issued, Opened, Record, Stop, Used, Waited, Written};
 
 const MAX_TEXT_BYTES: usize = 4096;
 
@@ -18,6 +18,7 @@ pub(crate) struct Fields {
     waited: Waited,
     read: u64,
     gap_pages: u64,
+    pages_blank: u64,
     depth: u64,
     distance: u64,
     ahead: u64,
@@ -42,6 +43,14 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
+    /// What goes before the record of `finished`, whose counters have no room for blank pages.
+    pub(crate) fn last_counts(&self) -> Option<Record<'_>> {
+        let Counters { pages, hits, .. } = self.counters;
+        let used = Used { pages, hits, blank: self.pages_blank };
+        let event = Event::Counted { used, is_last: false };
+        (used.blank > 0).then_some(Record { client: self.client, now_ns: self.now_ns, event })
+    }
+
     /// The record of the event or span called `name`, if it is one of ours.
     pub(crate) fn record(&self, name: &str) -> Option<Record<'_>> {
         let narrow = |value: u64| u32::try_from(value).unwrap_or(u32::MAX);
@@ -125,6 +134,7 @@ impl Visit for Fields {
             "reads" => &mut self.counters.reads,
             "pages_read" => &mut self.counters.pages_read,
             "pages_unused" => &mut self.counters.pages_unused,
+            "pages_blank" => &mut self.pages_blank,
             "waits" => &mut self.counters.waits,
             "wait_ns" => &mut self.counters.wait_ns,
             "submits" => &mut self.counters.submits,

@@ -65,7 +65,10 @@ fn device(device: &DeviceUse) -> Value {
         // A `Value` would spell out an f32 with all the digits of an f64.
         let depths = it.depths.iter().map(|&depth| (f64::from(depth) * 1e3).round() / 1e3);
         let depths = Vec::from_iter(depths);
-        json!({ "name": it.name(), "label": it.label, "eviction": it.eviction, "depths": depths })
+        json!({
+            "name": it.name(), "label": it.label, "eviction": it.eviction, "depths": depths,
+            "mean": it.avg_depth,
+        })
     };
     let fillers = Vec::from_iter(device.fillers.iter().map(filler));
     json!({ "name": device.name, "bucket_ns": device.bucket_ns, "fillers": fillers })

@@ -22,6 +22,7 @@
 
 mod analysis;
 mod blocks;
+mod buffer;
 mod distribution;
 mod event;
 mod fields;
@@ -31,6 +32,7 @@ mod html;
 mod layer;
 mod lost;
 mod perfetto;
+mod recorder;
 mod recording;
 mod report;
 mod series;
@@ -43,13 +45,14 @@ mod verdict;
 mod version_1;
 
 pub use blocks::BlockList;
+pub use buffer::WhenBehind;
 pub use event::{Counters, Stop};
 pub use histogram::Bin;
 pub use html::{write_html, write_sweep_html};
-pub use layer::{Recorder, on_demand, record};
 pub use lost::Lost;
 pub use perfetto::Perfetto;
-pub use recording::{Recording, WhenBehind};
+pub use recorder::{Recorder, on_demand, record};
+pub use recording::Recording;
 pub use report::{DeviceUse, EngineUse, FileUse, Filler, Latency, Report, StopTime};
 pub use sweep::{Sweep, SweepPoint};
 pub use text::Text;

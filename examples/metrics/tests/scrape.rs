@@ -64,3 +64,19 @@ fn a_label_stays_one_value_of_one_series() {
     }
     assert_eq!(metrics.lines().filter(|line| line.starts_with("foreread_frames")).count(), 1);
 }
+
+#[test]
+fn stores_that_come_and_go_add_only_so_many_series() {
+    let pool = Pool::builder().page_size(512).memory(1 << 20).build().unwrap();
+    let recorder = PrometheusBuilder::new().build_recorder();
+    for _ in 0..200 {
+        let store = MemoryStore::new("spill", vec![0; 512]);
+        let _file = pool.attach(store, FileOptions::read_only()).unwrap();
+        metrics::with_local_recorder(&recorder, || pool.totals().publish("churn"));
+    }
+    let metrics = recorder.handle().render();
+    let depths = metrics.lines().filter(|line| line.starts_with("foreread_device_depth"));
+    assert_eq!(depths.count(), 64 + 1);
+    let others = r#"foreread_device_depth{pool="churn",device="(other devices)"}"#;
+    assert_eq!(value(&metrics, others), Some(0.0), "{metrics}");
+}

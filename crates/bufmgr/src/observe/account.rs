@@ -3,7 +3,10 @@
 use std::{ops::AddAssign, sync::atomic::AtomicU8};
 
 use super::{label::Label, stall::Cause};
-use crate::sync::{Relaxed, advice::AtomicU64};
+use crate::sync::{
+    Relaxed,
+    advice::{AtomicU64, AtomicUsize},
+};
 
 /// A count that one thread at a time adds to. That needs no locked instruction.
 #[derive(Debug, Default)]
@@ -84,6 +87,8 @@ pub(crate) struct Account {
     pub(crate) pages_read: Tally,
     pub(crate) pages_blank: Tally,
     client: AtomicU64,
+    /// Where its ledger has it. It is used only under that ledger's lock.
+    pub(super) place: AtomicUsize,
     label: AtomicU8,
     /// Which of `Cause::ALL` it is waiting for, counted from 1, and since when.
     waiting_for: AtomicU8,

@@ -27,6 +27,8 @@ pub(super) struct HookClock(Mutex<Running>);
 #[derive(Default)]
 struct Running {
     threads: usize,
+    /// When `threads` last rose from zero.
+    since_ns: u64,
     total_ns: u64,
     as_of_ns: u64,
 }
@@ -36,11 +38,20 @@ impl HookClock {
         self.update(now_ns, 0)
     }
 
+    /// For how long it has run without a break, up to `now_ns`.
+    pub(super) fn unbroken_ns(&self, now_ns: u64) -> u64 {
+        let running = lock(&self.0);
+        if running.threads > 0 { now_ns.saturating_sub(running.since_ns) } else { 0 }
+    }
+
     fn update(&self, now_ns: u64, more_threads: isize) -> u64 {
         let mut running = lock(&self.0);
         let passed_ns = now_ns.saturating_sub(running.as_of_ns);
         running.as_of_ns += passed_ns;
-        running.total_ns += if running.threads > 0 { passed_ns } else { 0 };
+        match running.threads {
+            0 => running.since_ns = running.as_of_ns,
+            _ => running.total_ns += passed_ns,
+        }
         running.threads = running.threads.saturating_add_signed(more_threads);
         running.total_ns
     }

@@ -8,7 +8,8 @@ use super::{
     account::Account,
     hooks,
     label::Label,
-    observer::{Ledger, Observer, lock},
+    ledger::Ledger,
+    observer::{Observer, lock},
     roll,
     stall::{self, Cause},
 };
@@ -20,7 +21,6 @@ const HOOKS_TOLD_FROM_NS: u64 = 200_000;
 pub(crate) struct Meter {
     pub(crate) account: Arc<Account>,
     /// Where the account is entered, unless this is a forked child.
-    place: Option<usize>,
     ledger: Arc<CachePadded<Ledger>>,
     wait: Option<Wait>,
     untold_hook_ns: u64,
@@ -57,13 +57,12 @@ impl Meter {
     /// For a new client, which takes the calling thread's label.
     pub(crate) fn new(observer: &Observer, client: u64) -> Self {
         let ledger = observer.ledger_of_this_thread().clone();
-        let (place, account) = if ledger.io.is_forked() {
-            (None, Arc::default())
+        let account = if ledger.io.is_forked() {
+            Arc::default()
         } else {
-            let (place, account) = lock(&ledger.entries).open(client, Label::current());
-            (Some(place), account)
+            lock(&ledger.entries).open(client, Label::current())
         };
-        Self { account, place, ledger, wait: None, untold_hook_ns: 0, lacks_clean_frames: false }
+        Self { account, ledger, wait: None, untold_hook_ns: 0, lacks_clean_frames: false }
     }
 
     pub(crate) fn io(&self) -> &Io {
@@ -159,8 +158,8 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        if let Some(place) = self.place.filter(|_| !self.ledger.io.is_forked()) {
-            lock(&self.ledger.entries).close(place);
+        if !self.ledger.io.is_forked() {
+            lock(&self.ledger.entries).close(&self.account);
         }
     }
 }

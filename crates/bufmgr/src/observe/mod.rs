@@ -8,6 +8,7 @@
 pub(crate) mod account;
 mod hooks;
 mod label;
+mod ledger;
 mod meter;
 mod observer;
 mod roll;

@@ -6,9 +6,10 @@ use crossbeam_utils::CachePadded;
 use pagestore::Io;
 
 use super::{
-    account::{Account, Activity, Tally},
+    account::{Activity, Tally},
     hooks::HookClock,
     label::Label,
+    ledger::{ByLabel, Ledger},
     roll,
 };
 use crate::sync::{Arc, Relaxed, advice::AtomicU64, thread_number};
@@ -37,58 +38,6 @@ struct OwnedPins {
     own: [Tally; 2],
     /// Of threads with higher numbers.
     guests: [AtomicU64; 2],
-}
-
-/// The accounts that one thread has opened, so that making a stream takes no lock that others want.
-pub(super) struct Ledger {
-    pub(super) io: Io,
-    pub(super) write_hooks: Arc<HookClock>,
-    pub(super) entries: Mutex<Entries>,
-}
-
-#[derive(Default)]
-pub(super) struct Entries {
-    /// `None` where one has been closed.
-    open: Vec<Option<Arc<Account>>>,
-    /// Those places, each with its account for the next client.
-    vacant: Vec<(usize, Arc<Account>)>,
-    /// What closed accounts held, and what had none.
-    closed: Vec<(Label, Activity)>,
-}
-
-fn entry(by_label: &mut Vec<(Label, Activity)>, label: Label) -> &mut Activity {
-    let place = by_label.iter().position(|it| it.0 == label).unwrap_or_else(|| {
-        by_label.push((label, Activity::default()));
-        by_label.len() - 1
-    });
-    &mut by_label[place].1
-}
-
-impl Entries {
-    /// Gives an empty account, and its place.
-    pub(super) fn open(&mut self, client: u64, label: Label) -> (usize, Arc<Account>) {
-        let (place, account) = self.vacant.pop().unwrap_or_else(|| {
-            self.open.push(None);
-            (self.open.len() - 1, Arc::default())
-        });
-        account.reset(client, label);
-        self.open[place] = Some(account.clone());
-        (place, account)
-    }
-
-    pub(super) fn close(&mut self, place: usize) {
-        let account = self.open[place].take().expect("it is closed once");
-        *self.without_client(account.label()) += account.activity();
-        self.vacant.push((place, account));
-    }
-
-    pub(super) fn without_client(&mut self, label: Label) -> &mut Activity {
-        entry(&mut self.closed, label)
-    }
-
-    pub(super) fn accounts(&self) -> impl Iterator<Item = &Account> {
-        self.open.iter().flatten().map(|account| &**account)
-    }
 }
 
 impl Observer {
@@ -131,21 +80,16 @@ impl Observer {
     /// In the order of the labels' names. An account is read under its ledger's lock, so it counts
     /// once even if it is being closed.
     pub(crate) fn by_label(&self) -> Vec<(Label, Activity)> {
-        let mut by_label = Vec::new();
-        for ledger in &self.ledgers {
-            let entries = lock(&ledger.entries);
-            let open = entries.accounts().map(|account| (account.label(), account.activity()));
-            for (label, activity) in open.chain(entries.closed.iter().copied()) {
-                *entry(&mut by_label, label) += activity;
-            }
-        }
+        let mut by_label = ByLabel::default();
+        self.ledgers.iter().for_each(|ledger| lock(&ledger.entries).add_to(&mut by_label));
         let [hits, misses] = [0, 1].map(|kind| {
             self.owned_pins
                 .iter()
                 .map(|it| it.own[kind].get() + it.guests[kind].load(Relaxed))
                 .sum()
         });
-        *entry(&mut by_label, Label::NONE) += Activity { hits, misses, ..Activity::default() };
+        *by_label.entry(Label::NONE).or_default() += Activity { hits, misses, ..<_>::default() };
+        let mut by_label = Vec::from_iter(by_label);
         by_label.sort_unstable_by_key(|(label, _)| label.name());
         by_label
     }

@@ -50,12 +50,20 @@ pub fn open_clients() -> Vec<OpenClient> {
     let mut clients = Vec::new();
     for pool in pools.iter().filter(|pool| !pool.io.is_forked()) {
         let (engine, now_ns) = (pool.io.engine_at_start(), pool.io.now_ns());
+        let hook_ns = pool.write_hooks.unbroken_ns(now_ns);
+        // A wait for clean frames is a write hook's doing, if that has run for most of it.
+        let blame = |(cause, since_ns): (Cause, u64)| match cause {
+            Cause::WriteBack if hook_ns > now_ns.saturating_sub(since_ns) / 2 => {
+                (Cause::Hook, since_ns)
+            }
+            _ => (cause, since_ns),
+        };
         for ledger in &pool.ledgers {
             clients.extend(lock(&ledger.entries).accounts().map(|account| OpenClient {
                 id: account.client(),
                 label: account.label(),
                 activity: account.activity(),
-                waiting: account.waiting(),
+                waiting: account.waiting().map(blame),
                 now_ns,
                 engine: engine.name,
                 simulated: engine.simulated,

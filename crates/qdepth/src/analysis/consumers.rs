@@ -31,7 +31,8 @@ struct Consumer {
 
 impl Consumers {
     pub(super) fn open(&mut self, id: ConsumerId, now_ns: u64) {
-        let fresh = Consumer { together: Effort::starting(now_ns), ..Consumer::default() };
+        let mut fresh = Consumer { together: Effort::starting(now_ns), ..Consumer::default() };
+        fresh.together.is_lone = true;
         self.0.entry(id).or_insert(fresh).open_clients += 1;
     }
 
@@ -50,6 +51,7 @@ impl Consumers {
         let consumer = self.of(id);
         own.add_unseen(unseen_ns);
         consumer.together.add_unseen(unseen_ns);
+        consumer.together.is_lone &= own.is_lone;
         consumer.apart.add(Efforts::of(own));
         consumer.open_clients -= 1;
         if consumer.open_clients > 0 {

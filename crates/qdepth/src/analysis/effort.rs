@@ -25,6 +25,8 @@ pub(super) struct Effort {
     time_ns: u64,
     lost_ns: u64,
     idle_ns: u64,
+    /// It is that of single calls, between which the trace shows nothing.
+    pub(super) is_lone: bool,
 }
 
 /// What is known of a stretch of a client's time, which reaches to the end of `stall`.
@@ -68,13 +70,15 @@ pub(super) struct Efforts {
     stalled: Effort,
     all: Effort,
     longest_ns: u64,
+    lone_lost_ns: u64,
 }
 
 impl Efforts {
     pub(super) fn of(effort: Effort) -> Self {
         let is_stalled = ratio(effort.lost_ns, effort.time_ns) >= HARDLY;
         let stalled = if is_stalled { effort } else { Effort::default() };
-        Self { stalled, all: effort, longest_ns: effort.time_ns }
+        let lone_lost_ns = if effort.is_lone { effort.lost_ns } else { 0 };
+        Self { stalled, all: effort, longest_ns: effort.time_ns, lone_lost_ns }
     }
 
     pub(super) fn add(&mut self, other: Self) {
@@ -84,6 +88,7 @@ impl Efforts {
             sum.idle_ns.grow(other.idle_ns);
         }
         self.longest_ns = self.longest_ns.max(other.longest_ns);
+        self.lone_lost_ns.grow(other.lone_lost_ns);
     }
 
     /// That of the consumers that waited, unless their loss is nothing beside one consumer's time.
@@ -91,6 +96,11 @@ impl Efforts {
         let matters = ratio(self.stalled.lost_ns, self.longest_ns) >= HARDLY;
         let Effort { lost_ns, time_ns, .. } = if matters { self.stalled } else { self.all };
         ratio(lost_ns, time_ns).min(1.0)
+    }
+
+    /// The share of the lost time that was in lone calls.
+    pub(super) fn lone_share(&self) -> f64 {
+        ratio(self.lone_lost_ns, self.all.lost_ns)
     }
 
     pub(super) fn time_ns(&self) -> u64 {

@@ -151,6 +151,7 @@ impl Group {
         self.counters.pages_unused = self.counters.pages_unused.min(setting.pages_unused);
         let verdict = Verdict::new(&Evidence {
             wait_share,
+            lone_share: self.efforts.lone_share(),
             submit_share,
             avg_depth,
             max_cap: self.max_cap,

@@ -124,6 +124,7 @@ fn the_queue_is_shown_by_who_filled_it_and_the_page_narrows_to_a_label() {
         [...document.querySelectorAll('.ranking button')].find((it) => it.textContent == 'gets').click();
         await settle();
         found.gets = state();
+        found.means = /reads of gets [0-9.]+ · all others [0-9.]+$/.test(texts('.means')[0]);
         const choose = async (index) => {
             chooser.selectedIndex = index;
             chooser.dispatchEvent(new Event('change'));
@@ -143,7 +144,7 @@ fn the_queue_is_shown_by_who_filled_it_and_the_page_narrows_to_a_label() {
     let whole = state(&worst, &queue, "10", [5, 5]);
     let expected = json!({
         "ranked": [HOSTILE, "commits", "gets"], "whole": whole, "restored": whole, "injected": 0,
-        "gets": state("gets", &["all others", "reads of gets"], "0", [5, 0]),
+        "means": true, "gets": state("gets", &["all others", "reads of gets"], "0", [5, 0]),
         "commits": state("commits", &["all others", "writes of commits"], "10", [5, 0]),
     });
     assert_eq!(found, expected);

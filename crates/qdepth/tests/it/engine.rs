@@ -11,7 +11,8 @@ use read_stream::{Depth, Options, Pages, ReadStream};
 /// A label that would be code if it were not kept as text.
 pub const HOSTILE: &str = "</script><img src=x onerror=alert(1)>\"\\\n\x1b[2J\u{202e}é";
 
-/// A deep scan, whose label is [`HOSTILE`], beside 50 `gets` and 10 `commits`, and then a wait for a latch.
+/// A deep scan, whose label is [`HOSTILE`], beside 50 `gets` and 10 `commits`, and then a wait for a latch
+/// and a close.
 pub fn run() {
     let data = tempfile::NamedTempFile::new().unwrap();
     data.as_file().set_len(64 << 20).unwrap();
@@ -32,8 +33,12 @@ pub fn run() {
         (0..64).for_each(|_| assert!(scan.advance().unwrap().is_some()));
     }
     let page = gets.pin(file.page(0)).unwrap();
-    let _guard = page.write().unwrap();
+    let guard = page.write().unwrap();
     let mut read = Box::pin(page.read_async());
     assert!(read.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
     simulator.advance(Duration::from_millis(3));
+    drop(read);
+    drop(guard);
+    drop((page, scan));
+    Label::new("commits").scope(|| file.close()).unwrap();
 }

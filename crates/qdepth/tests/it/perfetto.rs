@@ -52,7 +52,7 @@ fn an_engine_s_reads_writes_stalls_and_labels_all_arrive() {
     assert_eq!(slices["wait"], json!([counters.waits, counters.wait_ns]));
     assert_eq!([&slices["read"][0], &slices["write"][0]], [counters.reads, 10]);
     assert_eq!(slices["stall: latch"], json!([1, 3_000_000]));
-    assert_eq!(slices["stall: write_back"], json!([10, report.lost.write_back_ns]));
+    assert_eq!(slices["stall: write_back"], json!([11, report.lost.write_back_ns]));
     assert_eq!(labels, json!({ "gets": 50, HOSTILE: counters.reads - 50 }));
 }
 

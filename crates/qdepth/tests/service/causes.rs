@@ -3,9 +3,11 @@
 use std::future::Future;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, RwLock};
 use std::task::{Context, Waker};
 use std::thread;
 
+use bufmgr::observe::{OpenClient, open_clients};
 use bufmgr::{Access, Cause, File, FileOptions, Label, WritePolicy};
 use qdepth::{Limit, Report};
 use read_stream::{Depth, Options, Pages, ReadStream, Source};
@@ -285,6 +287,21 @@ fn pages_that_one_client_reads_for_another_are_not_unused() {
 }
 
 #[test]
+fn a_loader_s_new_pages_do_not_hide_what_a_scan_read_in_vain() {
+    let rig = Rig::simulated(4096);
+    let file = rig.open(FileOptions::writable(WritePolicy::Steal));
+    let load = |client: &bufmgr::Client, blocks: std::ops::Range<u64>| {
+        blocks.for_each(|it| drop(client.overwrite(file.page(it), |_| {}).unwrap()));
+    };
+    let lasting = rig.pool.labelled_client("load");
+    let report = rig.record(|| {
+        rig.pool.labelled_client("scan").prefetch(file.page(0), 300);
+        load(&lasting, 1000..1300);
+    });
+    assert_eq!(label(&report, "scan").counters.pages_unused, 300);
+}
+
+#[test]
 fn a_thread_that_blocks_for_a_latch_past_the_end_of_the_trace_is_seen() {
     let rig = Rig::real(64);
     let file = rig.open(FileOptions::writable(WritePolicy::Steal));
@@ -295,7 +312,7 @@ fn a_thread_that_blocks_for_a_latch_past_the_end_of_the_trace_is_seen() {
             drop(rig.pool.labelled_client("stuck").pin(file.page(0)).unwrap().read());
             has_read.store(true, Relaxed);
         });
-        while bufmgr::observe::open_clients().iter().all(|client| client.waiting.is_none()) {
+        while open_clients().iter().all(|client| client.waiting.is_none()) {
             thread::yield_now();
         }
         let report = rig.record(|| rig.sleeper()(50));
@@ -304,4 +321,48 @@ fn a_thread_that_blocks_for_a_latch_past_the_end_of_the_trace_is_seen() {
         assert_limit(label(&report, "stuck"), Limit::Latches);
         assert_eq!(report.lost.latches_ns, report.elapsed_ns);
     });
+}
+
+#[test]
+fn a_write_hook_that_outlasts_the_trace_is_blamed_for_the_wait_for_clean_frames() {
+    let rig = Rig::real(64);
+    let log = Arc::new(RwLock::new(()));
+    let (hook_s, is_in_hook) = (log.clone(), Arc::new(AtomicBool::new(false)));
+    let has_entered = is_in_hook.clone();
+    let file = rig.open(FileOptions::writable(WritePolicy::Steal).before_write(move |_, _| {
+        has_entered.store(true, Relaxed);
+        drop(hook_s.read());
+        Ok(())
+    }));
+    let stuck_log = log.write().unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let client = rig.pool.labelled_client("load");
+            (0..200).for_each(|it| drop(client.overwrite(file.page(it), |_| {}).unwrap()));
+        });
+        let is_stuck = |client: &OpenClient| client.waiting.is_some();
+        while !is_in_hook.load(Relaxed) || !open_clients().iter().any(is_stuck) {
+            thread::yield_now();
+        }
+        let report = rig.record(|| rig.sleeper()(300));
+        drop(stuck_log);
+        assert_limit(label(&report, "load"), Limit::Hooks);
+    });
+}
+
+#[test]
+fn the_report_says_that_it_cannot_see_between_pins_that_have_no_client() {
+    let rig = Rig::simulated(1024);
+    let (file, sleep) = (rig.open(FileOptions::read_only()), rig.sleeper());
+    let report = rig.record(|| {
+        let client = rig.pool.labelled_client("client");
+        for block in 0..50 {
+            drop(Label::new("owned").scope(|| rig.pool.pin(file.page(block))).unwrap());
+            drop(client.pin(file.page(100 + block)).unwrap());
+            sleep(1);
+        }
+    });
+    let says_so =
+        |name| label(&report, name).verdict.findings.iter().any(|it| it.contains("lone calls"));
+    assert_eq!([says_so("owned"), says_so("client")], [true, false], "{}", show(&report));
 }

@@ -1,25 +1,26 @@
 //! What each record does to its client, its label and its device.
 
+mod requests;
+mod stalls;
+
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::clock::Clocks;
 use super::consumers::{ConsumerId, Consumers};
-use super::devices::{Device, InFlight, Who};
-use super::effort::{Effort, Stretch};
+use super::devices::{Device, InFlight};
+use super::effort::Effort;
 use super::group::{Group, Setting};
 use super::names::Named;
-use crate::event::{Cause, Counters, Event, Grow, Issued, Opened, Record, Stop, Used, Written};
+use crate::event::{Cause, Counters, Event, Grow, Opened, Record, Stop, Used};
 use crate::report::{EngineUse, FileUse, Report};
-use crate::timeline::{Detail, Levels, Sample};
+use crate::timeline::{Detail, Levels};
 
 const MAX_ENGINES: usize = 8;
 const MAX_FILES: usize = 10_000;
 const MAX_DEVICES: usize = 16;
 /// As many as a process can have.
 const MAX_LABELS: usize = 256;
-/// No engine goes deeper, so more are reads whose completions were dropped.
-const MAX_IN_FLIGHT: usize = 8192;
 
 #[derive(Default)]
 pub(super) struct Client {
@@ -241,138 +242,18 @@ impl Run {
         });
     }
 
-    fn issued(&mut self, client: &mut Client, issued: &Issued<'_>) {
-        let Issued { read, block, pages, gap_pages, unloaded_ns, .. } = *issued;
-        let (label, file, at_ns) = (client.consumer.label, client.file, self.clocks.elapsed_ns);
-        let bytes =
-            (u64::from(pages) + u64::from(gap_pages)).saturating_mul(client.page_size.into());
-        client.seen.add(Counters { reads: 1, pages_read: pages.into(), ..<_>::default() });
-        self.count(label, |group| {
-            group.bytes_read.grow(bytes);
-            group.gap_pages.grow(gap_pages.into());
-            group.read_sizes.add(pages.into(), 1);
-            file.inspect(|&file| *group.file_reads.entry(file).or_default() += 1);
-            group.timeline.read(Sample { at_ns, block, pages, file });
-        });
-        let Some(device) = client.device else { return };
-        if client.in_flight.len() == MAX_IN_FLIGHT {
-            let oldest = client.in_flight.pop_front().expect("there are many");
-            self.never_completed(label, oldest);
-        }
-        let labels_reads = self.devices.all[device].begin(Who::Reads { label }, bytes);
-        // The client knows of its reads that are older than the trace.
-        let own = labels_reads.max(issued.depth.saturating_sub(1).into());
-        let (ahead, issued_ns) = (u64::from(issued.ahead), at_ns);
-        let others = ahead.saturating_sub(own);
-        client.in_flight.push_back(InFlight {
-            read,
-            device,
-            issued_ns,
-            ahead,
-            others,
-            unloaded_ns,
-        });
-    }
-
-    fn completed(&mut self, client: &mut Client, read: u64, now_ns: u64, latency_ns: u64) {
-        let place = client.in_flight.binary_search_by_key(&read, |it| it.read);
-        let Some(read) = place.ok().and_then(|it| client.in_flight.remove(it)) else { return };
-        let ConsumerId { simulated, label, .. } = client.consumer;
-        self.labels.all[label].sharing.add(&read, latency_ns);
-        let device = &mut self.devices.all[read.device];
-        device.latency_ns = latency_ns;
-        device.end(Who::Reads { label }, self.clocks.place(simulated, now_ns, latency_ns));
-    }
-
-    /// A read whose client never heard of its end is taken to have been like the device's last.
-    fn never_completed(&mut self, label: usize, read: InFlight) {
-        let device = &mut self.devices.all[read.device];
-        let end_ns = read.issued_ns.saturating_add(device.latency_ns);
-        device.end(Who::Reads { label }, read.issued_ns..end_ns);
-    }
-
-    pub(super) fn written(&mut self, now_ns: u64, write: &Written<'_>) {
-        let Written { simulated, bytes, latency_ns, ok, .. } = *write;
-        self.clocks.start(simulated, now_ns.saturating_sub(latency_ns)..now_ns);
-        self.clocks.advance(simulated, now_ns);
-        self.clocks.stop(simulated);
-        let add = |group: &mut Group| {
-            group.writes += 1;
-            group.writes_failed += u64::from(!ok);
-            group.bytes_written.grow(bytes);
-        };
-        let label = write.label.map(|name| self.label(name));
-        match label {
-            Some(label) => self.count(label, add),
-            None => add(&mut self.whole),
-        }
-        if let Some(device) = self.device(write.device) {
-            let who = label.map_or(Who::Eviction, |label| Who::Writes { label });
-            self.devices.all[device].begin(who, bytes);
-            self.devices.all[device].end(who, self.clocks.place(simulated, now_ns, latency_ns));
-        }
-    }
-
-    /// Counts a stall that ended at `now_ns`, whose `parts` fit before that. With no parts it only
-    /// brings a consumer's effort up to date.
-    fn lose(
-        &mut self,
-        consumer: ConsumerId,
-        (parts, stop): (&[(Cause, u64)], Stop),
-        now_ns: u64,
-        pages: u64,
-    ) -> Stretch {
-        let part_ns = |wanted| parts.iter().find(|it| it.0 == wanted).map_or(0, |it| it.1);
-        let (stall_ns, read_wait_ns) = (parts.iter().map(|it| it.1).sum(), part_ns(Cause::Read));
-        let stretch = Stretch { pages, stall: now_ns - stall_ns..now_ns, read_wait_ns };
-        self.consumers.add(consumer, &stretch, stall_ns > part_ns(Cause::Hook));
-        let time = self.clocks.place(consumer.simulated, now_ns, stall_ns);
-        self.count(consumer.label, |group| {
-            parts.iter().for_each(|&(cause, ns)| group.lost.add(cause, ns));
-            group.stop_wait_ns[stop as usize].grow(read_wait_ns);
-            group.timeline.wait(&time);
-        });
-        stretch
-    }
-
-    /// `used` is the client's count of pages, or 0 if the trace does not have it.
-    fn stalled(&mut self, client: &mut Client, parts: &[(Cause, u64)], now_ns: u64, used: u64) {
-        let read = client.seen.pages_read;
-        let pages = match used {
-            0 => read - client.read_then,
-            _ => used.saturating_sub(client.used_then),
-        };
-        (client.used_then, client.read_then) = (client.used_then.max(used), read);
-        client.effort.add(&self.lose(client.consumer, (parts, client.stop), now_ns, pages));
-    }
-
-    pub(super) fn thread_stalled(&mut self, by: ConsumerId, cause: Cause, now_ns: u64, ns: u64) {
-        let start_ns = now_ns.saturating_sub(ns);
-        let mut effort = Effort::starting(start_ns);
-        self.enter(by, start_ns, now_ns);
-        self.clocks.advance(by.simulated, now_ns);
-        effort.add(&self.lose(by, (&[(cause, now_ns - start_ns)], Stop::None), now_ns, 0));
-        self.leave(by, effort, 0);
-    }
-
-    pub(super) fn counted(&mut self, client: &mut Client, now_ns: u64, used: Used, is_last: bool) {
-        client.used = used;
-        // When the recorder looks is chance, which must not show in a run in virtual time.
-        if is_last || !client.consumer.simulated {
-            self.advance(client, now_ns);
-            self.stalled(client, &[], now_ns, used.pages);
-        }
-    }
-
     /// `own` is what the client said of itself as it was dropped.
     pub(super) fn close(&mut self, mut client: Client, own: Option<Counters>) {
-        let used = own.map_or(client.used, |own| Used { pages: own.pages, hits: own.hits });
+        let used =
+            own.map_or(client.used, |own| Used { pages: own.pages, hits: own.hits, ..client.used });
         let (now_ns, label) = (client.now_ns, client.consumer.label);
         self.stalled(&mut client, &[], now_ns, used.pages);
 
         let before = client.before.unwrap_or_default();
         let pages = used.pages.saturating_sub(before.pages);
         let hits = used.hits.saturating_sub(before.hits).min(pages);
+        // A page that was overwritten is no hit, and yet it was not read, by this client or another.
+        let first_uses = (pages - hits).saturating_sub(used.blank.saturating_sub(before.blank));
         // With records missing, the client's own totals are the better ones.
         let better = own.filter(|_| self.events_dropped > 0 && client.before.is_none());
         let seen = better.unwrap_or(client.seen);
@@ -382,8 +263,8 @@ impl Run {
             None if used == Used::default() => u64::MAX,
             None => client.levels.distance,
         };
-        let pages_unused = seen.pages_read.saturating_sub(pages - hits).saturating_sub(awaited);
-        self.pages_taken_over.grow((pages - hits).saturating_sub(seen.pages_read));
+        let pages_unused = seen.pages_read.saturating_sub(first_uses).saturating_sub(awaited);
+        self.pages_taken_over.grow(first_uses.saturating_sub(seen.pages_read));
         self.count(label, |group| {
             group.counters.add(Counters { pages, hits, pages_unused, ..seen });
             group.clients_unfinished += u64::from(own.is_none());
@@ -393,6 +274,8 @@ impl Run {
             self.never_completed(label, read);
         }
         self.set_levels(&mut client, Levels::default());
+        // A miss of `pool.pin` is a client that ends with its one page.
+        client.effort.is_lone = own.is_some_and(|own| own.pages <= 1 && own.reads <= 1);
         self.leave(
             client.consumer,
             client.effort,

@@ -1,163 +1,13 @@
-//! What limited a run, and what to change.
+//! A verdict's reason, advice and findings, in sentences.
 
-use std::fmt;
-
-use serde::Serialize;
-
-use crate::event::{Counters, Grow, Stop};
-use crate::lost::Lost;
-use crate::report::{DeviceUse, EngineUse, Filler, StopTime};
-use crate::text::printable;
+use super::{Evidence, Limit};
+use crate::event::Stop;
 use crate::units::{bytes, count, duration, percent, ratio};
 
-/// A consumer that waits for less than this share of its time hardly waits.
-pub(crate) const HARDLY: f64 = 0.1;
 /// A share of time or of pages that is worth a word, though it is not the limit.
 const MUCH: f64 = 0.25;
-/// With this share of its pages unused, a run that waits for reads should first read less.
-const WASTEFUL: f64 = 0.4;
-/// Fewer unused pages than this are the tail of any scan that stops early.
-const FEW_PAGES: u64 = 64;
-/// Reads that take this many times their least latency are queueing in the device. A real one
-/// needs the wider margin, because its latency varies when it is idle too.
-const QUEUEING_SIMULATED: f64 = 1.25;
-const QUEUEING_REAL: f64 = 4.0;
-
-/// What kept a run from going faster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Limit {
-    /// The consumer hardly waited.
-    Consumer,
-    /// More depth would not help.
-    Device,
-    /// The cap on reads in flight.
-    Depth,
-    /// The pool had no more frames to give.
-    Pins,
-    /// There were no page ids to look ahead at.
-    Source,
-    /// Writes, or other labels' reads, on the same device.
-    Neighbours,
-    /// Pages' latches.
-    Latches,
-    /// Its own flushes, or the writes that eviction needed.
-    WriteBack,
-    /// The user's hooks.
-    Hooks,
-    /// Reading pages that were never used.
-    Unused,
-    /// The trace cannot tell.
-    Unknown,
-}
-
-impl Limit {
-    pub(crate) fn meaning(self) -> &'static str {
-        match self {
-            Self::Consumer => "the consumer",
-            Self::Device => "the device",
-            Self::Depth => "the depth allowed",
-            Self::Pins => "the pool's pins",
-            Self::Source => "the source of page ids",
-            Self::Neighbours => "others on the device",
-            Self::Latches => "latches",
-            Self::WriteBack => "write-back",
-            Self::Hooks => "hooks",
-            Self::Unused => "reads that were never used",
-            Self::Unknown => "something that the trace does not show",
-        }
-    }
-}
-
-/// A run's limit, in a word and in sentences.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// The limit.
-    pub limited_by: Limit,
-    /// The share of time spent waiting, and the limit.
-    pub headline: String,
-    /// What shows that this was the limit.
-    pub reason: String,
-    /// What to change.
-    pub advice: String,
-    /// What else is worth knowing, and what the trace cannot tell, a sentence each.
-    pub findings: Vec<String>,
-}
-
-pub(crate) struct Evidence<'a> {
-    pub(crate) wait_share: f64,
-    pub(crate) submit_share: f64,
-    pub(crate) buffered: bool,
-    pub(crate) avg_depth: f64,
-    pub(crate) max_cap: u64,
-    pub(crate) queueing: f64,
-    pub(crate) counters: &'a Counters,
-    pub(crate) lost: &'a Lost,
-    pub(crate) neighbour: Option<(&'a DeviceUse, &'a Filler)>,
-    /// With the waits that were not neighbours' doing.
-    pub(crate) stops: &'a [StopTime],
-    pub(crate) engines: &'a [EngineUse],
-    /// The trace is of a version that records no other stall.
-    pub(crate) has_only_page_waits: bool,
-}
 
 impl Evidence<'_> {
-    fn device_is_full(&self) -> bool {
-        let simulated = self.engines.iter().all(|engine| engine.simulated);
-        let threshold = if simulated { QUEUEING_SIMULATED } else { QUEUEING_REAL };
-        // A read can queue only behind others: slow reads at a low depth have another cause.
-        self.queueing.min(self.avg_depth) >= threshold
-    }
-
-    fn unused_share(&self) -> f64 {
-        let Counters { pages_unused, pages_read, .. } = *self.counters;
-        if pages_unused < FEW_PAGES { 0.0 } else { ratio(pages_unused, pages_read) }
-    }
-
-    /// The limit behind a wait for a read, given why look-ahead had stopped.
-    fn blame(&self, stop: Stop) -> Limit {
-        let limit = match stop {
-            Stop::Device => Limit::Device,
-            Stop::Pins => Limit::Pins,
-            _ if self.device_is_full() => Limit::Device,
-            Stop::Source | Stop::None => Limit::Source,
-            Stop::Depth | Stop::Ramp | Stop::Consumer => Limit::Depth,
-        };
-        // Unused pages cost time only where they take the place of wanted ones.
-        let is_crowded_out = limit == Limit::Device || stop == Stop::Depth;
-        if is_crowded_out && self.unused_share() >= WASTEFUL { Limit::Unused } else { limit }
-    }
-
-    /// The time lost to each limit, with its chief reason for stopping. The greatest is first.
-    fn losses(&self) -> Vec<(Limit, Stop, u64)> {
-        let mut stops = self.stops.to_vec();
-        stops.sort_by_key(|stop| std::cmp::Reverse(stop.wait_ns));
-        let reads = stops.iter().map(|it| (self.blame(it.reason), it.reason, it.wait_ns));
-        let others = [
-            (Limit::Neighbours, self.lost.neighbours_ns),
-            (Limit::Latches, self.lost.latches_ns),
-            (Limit::Pins, self.lost.frames_ns),
-            (Limit::WriteBack, self.lost.write_back_ns),
-            (Limit::Hooks, self.lost.hooks_ns),
-            (Limit::Unknown, self.lost.unknown_ns),
-        ];
-        let mut losses: Vec<(Limit, Stop, u64)> = Vec::new();
-        for loss in reads.chain(others.map(|(limit, ns)| (limit, Stop::None, ns))) {
-            match losses.iter_mut().find(|it| it.0 == loss.0) {
-                Some(same) => same.2.grow(loss.2),
-                None => losses.push(loss),
-            }
-        }
-        losses.sort_by_key(|loss| std::cmp::Reverse(loss.2));
-        losses
-    }
-
-    fn is_idle(&self) -> bool {
-        self.counters.pages == 0 && self.counters.reads == 0 && self.lost.total_ns() == 0
-    }
-
     fn unused(&self) -> String {
         let (share, read) = (percent(self.unused_share()), count(self.counters.pages_read));
         format!("{share} of the {read} pages read were never used.")
@@ -169,12 +19,14 @@ impl Evidence<'_> {
         })
     }
 
-    fn explain(&self, limit: Limit, stop: Stop) -> (String, &'static str) {
+    pub(super) fn explain(&self, limit: Limit, stop: Stop) -> (String, &'static str) {
         let Self { avg_depth, max_cap, queueing, counters, lost, .. } = self;
         let depth = format!("{avg_depth:.1} reads in flight on average");
         match (limit, stop) {
             (Limit::Unknown, _) if self.is_idle() => (
-                "No page was pinned or read, and nobody waited.".into(),
+                "No client pinned or read a page, and no wait ended. A trace has no hits of \
+                 `pool.pin`, nor a flush that outlasts it."
+                    .into(),
                 "Record while there is work, with the target `foreread` let through at DEBUG.",
             ),
             (Limit::Unknown, _) => (
@@ -289,7 +141,7 @@ impl Evidence<'_> {
         }
     }
 
-    fn findings(&self, limit: Limit, losses: &[(Limit, Stop, u64)]) -> Vec<String> {
+    pub(super) fn findings(&self, limit: Limit, losses: &[(Limit, Stop, u64)]) -> Vec<String> {
         let mut findings = Vec::new();
         for &(other, _, ns) in losses.iter().filter(|_| limit != Limit::Consumer) {
             let share = ratio(ns, self.lost.total_ns());
@@ -305,6 +157,13 @@ impl Evidence<'_> {
         if limit != Limit::Unused && self.unused_share() >= MUCH {
             findings.push(self.unused());
         }
+        if limit != Limit::Consumer && self.lone_share > 0.5 {
+            findings.push(
+                "It waited in lone calls, such as `pool.pin` or a flush. The trace has neither the \
+                 hits nor the time between them, so their thread may wait for far less of its time."
+                    .into(),
+            );
+        }
         if limit == Limit::Consumer {
             findings.push(match self.has_only_page_waits {
                 true => "A trace of version 1 cannot tell work from idleness, latches or hooks.",
@@ -312,34 +171,5 @@ impl Evidence<'_> {
             }.into());
         }
         findings
-    }
-}
-
-impl Verdict {
-    pub(crate) fn new(evidence: &Evidence<'_>) -> Self {
-        let losses = evidence.losses();
-        let (limited_by, stop) = match losses[0] {
-            _ if evidence.is_idle() => (Limit::Unknown, Stop::None),
-            (limit, stop, _) if evidence.wait_share >= HARDLY => (limit, stop),
-            _ => (Limit::Consumer, Stop::Consumer),
-        };
-        let (reason, advice) = evidence.explain(limited_by, stop);
-        let headline = if evidence.is_idle() {
-            "Idle; the trace cannot tell what would limit it.".into()
-        } else {
-            let (waited, limit) = (percent(evidence.wait_share), limited_by.meaning());
-            format!("Waited {waited} of the time; limited by {limit}.")
-        };
-        let findings = evidence.findings(limited_by, &losses);
-        Self { limited_by, headline, reason, advice: advice.into(), findings }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for line in [&self.headline, &self.reason].into_iter().chain(&self.findings) {
-            writeln!(out, "{}", printable(line))?;
-        }
-        write!(out, "What to change: {}", self.advice)
     }
 }
