@@ -1,6 +1,6 @@
 //! The regression benchmark, as `foreread bench` runs it, with the benchmarks' gibibyte as its file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -41,6 +41,6 @@ fn main() -> Result<()> {
         println!("{table}");
     }
     outcome.check()?;
-    let save = |path| fs::write(path, outcome.results.to_json()).context("saving the baseline");
-    options.save_baseline.map_or(Ok(()), save)
+    let save = |path| outcome.next_baseline().save(path, &options.inputs());
+    options.save_baseline.as_deref().map_or(Ok(()), save)
 }

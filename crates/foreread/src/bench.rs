@@ -54,7 +54,7 @@ impl Bench {
         // The gate holds even if nobody reads the table.
         outcome.check()?;
         if let Some(saved) = &mut saved {
-            saved.write(|file| file.write_all(outcome.results.to_json().as_bytes()))?;
+            saved.write(|file| file.write_all(outcome.next_baseline().to_json().as_bytes()))?;
         }
         output::publish([saved])?;
         printed

@@ -1,13 +1,11 @@
 //! Holding results to a baseline.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
-use anyhow::{Result, bail, ensure};
-use qdepth::units::{bytes, count, duration, ratio};
+use anyhow::{Result, bail};
+use qdepth::units::{count, duration, ratio};
 use serde_json::json;
 
-use crate::case::Case;
 use crate::results::{Measured, Results};
 
 /// How much slower than its baseline a row may be, as a share of 1.
@@ -27,38 +25,9 @@ pub struct Outcome {
     /// What was left out, a sentence each.
     pub notes: Vec<String>,
     baselines: Vec<Option<Measured>>,
+    /// The baseline's rows that were not run.
+    pub(crate) not_run: Vec<Measured>,
     tolerance: Tolerance,
-}
-
-/// A baseline's rows, by case and device.
-pub(crate) struct Baseline(HashMap<(String, String), Measured>);
-
-impl Baseline {
-    /// Refuses one whose times would mean something else.
-    pub(crate) fn new(baseline: Results, now: &Results) -> Result<Self> {
-        let pool = |it: &Results| (it.page_size as u64, it.pool_bytes as u64);
-        let options =
-            |(page, pool)| format!("pages of {} and a pool of {}", bytes(page), bytes(pool));
-        let (then, now) = (pool(&baseline), pool(now));
-        ensure!(then == now, "the baseline has {}, not {}", options(then), options(now));
-        let keyed = |row: Measured| ((row.case.clone(), row.device.clone()), row);
-        Ok(Self(baseline.rows.into_iter().map(keyed).collect()))
-    }
-
-    /// Takes out the row of `case` on `device`, if there is one.
-    pub(crate) fn take(&mut self, case: &Case, device: &str) -> Result<Option<Measured>> {
-        let row = self.0.remove(&(case.name.clone(), device.to_owned()));
-        ensure!(
-            row.as_ref().is_none_or(|row| row.blocks_crc32 == case.checksum()),
-            "the baseline's {:?} has other blocks: use its list, --pages and --seed, or save it anew",
-            case.name
-        );
-        Ok(row)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
 }
 
 fn change(now: &Measured, then: &Measured) -> String {
@@ -81,7 +50,7 @@ impl Outcome {
     ];
 
     pub(crate) fn new(results: Results, tolerance: Tolerance) -> Self {
-        Self { results, notes: Vec::new(), baselines: Vec::new(), tolerance }
+        Self { results, notes: Vec::new(), baselines: Vec::new(), not_run: Vec::new(), tolerance }
     }
 
     pub(crate) fn push(&mut self, row: Measured, baseline: Option<Measured>) {
@@ -138,6 +107,14 @@ impl Outcome {
             }
         }
         format!("{json}\n")
+    }
+
+    /// The results, and the old baseline's rows that were not run. So a run of a few cases that
+    /// replaces its baseline does not take the others out of the gate.
+    pub fn next_baseline(&self) -> Results {
+        let mut results = self.results.clone();
+        results.rows.extend_from_slice(&self.not_run);
+        results
     }
 
     /// The gate.

@@ -6,12 +6,14 @@
 
 #![forbid(unsafe_code)]
 
+mod baseline;
 mod case;
 mod gate;
 pub mod model;
 mod options;
 mod real;
 mod results;
+mod saving;
 mod simulated;
 
 pub use case::{Asked, Case, Setup};

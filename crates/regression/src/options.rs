@@ -11,8 +11,9 @@ use pageio::Device;
 use read_stream::Depth;
 use replay::Fit;
 
+use crate::baseline::Baseline;
 use crate::case::{Case, Setup};
-use crate::gate::{Baseline, Outcome, Tolerance};
+use crate::gate::{Outcome, Tolerance};
 use crate::real::{RealFile, Start};
 use crate::results::{Measured, Results};
 use crate::simulated::{patterns, simulate};
@@ -246,15 +247,21 @@ impl Options {
             }
         }
         ensure!(!plan.is_empty(), "nothing can be run: {}", outcome.notes.join("; "));
-        if let Some(unmatched) = baseline.map(|it| it.len()) {
+        if let Some(baseline) = baseline {
+            outcome.not_run = baseline.into_rest();
             let new = plan.iter().filter(|it| it.2.is_none()).count();
-            ensure!(new < plan.len(), "the baseline has none of these cases on these devices");
+            if new == plan.len() {
+                let example =
+                    |it: &Measured| format!("rows such as {:?} on {:?}", it.case, it.device);
+                let has = outcome.not_run.first().map_or("no rows".into(), example);
+                bail!("the baseline has none of these cases on these devices: it has {has}");
+            }
             let notes = [
-                (new, "rows are not in the baseline"),
-                (unmatched, "rows of the baseline were not run"),
+                (new, "rows that are not in the baseline"),
+                (outcome.not_run.len(), "rows of the baseline that were not run"),
             ];
             let notes = notes.into_iter().filter(|note| note.0 > 0);
-            outcome.notes.extend(notes.map(|(rows, what)| format!("{rows} {what}")));
+            outcome.notes.extend(notes.map(|(rows, what)| format!("{what}: {rows}")));
         }
 
         let rows = plan.len();

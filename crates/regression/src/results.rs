@@ -67,7 +67,10 @@ impl Results {
             let mut input = BufReader::new(File::open(path)?.take(LONGEST_BYTES));
             skip_byte_order_mark(&mut input)?;
             let json: Value = serde_json::from_reader(input).context("it is no baseline")?;
-            ensure!(json["format"] == FORMAT, "it is no baseline: --save-baseline writes one");
+            ensure!(
+                json["format"] == FORMAT,
+                "it is no baseline: its `format` is not {FORMAT:?}; --save-baseline writes one"
+            );
             let version = &json["version"];
             ensure!(
                 *version == VERSION,

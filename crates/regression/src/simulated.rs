@@ -44,7 +44,10 @@ impl Setup {
         let pool = self.pool().engine(simulator.clone()).build()?;
         let sparse = NamedTempFile::new()?;
         let sized = sparse.as_file().set_len(pages.saturating_mul(self.page_size as u64));
-        sized.with_context(|| format!("cannot make a sparse file of {pages} pages"))?;
+        sized.with_context(|| {
+            let (last, folder) = (pages.saturating_sub(1), std::env::temp_dir());
+            format!("a sparse file in {} (TMPDIR) cannot reach block {last}", folder.display())
+        })?;
         Ok((pool.open(sparse.path(), FileOptions::read_only())?, simulator))
     }
 }

@@ -22,6 +22,12 @@ fn the_gate_passes_the_same_policy_exactly_and_names_what_a_worse_one_slows() {
     assert_eq!(folder.read("base"), saved, "a failed run must not become the baseline");
     folder.output(&format!("{SMALL} --baseline base --depth 1 --tolerance 100000%"));
 
+    folder.output(
+        "bench random --pages 500 --pool 16MiB --device nvme --baseline base --save-baseline base",
+    );
+    let kept: Value = serde_json::from_slice(&folder.read("base")).unwrap();
+    assert_eq!(kept["rows"].as_array().unwrap().len(), rows.len(), "rows that were not run stay");
+
     let mut unread = folder.command(&format!("{SMALL} --baseline base --depth 1"));
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
@@ -70,11 +76,19 @@ fn what_cannot_be_compared_is_refused() {
     folder.output(&format!("bench {list} --baseline windows"));
     folder.write("later", saved.replace(r#""version":1"#, r#""version":2"#));
     folder.write("cut", &saved[..saved.len() / 2]);
+    let row = saved.lines().nth(1).unwrap();
+    folder.write("twice", saved.replace(row, &format!("{row},{row}")));
+    folder.write("instant", saved.replace(r#""elapsed_ns":"#, r#""elapsed_ns":0,"was":"#));
+    folder.write("far", format!("{}", u64::MAX / 2));
     folder.write("list", "1\n6\n");
     for (options, code, message) in [
         (format!("{list} --baseline base"), 1, "has other blocks"),
         (format!("{list} --baseline base --page-size 4KiB"), 1, "has pages of 8 KiB"),
         (format!("{list} --baseline later"), 1, "it has version 2"),
+        (format!("{list} --baseline twice"), 1, r#"it has "list" on "nvme" twice"#),
+        (format!("{list} --baseline instant"), 1, "took no time"),
+        (format!("{list} --baseline empty"), 1, "no baseline"),
+        ("--blocks far".into(), 1, "cannot reach block 9223372036854775807"),
         (format!("{list} --baseline cut"), 1, "no baseline"),
         (format!("{list} --baseline list"), 1, "no baseline"),
         (format!("{list} --baseline absent"), 1, "cannot read the baseline absent"),
