@@ -88,6 +88,12 @@ function layersOf({ fillers }) {
   return depths ? [...layers, { name: "all others", depths, mean, shade: "faint" }] : layers;
 }
 
+// The fullest that a device's queue was. Runs side by side share a scale for it.
+function peakOf({ fillers }) {
+  const sums = fillers[0]?.depths.map((_, bucket) => fillers.reduce((sum, filler) => sum + filler.depths[bucket], 0));
+  return Math.max(0, ...(sums ?? []));
+}
+
 function drawQueue(card, index, device) {
   const layers = layersOf(device);
   const tops = [];
@@ -99,7 +105,7 @@ function drawQueue(card, index, device) {
   timeChart(card, index, {
     title: `Queue of ${device.name}: requests, by who made them`,
     height: 140,
-    range: [0, Math.max(1, ...tops.at(-1)) * 1.1],
+    range: [0, Math.max(1, ...runs.flatMap((run) => run.devices).filter(({ name }) => name === device.name).map(peakOf)) * 1.1],
     series: layers.map(layer).reverse(),
     columns: [times, ...tops.map(toEnd).reverse()],
   });
@@ -177,6 +183,9 @@ function ranking(run) {
   return element("table", "ranking", element("tr", "", ...head.map((cell) => element("th", "", cell))), ...rows.map(row));
 }
 
+// Advice has names of the API between backticks.
+const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? element("code", "", part) : part));
+
 function render() {
   views = runs.map((run) => (chosen() ? run.labels.find((view) => view.label === chosen().label) : run.whole));
   for (const run of plots) for (const plot of run.splice(0)) plot.destroy();
@@ -185,7 +194,7 @@ function render() {
   addRow(({ name, verdict }, run) => [
     element("h2", "", chosen() ? `${name}: ` : "", verdict.headline),
     ...[verdict.reason, ...verdict.findings].map((sentence) => element("p", "", sentence)),
-    element("p", "", element("b", "", "What to change: "), verdict.advice),
+    element("p", "", element("b", "", "What to change: "), ...withCode(verdict.advice)),
     ...run.warnings.map((warning) => element("p", "warning", warning)),
     ...(run.labels.length ? [ranking(run)] : []),
   ]);
