@@ -41,6 +41,8 @@ impl Wake for Orphan {
         if pagestore::may_be_completing() {
             self.layers.io().clone().in_background(move || self.attempt());
         } else {
+            let may_write = self.file.policy.is_some() && !self.file.is_closed();
+            let _timer = may_write.then(|| self.layers.cache.observer.time_flush());
             self.attempt();
         }
     }

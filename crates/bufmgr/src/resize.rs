@@ -103,6 +103,7 @@ impl Resizer {
         self.writer.make_room(len)?;
         self.cache.directory.sizing().set_len(len, kept_clean)?;
         self.writer.set_frames(len);
+        self.cache.observer.set_frames(len);
         Ok(())
     }
 
@@ -136,6 +137,7 @@ impl Resizer {
 
     /// Writes those of `keys` that are steal pages, without waiting for a latch: it may be the caller's.
     fn write(&self, keys: &mut [PageKey]) -> Result<()> {
+        let _timer = self.cache.observer.time_flush();
         keys.sort_unstable();
         for keys in keys.chunk_by(|a, b| a.file == b.file) {
             let Some(file) = self.files.get(keys[0].file).ok().filter(|it| it.is_stealable())

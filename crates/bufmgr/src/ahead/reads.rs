@@ -115,6 +115,7 @@ impl Reads<'_, '_> {
             Ok(Staged::Reading(blocks, _)) => Issued::Read(blocks),
             Ok(Staged::Present | Staged::Zeroed(_)) | Err(_) => Issued::Nothing,
             Ok(Staged::Short(shortage)) => {
+                self.batch.log.note_shortage(shortage, layers.writer.dirty_pages());
                 self.needs_cleaning |= shortage == Shortage::Dirty;
                 Issued::NoFrames
             }

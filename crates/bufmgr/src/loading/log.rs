@@ -198,8 +198,14 @@ impl ReadLog {
 
     /// Takes note of a try for frames that has led to no read.
     pub(crate) fn note_staged(&mut self, staged: &Staged) {
-        self.meter.lacks_clean_frames = matches!(staged, Staged::Short(Shortage::Dirty));
+        self.meter.lacks_clean_frames = false;
         self.account().pages_blank.add(matches!(staged, Staged::Zeroed(_)).into());
+    }
+
+    /// Takes note of why a try found no frame. Reads that nobody waits for also make the shortage
+    /// `Dirty`, and are not write-back's doing.
+    pub(crate) fn note_shortage(&mut self, shortage: Shortage, dirty_pages: usize) {
+        self.meter.lacks_clean_frames = shortage == Shortage::Dirty && dirty_pages > 0;
     }
 
     #[inline]
@@ -256,6 +262,7 @@ impl ReadLog {
             reads = stats.reads,
             pages_read = stats.pages_read,
             pages_unused = stats.pages_unused,
+            pages_blank = self.account().pages_blank.get(),
             waits = stats.waits,
             wait_ns = stats.wait_ns,
             submits = stats.submits,
@@ -278,7 +285,7 @@ fn bitmap(blocks: &[u64]) -> Vec<u8> {
 pub(crate) struct ReadBatch<'a> {
     cache: &'a Arc<Cache>,
     files: &'a Files,
-    log: &'a mut ReadLog,
+    pub(crate) log: &'a mut ReadLog,
     outgoing: Outgoing,
     first_read: FirstRead,
     now_ns: u64,

@@ -12,7 +12,11 @@ use super::{
     ledger::{ByLabel, Ledger},
     roll,
 };
-use crate::sync::{Arc, Relaxed, advice::AtomicU64, thread_number};
+use crate::sync::{
+    Arc, Relaxed,
+    advice::{AtomicU64, AtomicUsize},
+    thread_number,
+};
 
 /// Threads beyond this many share ledgers.
 const LEDGERS: usize = if cfg!(loom) { 1 } else { 64 };
@@ -24,8 +28,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Observer {
     pub(super) io: Io,
     pub(super) page_size: usize,
-    /// As it was built.
-    pub(super) frames: usize,
+    pub(super) frames: AtomicUsize,
     pub(super) write_hooks: Arc<HookClock>,
     pub(super) ledgers: [Arc<CachePadded<Ledger>>; LEDGERS],
     owned_pins: [CachePadded<OwnedPins>; LEDGERS],
@@ -50,13 +53,18 @@ impl Observer {
         let observer = Arc::new(Self {
             io: io.clone(),
             page_size,
-            frames,
+            frames: frames.into(),
             ledgers: std::array::from_fn(ledger),
             write_hooks,
             owned_pins: std::array::from_fn(|_| CachePadded::default()),
         });
         roll::enrol(&observer);
         observer
+    }
+
+    /// The pool has been resized.
+    pub(crate) fn set_frames(&self, frames: usize) {
+        self.frames.store(frames, Relaxed);
     }
 
     pub(super) fn ledger_of_this_thread(&self) -> &Arc<CachePadded<Ledger>> {

@@ -34,7 +34,7 @@ pub struct OpenClient {
     pub simulated: bool,
     /// Its pool's page size.
     pub page_size: usize,
-    /// The frames that its pool was built with.
+    /// The frames that its pool has now.
     pub frames: usize,
 }
 
@@ -68,7 +68,7 @@ pub fn open_clients() -> Vec<OpenClient> {
                 engine: engine.name,
                 simulated: engine.simulated,
                 page_size: pool.page_size,
-                frames: pool.frames,
+                frames: pool.frames.load(Relaxed),
             }));
         }
     }

@@ -1,5 +1,7 @@
 //! Waits for anything but a page: latches, flushes and hooks.
 
+use std::cell::Cell;
+
 use pagestore::Io;
 use tracing::{Level, event};
 
@@ -12,6 +14,11 @@ use super::{
 
 /// A latch that comes sooner than this was got by spinning, and costs less than telling of it would.
 const SHORTEST_NS: u64 = 2_000;
+
+thread_local! {
+    /// How long the thread's flush has waited for latches so far.
+    static FLUSH_LATCH_NS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// What a thread or task was waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,7 +105,11 @@ impl Drop for FlushTimer<'_> {
         IS_FLUSHING.set(false);
         let all_ns = self.observer.io.now_ns().saturating_sub(self.since_ns);
         let hook_ns = hooks::claim_ns().min(all_ns);
-        for (cause, ns) in [(Cause::Hook, hook_ns), (Cause::WriteBack, all_ns - hook_ns)] {
+        let latch_ns = FLUSH_LATCH_NS.take().min(all_ns - hook_ns);
+        let write_ns = all_ns - hook_ns - latch_ns;
+        for (cause, ns) in
+            [(Cause::Hook, hook_ns), (Cause::Latch, latch_ns), (Cause::WriteBack, write_ns)]
+        {
             if ns >= SHORTEST_NS {
                 self.observer.note_without_client(Label::current(), cause, ns);
             }
@@ -119,6 +130,15 @@ impl Observer {
     pub(crate) fn time_flush(&self) -> Option<FlushTimer<'_>> {
         (!IS_FLUSHING.replace(true))
             .then(|| FlushTimer { observer: self, since_ns: self.io.now_ns() })
+    }
+
+    /// Runs `wait`, in which the calling thread's flush waits for a page's latch.
+    pub(crate) fn time_latch_in_flush(&self, wait: impl FnOnce()) {
+        let since_ns = self.io.now_ns();
+        wait();
+        if IS_FLUSHING.get() {
+            FLUSH_LATCH_NS.set(FLUSH_LATCH_NS.get() + self.io.now_ns().saturating_sub(since_ns));
+        }
     }
 
     fn note_without_client(&self, label: Label, cause: Cause, stall_ns: u64) {

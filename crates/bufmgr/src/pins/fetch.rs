@@ -291,7 +291,10 @@ impl Fetch {
                 // Otherwise its count of pins is full.
                 self.pinned.map(drop).ok_or(Shortage::Held)
             }
-            Staged::Short(shortage) => Err(shortage),
+            Staged::Short(shortage) => {
+                log.note_shortage(shortage, self.layers.writer.dirty_pages());
+                Err(shortage)
+            }
         })
     }
 

@@ -142,7 +142,12 @@ impl<'a> Flush<'a> {
             let awaited =
                 if self.latched == Latched::Await { Awaited::Change } else { Awaited::Write };
             self.file.hurry(first, self.flow.priority());
-            cache.block(Obstacle::Frame(frame, awaited));
+            let wait = || cache.block(Obstacle::Frame(frame, awaited));
+            if cache.frames().header(frame).state().is_writing() {
+                wait();
+            } else {
+                cache.observer.time_latch_in_flush(wait);
+            }
         }
         true
     }

@@ -12,7 +12,7 @@ use bufmgr::{Access, Cause, File, FileOptions, Label, WritePolicy};
 use qdepth::{Limit, Report};
 use read_stream::{Depth, Options, Pages, ReadStream, Source};
 
-use crate::rig::{PAGES, Rig, label, scattered, show};
+use crate::rig::{PAGE, PAGES, Rig, label, scattered, show};
 
 /// Makes two tests of each case.
 macro_rules! on_both_devices {
@@ -38,6 +38,7 @@ on_both_devices!(
     a_slow_verify_hook(1024),
     a_scan_waits_for_before_write(64),
     commits(1024),
+    a_shrinking_and_a_dropped_file_write(256),
     scans_that_stop_early(2048),
 );
 
@@ -222,6 +223,20 @@ fn commits(rig: &Rig) {
     );
 }
 
+fn a_shrinking_and_a_dropped_file_write(rig: &Rig) {
+    let (file, client) = (rig.open(FileOptions::writable(WritePolicy::Steal)), rig.pool.client());
+    let change = |file: &File<_>, pages| {
+        (0..pages).for_each(|it| drop(client.overwrite(file.page(it), |_| {}).unwrap()));
+    };
+    change(&file, 100);
+    let report = rig.record(|| Label::new("shrink").scope(|| rig.pool.resize(32 * PAGE)).unwrap());
+    assert_limit(label(&report, "shrink"), Limit::WriteBack);
+    change(&file, 2);
+    let report = rig.record(|| Label::new("drop").scope(|| drop(file)));
+    assert_limit(label(&report, "drop"), Limit::WriteBack);
+    assert_eq!(report.engines[0].frames, 32, "an older client's pool has its size of today");
+}
+
 fn scans_that_stop_early(rig: &Rig) {
     let file = rig.open(FileOptions::read_only());
     let report = rig.record(|| {
@@ -297,6 +312,7 @@ fn a_loader_s_new_pages_do_not_hide_what_a_scan_read_in_vain() {
     let report = rig.record(|| {
         rig.pool.labelled_client("scan").prefetch(file.page(0), 300);
         load(&lasting, 1000..1300);
+        load(&rig.pool.labelled_client("load"), 2000..2300);
     });
     assert_eq!(label(&report, "scan").counters.pages_unused, 300);
 }
@@ -365,4 +381,36 @@ fn the_report_says_that_it_cannot_see_between_pins_that_have_no_client() {
     let says_so =
         |name| label(&report, name).verdict.findings.iter().any(|it| it.contains("lone calls"));
     assert_eq!([says_so("owned"), says_so("client")], [true, false], "{}", show(&report));
+}
+
+#[test]
+fn a_wait_for_the_frame_of_a_prefetch_is_not_put_down_to_write_back() {
+    let rig = Rig::simulated(16);
+    let (file, client) = (rig.open(FileOptions::read_only()), rig.pool.client());
+    let report = rig.record(|| {
+        let _held = Vec::from_iter((0..15).map(|it| rig.pool.pin(file.page(it)).unwrap()));
+        client.prefetch(file.page(200), 1);
+        drop(client.pin(file.page(300)).unwrap());
+    });
+    assert!(report.lost.frames_ns > 0 && report.lost.write_back_ns == 0, "{:?}", report.lost);
+}
+
+#[test]
+fn a_flush_that_waits_for_a_latch_is_limited_by_latches() {
+    let rig = Rig::real(64);
+    let file = rig.open(FileOptions::writable(WritePolicy::Steal));
+    let [held, other] = [0, 9].map(|block| rig.pool.pin(file.page(block)).unwrap());
+    [&held, &other].iter().for_each(|page| page.write().unwrap()[0] = 2);
+    let guard = held.write().unwrap();
+    let report = rig.record(|| {
+        thread::scope(|scope| {
+            scope.spawn(|| Label::new("flush").scope(|| file.flush()).unwrap());
+            while file.dirty_pages() > 1 {
+                thread::yield_now();
+            }
+            rig.sleeper()(1000);
+            drop(guard);
+        });
+    });
+    assert_limit(label(&report, "flush"), Limit::Latches);
 }
