@@ -49,8 +49,27 @@ enum Command {
 #[error("{0}")]
 struct Usage(String);
 
+/// `message` without the secret parts of any URL that it quotes from the arguments.
+fn without_secrets(message: &str) -> String {
+    std::env::args_os().fold(message.to_owned(), |message, argument| {
+        let argument = argument.to_string_lossy();
+        let option = argument.split_once('=').filter(|(name, _)| name.starts_with("--"));
+        let value = option.filter(|(name, _)| !name.contains("://")).map_or(&*argument, |it| it.1);
+        message.replace(value, &foreread_objects::without_signatures(value))
+    })
+}
+
 fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+        let text = error.to_string();
+        let public = without_secrets(&text);
+        if public == text {
+            error.exit();
+        }
+        output::note(format_args!("{}", public.trim_end()));
+        std::process::exit(error.exit_code())
+    });
+    let result = match arguments.command {
         Command::Demo(demo) => demo.run(),
         Command::Replay(replay) => replay.run(),
         Command::Sweep(sweep) => sweep.run(),
@@ -64,6 +83,6 @@ fn main() -> ExitCode {
     if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
-    output::note(format_args!("error: {error:#}"));
+    output::note(format_args!("error: {}", without_secrets(&format!("{error:#}"))));
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
 }

@@ -155,3 +155,14 @@ fn a_cluster_that_may_be_incomplete_is_refused() {
     proxy.set_rule(|it| it.line.contains("standby").then(|| Fault::Refuse(403, String::new())));
     assert!(refusal().contains("standby.signal: the server answered 403"));
 }
+
+#[test]
+fn a_signed_url_in_the_wrong_place_is_not_printed() {
+    let folder = Folder::new();
+    for arguments in ["report URL", "report a b c URL", "bench --blocks=URL", "bench --pages URL"] {
+        let arguments = arguments.replace("URL", "http://127.0.0.1:1/object?sig=SECRET");
+        let ended = Ended::of(&mut folder.command(&arguments));
+        assert!(ended.code > Some(0) && !ended.stderr.contains("SECRET"), "{ended:?}");
+        assert!(ended.stderr.contains("/object"), "{ended:?}");
+    }
+}
