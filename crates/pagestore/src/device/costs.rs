@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+/// A latency that changes by less says nothing of the rates. Reads that pass through another thread
+/// can take nearly this many times as long as those that do not.
+const TELLING_RISE: f64 = 2.5;
+
 /// What is known of a device, or guessed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
@@ -37,11 +41,26 @@ pub(super) struct Costs {
     pub(super) byte_ns: f64,
     /// The least mean length of the requests of a round in which the device was full.
     pub(super) shortest_full_bytes: f64,
+    /// What it was before its latency rose, in case that turns out to have been chance.
+    before_rise: Option<Former>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Former {
+    latency_ns: f64,
+    request_ns: f64,
+    byte_ns: f64,
 }
 
 impl Costs {
     pub(super) fn new(latency_ns: f64, request_ns: f64, byte_ns: f64) -> Self {
-        Self { latency_ns, request_ns, byte_ns, shortest_full_bytes: f64::INFINITY }
+        Self {
+            latency_ns,
+            request_ns,
+            byte_ns,
+            shortest_full_bytes: f64::INFINITY,
+            before_rise: None,
+        }
     }
 
     /// How long a request of `bytes` keeps the device busy.
@@ -60,9 +79,31 @@ impl Costs {
         self.byte_ns = self.byte_ns.min(elapsed_ns / bytes as f64);
     }
 
+    /// The latency is now `to_ns`. If that is far more, the rates may have fallen as much, or have
+    /// been learnt from cached answers.
+    pub(super) fn set_latency(&mut self, to_ns: f64) {
+        let Self { latency_ns, request_ns, byte_ns, before_rise, .. } = *self;
+        if to_ns > TELLING_RISE * latency_ns {
+            self.slow_down(to_ns / latency_ns);
+            self.before_rise = before_rise.or(Some(Former { latency_ns, request_ns, byte_ns }));
+        }
+        self.latency_ns = to_ns;
+    }
+
+    /// A request has taken only `latency_ns`. If that takes back a rise, the rates come back too: a
+    /// short queue would never show them again, and each chance rise would lower them for good.
+    pub(super) fn lower_latency(&mut self, latency_ns: f64) {
+        self.latency_ns = self.latency_ns.min(latency_ns);
+        let is_back = |it: &mut Former| self.latency_ns < TELLING_RISE * it.latency_ns;
+        if let Some(former) = self.before_rise.take_if(is_back) {
+            self.request_ns = self.request_ns.min(former.request_ns);
+            self.byte_ns = self.byte_ns.min(former.byte_ns);
+        }
+    }
+
     /// Which of the two costs has risen is unknown, so their quotient is in doubt again.
     pub(super) fn slow_down(&mut self, factor: f64) {
-        self.shortest_full_bytes = f64::INFINITY;
+        (self.shortest_full_bytes, self.before_rise) = (f64::INFINITY, None);
         self.request_ns *= factor;
         self.byte_ns *= factor;
     }

@@ -31,15 +31,13 @@ const LARGEST_CUT: f64 = 0.25;
 /// A full device that does less than this part of its best has become slower.
 const SLOWED_BELOW: f64 = 0.5;
 
-/// Rule 2: a batch has this many requests, so that one system call and one interrupt serve many.
-/// It is also what a device gets before it has ever been found full.
-const BATCH_REQUESTS: f64 = 64.0;
+/// Rule 2: a batch has this many requests, so that one system call and one interrupt serve many. Past
+/// it, the bare io_uring loop of the benchmarks gains nothing.
+const BATCH_REQUESTS: f64 = 256.0;
+/// What a device gets before it has ever been found full, while its costs are unknown.
+const FIRST_REQUESTS: f64 = 64.0;
 /// A device whose requests take this many latencies has been found full.
 const FULL_AT_LATENCIES: f64 = 4.0;
-/// A virtual disk answers a whole group at once, and is idle unless more groups are waiting.
-const BATCH_COMPLETION_GROUPS: f64 = 4.0;
-/// Past this, the bare io_uring loop of the benchmarks gains nothing.
-const MOST_BATCH_REQUESTS: f64 = 256.0;
 /// The first urgent request waits behind the batch, so that must drain in this time.
 const BATCH_NS: f64 = 2e6;
 /// More would no longer be in the CPU's cache when it is used.
@@ -63,8 +61,11 @@ const LONGEST_SHARED: f64 = 0.3;
 
 /// What an urgent read takes alone is judged from this many, so that one odd one does not count.
 const LONE_READS: usize = 16;
-/// They may be old, so they are believed only within these multiples of the latency.
+/// They may be old, so they are believed only within these multiples of the latency, or while
+/// urgent reads that do not come alone are still sometimes as quick.
 const LONE_READS_WITHIN: std::ops::RangeInclusive<f64> = 0.4..=1.5;
+/// Sometimes is once in so many.
+const MOST_SLOWER_READS: usize = 256;
 
 /// Rule 4: a cut goes to this load. It leaves no queue if the latency is right.
 const CUT_LOAD: f64 = 0.75;
@@ -112,15 +113,14 @@ pub(super) struct Model {
     requests_in_flight: usize,
     bytes_in_flight: usize,
     round: Round,
-    /// The groups that this round's completions came in.
-    groups: usize,
     /// How busy the full device was, at these costs. It corrects them where reads and writes mix.
     capacity: f64,
     shared_load: f64,
     /// The last few urgent reads that had the device to themselves.
     lone_reads: VecDeque<Sample>,
-    /// `None` until the device has been found full.
-    batch_requests: Option<f64>,
+    /// Urgent reads since the last that was about as quick as those.
+    slower_reads: usize,
+    has_been_full: bool,
     prober: Prober,
     knee: Knee,
 }
@@ -133,11 +133,11 @@ impl Model {
             requests_in_flight: 0,
             bytes_in_flight: 0,
             round: Round::default(),
-            groups: 0,
             capacity: 1.0,
             shared_load: 1.0,
             lone_reads: VecDeque::new(),
-            batch_requests: None,
+            slower_reads: 0,
+            has_been_full: false,
             prober: Prober::default(),
             knee: Knee::new(guess.map(Costs::from)),
         }
@@ -202,6 +202,16 @@ impl Model {
         }
     }
 
+    /// The part of a batch that is filled by so many requests, of so much device time and bytes.
+    fn batch_fill(&self, requests: f64, busy_ns: f64, bytes: f64) -> f64 {
+        if !self.has_been_full {
+            return requests / FIRST_REQUESTS;
+        }
+        (requests / BATCH_REQUESTS)
+            .max(busy_ns / (BATCH_NS * self.capacity))
+            .max(bytes / BATCH_BYTES)
+    }
+
     /// Whether one more request may be begun.
     pub(super) fn has_room(&self, mode: Mode) -> bool {
         let (mut busy_ns, mut load) = (0.0, 0.0);
@@ -215,11 +225,7 @@ impl Model {
             }
         }
         let requests = self.requests_in_flight as f64;
-        let fits_batch = self.batch_requests.map_or(requests < BATCH_REQUESTS, |most| {
-            requests < most
-                && busy_ns < BATCH_NS * self.capacity
-                && (self.bytes_in_flight as f64) < BATCH_BYTES
-        });
+        let fits_batch = self.batch_fill(requests, busy_ns, self.bytes_in_flight as f64) < 1.0;
         let is_draining = matches!(self.prober.probe(), Some(Probe::Drain(_)));
         requests < self.fewest_requests(mode)
             || (mode == Mode::Alone && fits_batch && !is_draining)
@@ -231,12 +237,9 @@ impl Model {
         let cost_ns = self.cost_ns(direction, bytes);
         let by_budget =
             self.latency_ns(direction).map_or(0.0, |it| self.budget(mode) * it / cost_ns);
-        let by_batch = match (mode, self.batch_requests) {
-            (Mode::Shared, _) => 0.0,
-            (Mode::Alone, None) => BATCH_REQUESTS,
-            (Mode::Alone, Some(most)) => {
-                most.min(BATCH_NS * self.capacity / cost_ns).min(BATCH_BYTES / bytes as f64)
-            }
+        let by_batch = match mode {
+            Mode::Shared => 0.0,
+            Mode::Alone => self.batch_fill(1.0, cost_ns, bytes as f64).recip(),
         };
         by_budget.max(by_batch).max(self.fewest_requests(mode)).ceil()
     }
@@ -297,9 +300,7 @@ impl Model {
             }
             self.lone_reads.push_back(sample);
         }
-        if self.round.mean_latency_ns() > FULL_AT_LATENCIES * costs.latency_ns {
-            self.batch_requests.get_or_insert(BATCH_REQUESTS);
-        }
+        self.has_been_full |= self.round.mean_latency_ns() > FULL_AT_LATENCIES * costs.latency_ns;
         // Until the device has been filled, a request's cost is far above its true one.
         let request_ns = costs.request_ns.min(self.round.period_ns());
         let starts_group = self.round.gap_ns(&sample) > GROUPED_WITHIN * request_ns;
@@ -307,9 +308,7 @@ impl Model {
         if self.round.is_over() && (starts_group || self.round.is_full()) {
             self.judge_round(mode);
             self.round.restart();
-            self.groups = 0;
         }
-        self.groups += usize::from(starts_group || self.groups == 0);
         if !self.round.is_full() {
             self.round.add(sample, costs.latency_ns);
         }
@@ -358,21 +357,15 @@ impl Model {
         let own_served = || served().filter(|it| it.direction == direction);
         // Among a few samples one slow request is the typical one, and must not raise the latency.
         let Some(middle_ns) = median_latency_ns(own_served()) else { return 0.0 };
-        costs.latency_ns = costs.latency_ns.min(latency_ns);
+        costs.lower_latency(latency_ns);
         if round.samples.iter().all(|it| it.is_urgent && it.was_alone) {
-            let lone_ns = costs.latency_ns.midpoint(middle_ns);
-            if SLOWED_BELOW * lone_ns > costs.latency_ns {
-                // The rates may have been learnt from cached answers too.
-                costs.slow_down(lone_ns / costs.latency_ns);
-            }
-            costs.latency_ns = lone_ns;
+            costs.set_latency(costs.latency_ns.midpoint(middle_ns));
         } else if let Some(unqueued_ns) = self.prober.without_queue_ns(round, middle_ns) {
             let longest = own().map(|it| it.bytes).max().unwrap_or(0);
             let least_ns = unqueued_ns - longest as f64 * costs.byte_ns;
             if least_ns > LATENCY_NOISE * costs.latency_ns {
-                // Its rates may have changed too, so the budget grows from what it was.
-                costs.slow_down(least_ns / costs.latency_ns);
-                (costs.latency_ns, self.capacity) = (least_ns, 1.0);
+                costs.set_latency(least_ns);
+                self.capacity = 1.0;
             }
         }
         // A limit on requests is one for reads and writes together.
@@ -388,10 +381,7 @@ impl Model {
             self.costs.iter_mut().flatten().for_each(|costs| costs.slow_down(factor));
             self.capacity = SLOWED_BELOW;
         }
-        let group = self.round.samples.len() as f64 / self.groups as f64;
-        let batch = (BATCH_COMPLETION_GROUPS * group).clamp(BATCH_REQUESTS, MOST_BATCH_REQUESTS);
-        self.batch_requests =
-            Some(batch.max((1.0 - LARGEST_CUT) * self.batch_requests.unwrap_or(0.0)));
+        self.has_been_full = true;
     }
 
     /// Rule 3.
@@ -402,7 +392,8 @@ impl Model {
         let wanted = self.urgent_slowdown().map_or(blind, |it| aim / it);
         // Half a step, since the effect of one shows a round late.
         let step = wanted.sqrt().max(1.0 - LARGEST_CUT);
-        if step < 1.0 && self.shared_load <= *SHARED_LOAD.start() && busy < SLOWED_BELOW {
+        if wanted < SLOWED_BELOW && self.shared_load <= *SHARED_LOAD.start() && busy < SLOWED_BELOW
+        {
             // The least budget still queues on a device that seems idle, so its costs are too low.
             self.costs.iter_mut().flatten().for_each(|costs| costs.slow_down(1.0 / step));
         }
@@ -410,11 +401,22 @@ impl Model {
             (self.shared_load * step).clamp(*SHARED_LOAD.start(), *SHARED_LOAD.end());
     }
 
+    /// What an urgent read takes alone. That can be far less than the device's latency, which may
+    /// have been learnt from long reads that pass through another thread.
+    fn lone_read_ns(&mut self, latency_ns: f64) -> Option<f64> {
+        let lone_ns = median_latency_ns(self.lone_reads.iter())?;
+        for read in self.round.samples.iter().filter(|it| it.is_urgent) {
+            let is_as_quick = LONE_READS_WITHIN.contains(&(read.latency_ns() / lone_ns));
+            self.slower_reads = if is_as_quick { 0 } else { self.slower_reads + 1 };
+        }
+        let is_confirmed = lone_ns < latency_ns && self.slower_reads < MOST_SLOWER_READS;
+        (is_confirmed || LONE_READS_WITHIN.contains(&(lone_ns / latency_ns))).then_some(lone_ns)
+    }
+
     /// How many times their latency alone this round's urgent requests took, on average.
-    fn urgent_slowdown(&self) -> Option<f64> {
+    fn urgent_slowdown(&mut self) -> Option<f64> {
         let read_ns = self.latency_ns(Direction::Read)?;
-        let lone_ns = median_latency_ns(self.lone_reads.iter())
-            .filter(|it| LONE_READS_WITHIN.contains(&(it / read_ns)));
+        let lone_ns = self.lone_read_ns(read_ns);
         let alone_ns = [lone_ns.unwrap_or(read_ns), self.latency_ns(Direction::Write)?];
         let urgent = self.round.samples.iter().filter(|it| it.is_urgent);
         let (count, sum) = urgent
