@@ -1,7 +1,7 @@
 //! Whether a stream can afford to start looking ahead.
 //!
 //! A read that nobody wants costs the time to submit it. On most devices that is nothing beside a
-//! wait, but on a fast virtual disk it is a third of one, and a short scan would lose by it. So a
+//! wait, but on a fast virtual disk it is as much as a whole one, and a short scan would lose by it. So a
 //! stream begins once one such loss would be small beside the time that it has run. Later losses
 //! are paid for by the waits that it has saved.
 
@@ -11,6 +11,8 @@ use std::time::Duration;
 const PARTS: u64 = 32;
 /// Submits hardly ever take longer, so beside a latency of `PARTS` times this none need be timed.
 const LONGEST_SUBMIT: Duration = Duration::from_micros(50);
+/// Timing a submit takes two system calls, so only this many are. The first finds all caches cold.
+const TIMED_SUBMITS: u8 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum HoldBack {
@@ -21,6 +23,7 @@ pub(crate) enum HoldBack {
         /// When the first read began, and the least time that a submit has taken.
         since_ns: u64,
         submit_ns: u64,
+        timed: u8,
         last_block: u64,
     },
     /// The stream may look ahead.
@@ -43,14 +46,34 @@ impl HoldBack {
         }
     }
 
-    /// Submitting the read of `block` began at `start_ns`, and kept the thread working for `took_ns`.
-    pub(crate) fn note_submit(&mut self, block: u64, start_ns: u64, took_ns: u64) {
-        let (since_ns, submit_ns) = match *self {
-            Self::Unknown => (start_ns, took_ns),
-            Self::Holding { since_ns, submit_ns, .. } => (since_ns, submit_ns.min(took_ns)),
-            Self::Over => return,
-        };
-        *self = Self::Holding { since_ns, submit_ns, last_block: block };
+    /// Whether the next submit should be timed.
+    pub(crate) fn wants_timing(&self) -> bool {
+        matches!(self, Self::Unknown | Self::Holding { timed: ..TIMED_SUBMITS, .. })
+    }
+
+    /// A submit began at `start_ns`, and shows that one for a read ahead would take `took_ns`.
+    pub(crate) fn note_submit(&mut self, start_ns: u64, took_ns: u64) {
+        match self {
+            Self::Unknown => {
+                *self = Self::Holding {
+                    since_ns: start_ns,
+                    submit_ns: took_ns,
+                    timed: 1,
+                    last_block: 0,
+                }
+            }
+            Self::Holding { submit_ns, timed, .. } => {
+                (*submit_ns, *timed) = (took_ns.min(*submit_ns), *timed + 1);
+            }
+            Self::Over => {}
+        }
+    }
+
+    /// `block` has come, without look-ahead.
+    pub(crate) fn note_arrival(&mut self, block: u64) {
+        if let Self::Holding { last_block, .. } = self {
+            *last_block = block;
+        }
     }
 
     /// Weighs a submit against the time that has passed.
@@ -73,7 +96,8 @@ mod tests {
         let is_alone = |&nth: &u64| {
             hold_back.note_miss(nth * step, latency);
             let is_alone = !hold_back.is_over();
-            hold_back.note_submit(nth * step, nth * 100_000, submit_ns);
+            hold_back.note_submit(nth * 100_000, submit_ns);
+            hold_back.note_arrival(nth * step);
             hold_back.judge((nth + 1) * 100_000);
             is_alone
         };

@@ -24,8 +24,9 @@ const BATCH: usize = 8;
 /// While all pages hit, a stream holds this many entries. The last batch has only had its
 /// translations prefetched.
 const NEAR: usize = NEAREST + 2 * BATCH;
-/// A thread that makes a read itself also goes to sleep and is woken. Each costs about a submit.
-const SUBMITS_PER_OWN_READ: u64 = 3;
+/// A read that a thread makes itself takes one submit, sleep and waking. A read ahead goes through the
+/// pool's thread, so two threads do all that.
+const OWN_READS_PER_HAND_OFF: u64 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -204,14 +205,13 @@ impl<S: Source> ReadStream<S> {
         let result = loop {
             self.issuer.absorb_finished_reads(&mut self.cursor);
             let (in_flight, start_ns) = (self.cursor.in_flight(), self.pool().now_ns());
-            let worked_ns = (!self.hold_back.is_over()).then(|| self.pool().io().work_ns());
+            let worked_ns = self.hold_back.wants_timing().then(|| self.pool().io().work_ns());
             let fetched = self.cursor.fetch(page, waiter);
             if let Some(worked_ns) = worked_ns.filter(|_| self.cursor.in_flight() > in_flight) {
                 let io = self.pool().io();
                 let was_read_here = matches!(waiter, Waiter::Thread) && io.allows_own_calls();
-                let parts = if was_read_here { SUBMITS_PER_OWN_READ } else { 1 };
-                let submit_ns = (io.work_ns() - worked_ns) / parts;
-                self.hold_back.note_submit(page.block(), start_ns, submit_ns);
+                let factor = if was_read_here { OWN_READS_PER_HAND_OFF } else { 1 };
+                self.hold_back.note_submit(start_ns, (io.work_ns() - worked_ns) * factor);
             }
             match fetched {
                 Ok(Fetched::Blocked) => ready!(self.cursor.wait(waiter)),
@@ -219,6 +219,7 @@ impl<S: Source> ReadStream<S> {
             }
         };
         self.cursor.end_wait(page);
+        self.hold_back.note_arrival(page.block());
         self.hold_back.judge(self.pool().now_ns());
         Poll::Ready(result)
     }

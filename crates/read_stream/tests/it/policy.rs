@@ -111,7 +111,9 @@ fn depth_follows_a_device_that_changes_mid_scan() {
             average_depth(&mut stream, |stream| elapsed = rig.consume(stream, 4000, NO_WORK));
         let knee = device.latency.as_secs_f64() * device.iops as f64 + 1.0;
         assert!(elapsed <= floor(device, 4000).mul_f64(1.1), "{device:?}: {elapsed:?}");
-        assert!(depth <= 4.0 * knee + 2.0, "{device:?}: {depth}");
+        // A fast device gets a batch, which it drains in 2 ms.
+        let batch = (0.002 * device.iops as f64).min(256.0);
+        assert!(depth <= batch.max(4.0 * knee) + 2.0, "{device:?}: {depth}");
     }
 }
 
