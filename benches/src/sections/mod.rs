@@ -30,7 +30,7 @@ use anyhow::Result;
 
 use crate::Judge;
 
-/// A named group of contests, which takes under 40 seconds once its data exists.
+/// A named group of contests, which takes up to a minute once its data exists.
 #[derive(Clone, Copy, Debug)]
 pub struct Section {
     /// What `compare` calls it.

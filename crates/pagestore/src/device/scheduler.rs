@@ -3,6 +3,7 @@
 //! Requests that do not fit in the [model's](super::model) budget wait here, in fair order. Each
 //! is stamped with the device time that its flow will have had before it, and the lowest stamp goes
 //! first. A flow that has been idle starts level with the others, so it earns nothing by waiting.
+//! One that is ahead of them stays so, or it could go first for ever by asking for one read at a time.
 //!
 //! Two flows on one device, with reads that cost 1 and 4:
 //!
@@ -105,6 +106,8 @@ pub(super) struct Scheduler<T> {
     /// The stamp of the last request that was begun.
     stamp: u64,
     active: FxHashMap<u64, Active>,
+    /// The next stamps of flows that have no request just now, and are ahead of those that wait.
+    ahead_and_idle: FxHashMap<u64, u64>,
     /// Sums over `active`.
     weights: u64,
     cost_ns: u64,
@@ -129,6 +132,7 @@ impl<T> Scheduler<T> {
             arrivals: 0,
             stamp: 0,
             active: FxHashMap::default(),
+            ahead_and_idle: FxHashMap::default(),
             weights: 0,
             cost_ns: 0,
             in_flight: 0,
@@ -198,7 +202,8 @@ impl<T> Scheduler<T> {
         if !flow.is_miss() {
             let active = self.active.entry(flow.id).or_insert_with(|| {
                 self.weights += flow.weight();
-                Active { flow, requests: 0, cost_ns: 0, next_stamp: 0 }
+                let next_stamp = self.ahead_and_idle.remove(&flow.id).unwrap_or(0);
+                Active { flow, requests: 0, cost_ns: 0, next_stamp }
             });
             let stamp = active.next_stamp.max(self.stamp);
             let price_ns = self.model.price_ns(request.direction, request.bytes) as u64 + 1;
@@ -345,8 +350,23 @@ impl<T> Scheduler<T> {
         (active.requests, active.cost_ns) = (active.requests - 1, active.cost_ns - cost_ns);
         if active.requests == 0 {
             self.weights -= flow.weight();
+            let next_stamp = active.next_stamp;
             self.active.remove(&flow.id);
+            self.note_idle(flow, next_stamp);
         }
+    }
+
+    fn note_idle(&mut self, flow: Flow, next_stamp: u64) {
+        let idle = &mut self.ahead_and_idle;
+        if self.waiting.is_empty() {
+            return idle.clear();
+        }
+        // Flows that have ended never come back for theirs.
+        if idle.len() == idle.capacity() {
+            idle.retain(|_, stamp| *stamp > self.stamp);
+            idle.reserve(idle.len());
+        }
+        idle.insert(flow.id, next_stamp);
     }
 
     /// A failure says nothing of the device's speed, so it is not learnt from.

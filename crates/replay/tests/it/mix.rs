@@ -82,6 +82,12 @@ fn so_they_do_on_devices_drawn_at_random() {
 }
 
 #[test]
+fn a_scan_with_room_for_one_read_gets_no_more_turns_than_the_others() {
+    let outcome = run(Device::HDD, Beside::Scans(64, ScanOrder::Sequential), 0, |_| {});
+    assert!(outcome.together.unevenness() <= 1.3, "{:?}", outcome.together.scan_rates);
+}
+
+#[test]
 fn a_share_of_fast_reads_does_not_make_the_others_look_slow() {
     let fast_reads = Some(Share::percent(30, Duration::from_micros(15)));
     meets_the_targets(Device { fast_reads, ..Device::CLOUD }, 20);
