@@ -44,6 +44,8 @@ pub(crate) struct Cleaner {
     files: Arc<Files>,
     /// All cleaning shares a device as one stream does.
     flow: Flow,
+    /// But not once somebody lacks a frame: the queue is kept short for the very misses that then wait.
+    urgent_flow: Flow,
     /// Frames given out since the last round, how many the next waits for, and jobs that have not
     /// ended. They only pace cleaning, so Relaxed.
     allocated: CachePadded<AtomicUsize>,
@@ -60,6 +62,7 @@ impl Cleaner {
             writer,
             files,
             flow: Flow::new(Priority::Normal),
+            urgent_flow: Flow::new(Priority::Urgent),
             allocated: CachePadded::default(),
             pace: AtomicUsize::new(WRITES_PER_ROUND),
             jobs: AtomicUsize::new(0),
@@ -119,7 +122,7 @@ impl Cleaner {
         let leftovers = sizing.evacuate();
         drop(sizing);
         cache.waiting.note_release();
-        self.write(leftovers.dirty);
+        self.write(leftovers.dirty, self.flow);
     }
 
     /// Starts writes of the dirty pages that eviction will come to next, and says whether there
@@ -149,7 +152,7 @@ impl Cleaner {
             Demand::Ahead | Demand::Short => Retry::IfDue(cache.waiting.io.now_ns()),
         };
         keys.extend(writer.setbacks.take_for_retry(retry, writer.staging.round_pages()));
-        self.write(keys)
+        self.write(keys, if demand == Demand::Ahead { self.flow } else { self.urgent_flow })
     }
 
     /// Says how many of the `dirty` pages in `window` to write now: a few writes' worth, and all
@@ -169,7 +172,7 @@ impl Cleaner {
     }
 
     /// Starts writes of the first of `keys` that there is room for, sorted and combined.
-    fn write(&self, mut keys: Vec<PageKey>) -> bool {
+    fn write(&self, mut keys: Vec<PageKey>, flow: Flow) -> bool {
         let staging = &self.writer.staging;
         keys.truncate(staging.vacant().min(staging.usual()));
         keys.sort_unstable();
@@ -182,7 +185,7 @@ impl Cleaner {
             // A hook's panic has nobody to go to here. Its round has left the pages dirty.
             let rounds = AssertUnwindSafe(|| {
                 while !rest.is_empty() {
-                    has_started |= self.write_round(&file, &mut rest);
+                    has_started |= self.write_round(&file, &mut rest, flow);
                 }
             });
             let _ = panic::catch_unwind(rounds);
@@ -191,8 +194,8 @@ impl Cleaner {
     }
 
     /// Takes a round's pages off the front of `blocks`, and says whether any needed a write.
-    fn write_round(&self, file: &OpenFile, blocks: &mut &[u64]) -> bool {
-        let mut round = Round::new(&self.writer, file, None, self.flow);
+    fn write_round(&self, file: &OpenFile, blocks: &mut &[u64], flow: Flow) -> bool {
+        let mut round = Round::new(&self.writer, file, None, flow);
         // More than the pace of cleaning, so that a job that began late is still one round.
         while !blocks.is_empty() && round.pages() < 2 * self.writer.staging.round_pages() {
             match round.add(blocks, Overflow::Nowhere) {
