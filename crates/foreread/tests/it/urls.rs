@@ -159,7 +159,7 @@ fn a_cluster_that_may_be_incomplete_is_refused() {
 #[test]
 fn a_signed_url_in_the_wrong_place_is_not_printed() {
     let folder = Folder::new();
-    for arguments in ["report URL", "report a b c URL", "bench --blocks=URL", "bench --pages URL"] {
+    for arguments in ["report URL", "report a b URL", "bench --blocks=URL", "bench --pages URL"] {
         let arguments = arguments.replace("URL", "http://127.0.0.1:1/object?sig=SECRET");
         let ended = Ended::of(&mut folder.command(&arguments));
         assert!(ended.code > Some(0) && !ended.stderr.contains("SECRET"), "{ended:?}");
