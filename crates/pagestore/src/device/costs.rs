@@ -5,6 +5,8 @@ use std::time::Duration;
 /// A latency that changes by less says nothing of the rates. Reads that pass through another thread
 /// can take nearly this many times as long as those that do not.
 const TELLING_RISE: f64 = 2.5;
+/// A rate this many times the best before is more than the jitter of a full device.
+const NEW_BEST: f64 = 1.1;
 
 /// What is known of a device, or guessed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,6 +77,10 @@ impl Costs {
 
     /// The device has got through this much in `elapsed_ns`, so it can do at least that.
     pub(super) fn note_throughput(&mut self, requests: usize, bytes: usize, elapsed_ns: f64) {
+        if NEW_BEST * elapsed_ns < self.request_ns * requests as f64 {
+            // Whenever it seemed full, it had not yet hit its limit on requests.
+            self.shortest_full_bytes = f64::INFINITY;
+        }
         self.request_ns = self.request_ns.min(elapsed_ns / requests as f64);
         self.byte_ns = self.byte_ns.min(elapsed_ns / bytes as f64);
     }

@@ -22,9 +22,6 @@ const GUESSED_BYTES_PER_NS: f64 = 0.008;
 const HOPED_BYTES_PER_NS: f64 = 2.0;
 /// Lengths that differ by less than this factor tell nothing apart.
 const MARGIN: f64 = 1.3;
-/// Rule 1: by this factor. A device can look full at little over half its best rate, and longer reads
-/// that then reach the rest raise the quotient without having been free.
-const WELL_BELOW: f64 = 1.75;
 /// A trial ends after this many rounds without growth in which the device was full. A round's
 /// samples mostly began in the round before, so one would be too few.
 const FULL_ROUNDS: u32 = 2;
@@ -61,7 +58,7 @@ impl Trial {
 
 /// The quotient, if it can be believed (rule 1).
 fn proven_bytes(reads: &Costs) -> Option<f64> {
-    Some(reads.free_bytes()).filter(|&it| it > WELL_BELOW * reads.shortest_full_bytes)
+    Some(reads.free_bytes()).filter(|&it| it > MARGIN * reads.shortest_full_bytes)
 }
 
 impl Knee {
