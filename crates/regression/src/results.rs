@@ -5,6 +5,7 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -64,8 +65,9 @@ impl Results {
     /// Reads a baseline.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let mut input = BufReader::new(File::open(path)?.take(LONGEST_BYTES));
-            skip_byte_order_mark(&mut input)?;
+            // PowerShell saves what `--json` prints as UTF-16.
+            let file = File::open(path)?.take(LONGEST_BYTES);
+            let input = BufReader::new(DecodeReaderBytesBuilder::new().build(file));
             let json: Value = serde_json::from_reader(input).context("it is no baseline")?;
             ensure!(
                 json["format"] == FORMAT,
@@ -91,13 +93,4 @@ impl Results {
              \"pool_bytes\":{pool_bytes},\"rows\":[\n{rows}\n]}}\n"
         )
     }
-}
-
-/// An editor on Windows may have saved the file with one.
-fn skip_byte_order_mark(input: &mut impl std::io::BufRead) -> std::io::Result<()> {
-    let mark = "\u{feff}".as_bytes();
-    if input.fill_buf()?.starts_with(mark) {
-        input.consume(mark.len());
-    }
-    Ok(())
 }

@@ -72,8 +72,12 @@ fn what_cannot_be_compared_is_refused() {
     let list = "--blocks list --device nvme --pool 1MiB";
     folder.output(&format!("bench {list} --save-baseline base"));
     let saved = String::from_utf8(folder.read("base")).unwrap();
-    folder.write("windows", format!("\u{feff}{}", saved.replace('\n', "\r\n")));
-    folder.output(&format!("bench {list} --baseline windows"));
+    let windows = format!("\u{feff}{}", saved.replace('\n', "\r\n"));
+    let utf_16 = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
+    for bytes in [windows.into_bytes(), utf_16] {
+        folder.write("windows", bytes);
+        folder.output(&format!("bench {list} --baseline windows"));
+    }
     folder.write("later", saved.replace(r#""version":1"#, r#""version":2"#));
     folder.write("cut", &saved[..saved.len() / 2]);
     let row = saved.lines().nth(1).unwrap();
