@@ -15,8 +15,9 @@ use replay::{MixOutcome, Phase, ScanOrder, Stage};
 
 use crate::Usage;
 use crate::options::{Setup, parse_size};
-use crate::output::{note, print};
+use crate::output::{self, Appears, is_standard_output, note, print};
 use crate::place::is_url;
+use crate::runs::Trace;
 use crate::scratch::Scratch;
 use crate::table::push_table;
 use crate::workload::uncache;
@@ -85,6 +86,9 @@ pub struct Mix {
     /// A power of two from 512B to 64KiB
     #[arg(long, value_name = "SIZE", default_value = "8KiB", value_parser = parse_size)]
     page_size: usize,
+    /// Record all three phases for `foreread report`, dropping nothing
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     #[command(flatten)]
     setup: Setup,
 }
@@ -136,7 +140,10 @@ impl Mix {
             RateLimit { requests_per_second: self.max_iops, bytes_per_second: self.max_rate };
         file.device().set_rate_limit(limit);
         checkpoint.iter().for_each(|it| it.device().set_rate_limit(limit));
+        let [trace] = output::create([self.trace.as_deref()], &[&self.file], Appears::AtOnce)?;
+        let trace = trace.map(Trace::start_on_all_threads).transpose()?;
         let outcome = self.load(checkpoint, stage.as_deref()).run(&file)?;
+        output::publish([trace.map(Trace::finish).transpose()?])?;
 
         let reads = outcome.point_reads_alone.latencies.len().min(outcome.together.latencies.len());
         if reads < ENOUGH_POINT_READS {
@@ -145,6 +152,9 @@ impl Mix {
         let mut phases = outcome.others_alone.iter().chain([&outcome.together]);
         if self.checkpoint && phases.any(|it| it.checkpoint_rate == 0.0) {
             note("note: a phase ended before any flush did; try a longer --time");
+        }
+        if self.trace.as_deref().is_some_and(is_standard_output) {
+            return Ok(());
         }
         let via = self.setup.via(&file);
         print(format_args!("{} {via}\n\n{}", self.file.display(), self.table(&outcome)))

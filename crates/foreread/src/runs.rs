@@ -9,6 +9,7 @@ use qdepth::units::{count, duration, megabytes_per_second, percent, ratio};
 use qdepth::{Recording, WhenBehind};
 use read_stream::Depth;
 use serde::Serialize;
+use tracing::Dispatch;
 use tracing::subscriber::DefaultGuard;
 use tracing_subscriber::prelude::*;
 
@@ -48,20 +49,33 @@ struct Line {
     crc32: Option<u32>,
 }
 
-/// Records this thread's events until it is finished.
+/// Records events until it is finished.
 pub struct Trace<'a> {
-    subscriber: DefaultGuard,
+    /// The subscriber, if it is this thread's alone.
+    subscriber: Option<DefaultGuard>,
     recording: Recording,
     output: Output<'a>,
 }
 
 impl<'a> Trace<'a> {
+    /// Records this thread's events.
     pub fn start(output: Output<'a>) -> Result<Self> {
+        let (subscriber, recording) = Self::record(&output)?;
+        Ok(Self { subscriber: Some(subscriber.set_default()), recording, output })
+    }
+
+    /// Records the events of every thread, which a process can do only once.
+    pub fn start_on_all_threads(output: Output<'a>) -> Result<Self> {
+        let (subscriber, recording) = Self::record(&output)?;
+        subscriber.try_init()?;
+        Ok(Self { subscriber: None, recording, output })
+    }
+
+    fn record(output: &Output<'_>) -> Result<(Dispatch, Recording)> {
         let started =
             output.file.try_clone().and_then(|file| qdepth::record(file, WhenBehind::Wait));
         let (layer, recording) = started.with_context(|| cannot_write(output.path))?;
-        let subscriber = tracing_subscriber::registry().with(layer).set_default();
-        Ok(Self { subscriber, recording, output })
+        Ok((tracing_subscriber::registry().with(layer).into(), recording))
     }
 
     /// Ends the trace, and gives its output back to be published.

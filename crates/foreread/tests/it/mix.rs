@@ -77,6 +77,22 @@ fn a_checkpoint_leaves_the_folder_and_the_file_as_they_were() {
 }
 
 #[test]
+fn a_trace_tells_the_actors_apart_on_a_simulated_device_and_on_threads() {
+    let (folder, data) = Folder::with_data(512);
+    for place in ["--device gp3", "--time 50ms"] {
+        folder.output(&format!("mix data --pool 1MiB --checkpoint --trace trace {place}"));
+        let report = folder.json("report trace --json");
+        let labels = report["labels"].as_array().unwrap();
+        for name in ["point reads", "scans", "checkpoint"] {
+            assert!(labels.iter().any(|it| it["label"] == name), "{place}: no {name} in {report}");
+        }
+        assert_eq!((&report["events_dropped"], &report["cut_short"]), (&0.into(), &false.into()));
+    }
+    assert_eq!(folder.run("mix data --pool 1MiB --trace data").code, Some(2));
+    assert!(folder.read("data") == data);
+}
+
+#[test]
 fn every_named_device_is_taken_and_in_the_help() {
     let folder = folder();
     let help = folder.output("mix --help");

@@ -7,11 +7,13 @@ use std::task::{Context, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use bufmgr::{Error, File, Pool, Writable, pagestore::Driven};
+use bufmgr::{Error, File, Label, Pool, Writable, pagestore::Driven};
 use fastrand::Rng;
 
 use super::actors::{Meter, Pace, checkpoint};
 use super::stage::{Stage, Task};
+
+const CHECKPOINT_LABEL: &str = "checkpoint";
 
 /// An actor at work. Dropping it stops it.
 pub(super) struct Running {
@@ -48,14 +50,15 @@ pub(super) struct Cast<'a> {
 }
 
 impl Cast<'_> {
-    pub(super) fn start<F>(&self, actor: impl FnOnce(Pace, Arc<Meter>) -> F) -> Running
+    /// Starts an actor, whose work has `label` in totals and reports.
+    pub(super) fn start<F>(&self, label: &str, actor: impl FnOnce(Pace, Arc<Meter>) -> F) -> Running
     where
         F: Future<Output = Result<(), Error>> + Send + 'static,
     {
         let meter = Arc::new(Meter::default());
         let pace = if self.stage.is_some() { Pace::Async } else { Pace::Blocking };
         let (actor, its_meter) = (actor(pace, meter.clone()), meter.clone());
-        let work = async move { its_meter.record(actor.await) };
+        let work = Label::new(label).scope_async(async move { its_meter.record(actor.await) });
         if let Some(stage) = self.stage {
             return Running { meter, thread: None, task: Some(stage.spawn(work)) };
         }
@@ -70,7 +73,7 @@ impl Cast<'_> {
             self.staged_checkpoint = Some((file, rng, meter.clone()));
             return Running { meter, thread: None, task: None };
         }
-        self.start(|_, meter| async move {
+        self.start(CHECKPOINT_LABEL, |_, meter| async move {
             while !meter.stop.load(Relaxed) {
                 checkpoint(&file, &mut rng, &meter)?;
             }
@@ -88,7 +91,7 @@ impl Cast<'_> {
         while self.pool.now_ns() < end_ns {
             self.pool.io().poll();
             if let Some((file, rng, meter)) = &mut self.staged_checkpoint {
-                checkpoint(file, rng, meter)?;
+                Label::new(CHECKPOINT_LABEL).scope(|| checkpoint(file, rng, meter))?;
             } else if let Driven::Idle(_) = self.pool.io().drive(Waker::noop()) {
                 pageio::Engine::skip_to(stage, end_ns);
             }

@@ -7,7 +7,7 @@ mod stage;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bufmgr::{Error, File, Priority, Writable};
+use bufmgr::{Error, File, Label, Priority, Writable};
 use fastrand::Rng;
 
 use self::actors::{Scan, point_reads};
@@ -139,6 +139,7 @@ struct Actors {
 
 impl Mix<'_> {
     /// Runs the phases in turn on `file`, which should be several times as large as its pool.
+    /// The actors' [labels](Label) are `point reads`, `scans`, `checkpoint` and `idle`.
     ///
     /// # Errors
     /// The first that any actor meets. An empty file is [`Error::PastEnd`].
@@ -149,15 +150,19 @@ impl Mix<'_> {
             || Scan { order: self.order, priority: self.priority, first: 0, seed: rng.u64(..) };
         let mut idle = Vec::new();
         for _ in 0..self.idle_streams {
-            let mut stream = Scan { order: ScanOrder::Random, ..scan() }.stream(file);
+            let scan = Scan { order: ScanOrder::Random, ..scan() };
+            let mut stream = Label::new("idle").scope(|| scan.stream(file));
             (0..PAGES_BEFORE_IDLING).try_for_each(|_| stream.next_page().map(drop))?;
             idle.push(stream);
         }
 
         let mut cast = Cast { pool: file.pool(), stage: self.stage, staged_checkpoint: None };
-        let start_point_reads = |cast: &Cast<'_>, seed| {
-            Some(cast.start(|pace, meter| point_reads(file.clone(), seed, pace, meter)))
-        };
+        let start_point_reads =
+            |cast: &Cast<'_>, seed| {
+                Some(cast.start("point reads", |pace, meter| {
+                    point_reads(file.clone(), seed, pace, meter)
+                }))
+            };
         let mut actors =
             Actors { point_reads: start_point_reads(&cast, !self.seed), ..Actors::default() };
         let point_reads_alone = self.measure(&mut cast, &actors)?;
@@ -165,7 +170,9 @@ impl Mix<'_> {
 
         for nth in 0..self.scans as u64 {
             let scan = Scan { first: file.page_count() / self.scans as u64 * nth, ..scan() };
-            actors.scans.push(cast.start(|pace, meter| scan.run(file.clone(), pace, meter)));
+            actors
+                .scans
+                .push(cast.start("scans", |pace, meter| scan.run(file.clone(), pace, meter)));
             cast.pass(self.time / 4 / self.scans as u32)?;
         }
         let scratch = self.checkpoint.as_ref().map(|it| it.with_priority(self.priority));
