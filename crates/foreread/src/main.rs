@@ -4,6 +4,7 @@
 
 mod bench;
 mod demo;
+mod input;
 mod key_file;
 mod list;
 mod mix;

@@ -78,7 +78,10 @@ impl Setup {
         match builder.build() {
             Ok(pool) => Ok(pool),
             Err(error @ Error::PageSize { .. }) => {
-                Err(Usage(format!("--page-size: {error}")).into())
+                // PostgreSQL, among others, writes 8kB for 8,192 bytes.
+                let is_decimal = page_size >= 1000 && page_size.is_multiple_of(1000);
+                let hint = if is_decimal { "; write KiB for 1,024 bytes" } else { "" };
+                Err(Usage(format!("--page-size: {error}{hint}")).into())
             }
             Err(error @ Error::PoolSize { .. }) => Err(Usage(format!("--pool: {error}")).into()),
             Err(error) => Err(error.into()),

@@ -1,15 +1,14 @@
 //! `foreread report`.
 
-use std::fs::File;
 use std::io::{BufWriter, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use qdepth::{BlockList, Perfetto, Text, TraceReader};
 
 use crate::output::{self, Appears, Output, cannot_write, is_standard_output, note, print};
-use crate::progress;
+use crate::{Usage, input, progress};
 
 /// Explain a recorded run, or compare two
 ///
@@ -22,7 +21,7 @@ Examples:
   foreread report before.trace after.trace --html both.html
   foreread report run.trace --blocks run.list && foreread bench --blocks run.list")]
 pub struct Report {
-    /// A file written by --trace, or by the qdepth layer
+    /// A file written by --trace, or by the qdepth layer; - is standard input
     trace: PathBuf,
     /// Another, to lay beside it
     trace2: Option<PathBuf>,
@@ -46,11 +45,14 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<()> {
         let paths: Vec<&Path> = [&*self.trace].into_iter().chain(self.trace2.as_deref()).collect();
+        if paths == [Path::new("-"); 2] {
+            bail!(Usage("the two traces cannot both be standard input".into()));
+        }
         let traces = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
         let outputs = [self.html.as_deref(), self.perfetto.as_deref(), self.blocks.as_deref()];
         let [mut html, mut perfetto, mut blocks] =
             output::create(outputs, &paths, Appears::WhenComplete)?;
-        let named = paths.iter().map(|path| path.display().to_string()).zip(traces);
+        let named = paths.iter().map(|path| input::name(path)).zip(traces);
         let new_list = || self.label.as_deref().map(BlockList::of_label).unwrap_or_default();
         let mut list = blocks.is_some().then(new_list);
         let reports = match (&mut perfetto, &mut list) {
@@ -63,7 +65,7 @@ impl Report {
         if let Some((blocks, list)) = blocks.as_mut().zip(list) {
             let whose =
                 self.label.map_or(String::new(), |label| format!(" of the label {label:?}"));
-            ensure!(!list.is_empty(), "{} has no reads{whose} to list", self.trace.display());
+            ensure!(!list.is_empty(), "{} has no reads{whose} to list", input::name(&self.trace));
             blocks.write(|file| list.write(BufWriter::new(file)))?;
         }
         if let Some(html) = &mut html {
@@ -81,9 +83,8 @@ impl Report {
 }
 
 fn open(path: &Path) -> Result<TraceReader<impl Read + use<>>> {
-    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    let input = progress::track("Reading the trace", file);
-    TraceReader::new(input).with_context(|| path.display().to_string())
+    let file = progress::track("Reading the trace", input::open(path)?);
+    TraceReader::new(file).with_context(|| input::name(path))
 }
 
 /// Reports on each trace with `read`, and prints the warnings.

@@ -1,6 +1,6 @@
 //! The file and the blocks that `replay` and `sweep` read.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,8 +12,7 @@ use read_stream::{CpuPrefetch, Depth, Options, Order};
 use replay::{Fit, ListError, MAX_LIST_LINES, Outcome, Pattern, Replay};
 
 use crate::options::{Prefetch, Rig, parse_size};
-use crate::output::duplicate;
-use crate::{Usage, progress};
+use crate::{Usage, input, progress};
 
 /// Longer work on a page is a slip of the keyboard, and could overflow virtual time.
 const MAX_WORK: Duration = Duration::from_secs(60);
@@ -97,9 +96,7 @@ pub fn uncache(path: &Path) -> Result<()> {
 }
 
 pub fn read_list(path: &Path) -> Result<Vec<u64>> {
-    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-    let file = if path == "-" { duplicate(io::stdin()) } else { std::fs::File::open(path) };
-    let file = file.with_context(|| format!("cannot open {name}"))?;
+    let (name, file) = (input::name(path), input::open(path)?);
     // A file is sure to end, so only memory limits it.
     let max_lines = if file.metadata()?.is_file() { u64::MAX } else { MAX_LIST_LINES };
     let input: Box<dyn Read> = match file.is_terminal() {

@@ -21,6 +21,8 @@ fn wrong_arguments_exit_with_2() {
         ("replay data --io aio", "tokio-uring"),
         ("replay data --page-size 3000B", "--page-size"),
         ("replay data --page-size 128KiB", "--page-size"),
+        ("replay data --page-size 8kB", "write KiB"),
+        ("report - -", "both be standard input"),
         ("replay data --pool lots", "64MiB"),
         ("replay data --pool 0", "--pool"),
         ("replay data --pool 999999TiB", "--pool"),

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::command::{Folder, number};
+use crate::command::{Ended, Folder, number};
 
 #[test]
 fn runs_with_a_known_limit_are_explained_and_agree_with_their_counters() {
@@ -100,4 +100,13 @@ fn a_run_becomes_a_list_of_just_the_pages_that_it_wanted() {
     let refused = folder.run("report trace --blocks none --label absent");
     assert!(refused.stderr.contains(r#"no reads of the label "absent""#), "{}", refused.stderr);
     assert!(!folder.path("none").exists());
+}
+
+#[test]
+fn a_trace_may_come_through_a_pipe() {
+    let folder = Folder::with_sparse_data(100);
+    let script = r#""$0" replay data --device nvme --trace - | "$0" report - --json"#;
+    let ended = Ended::of(&mut folder.shell(script));
+    let report: Value = serde_json::from_str(&ended.stdout).unwrap();
+    assert_eq!((&report["pages"], &report["cut_short"]), (&100.into(), &false.into()));
 }
