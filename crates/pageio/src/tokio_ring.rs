@@ -153,6 +153,10 @@ async fn run(mut request: Request, handle: Handle) -> Completion {
 }
 
 async fn attempt(request: &mut Request, file: &fs::File) -> io::Result<usize> {
+    // tokio-uring cannot send a retry to a worker, as rule 7 of the `uring` engine asks.
+    if request.has_stalled() {
+        return request.attempt();
+    }
     let (operation, position) = (request.operation(), request.position());
     let parts = request.window().map(|bytes| Part {
         filled: if operation == Operation::Write { bytes.len() } else { 0 },

@@ -29,6 +29,7 @@ macro_rules! suite {
                 a_failed_sync_stays_failed
                 a_refused_direct_read_falls_back_unless_insisted_on
                 more_requests_than_the_queues_hold_all_finish
+                transfers_too_long_for_the_devices_queue_finish
                 waiting_with_nothing_outstanding_returns
                 polling_alone_finishes_requests
                 requests_outlive_their_submitter
@@ -161,6 +162,20 @@ fn a_refused_direct_read_falls_back_unless_insisted_on(engine: Subject) {
         let insisted = sample.open(Mode::Read, Caching::Direct);
         let error = run(&*engine, unaligned(&insisted, 0)).result.unwrap_err();
         assert!(error.to_string().contains("direct") && insisted.is_direct());
+    }
+}
+
+/// The kernel cuts each into many requests, of which some find a short queue full.
+fn transfers_too_long_for_the_devices_queue_finish(engine: Subject) {
+    const PAGES: usize = 1024;
+    let sample = Sample::new(PAGES * PAGE);
+    sample.evict();
+    let file = sample.open(Mode::Read, Caching::Auto);
+    let read = |buffer| Request::read(file.clone(), 0, buffer, 0);
+    engine.submit(&mut (0..8).map(|_| read(Buffer::zeroed(PAGES * PAGE))).collect());
+    for read in finish(&*engine, 8) {
+        assert_eq!(read.result.unwrap(), PAGES * PAGE);
+        assert!(read.bytes == sample.bytes);
     }
 }
 

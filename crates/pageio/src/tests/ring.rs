@@ -316,13 +316,24 @@ fn a_direct_transfer_that_is_not_supported_falls_back() {
     assert!(!file.is_direct());
 }
 
+/// The bytes that this thread has read from storage, which a worker's reads are not part of.
+fn read_here() -> usize {
+    let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("read_bytes: ")).unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_read_that_found_the_device_busy_is_retried_by_a_worker() {
+    let (sample, engine) = (Sample::new(PAGE), failing_once(libc::EAGAIN));
+    sample.evict();
+    engine.submit(&mut sample.page_reads(&sample.open(Mode::Read, Caching::Direct), 1));
+    let before_retry = read_here();
+    sample.check_page_reads(finish(&*engine, 1), 1);
+    assert_eq!(read_here(), before_retry);
+}
+
 #[test]
 fn a_read_on_fuse_does_not_run_inside_the_submit() {
-    // The bytes that this thread has read from storage, which a worker's reads are not part of.
-    let read_here = || {
-        let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
-        counts.lines().find(|line| line.starts_with("read_bytes")).unwrap().to_owned()
-    };
     let (sample, engine) = (Sample::new(64 * PAGE), Tampering::default().start(8));
     sample.evict();
     let mut file = Arc::into_inner(sample.open(Mode::Read, Caching::Auto)).unwrap();

@@ -17,8 +17,11 @@
 //! 5. The ring has neither `DEFER_TASKRUN` nor `COOP_TASKRUN`: a completion must not wait for its
 //!    submitter to make a system call.
 //! 6. Requests on FUSE are marked `IOSQE_ASYNC`, which hands them to the kernel's workers. Many FUSE
-//!    servers would otherwise run each inside the submit, one at a time. No others are: it helps
-//!    large buffered reads of cold data but slows those of cached data.
+//!    servers would otherwise run each inside the submit, one at a time. No other first attempt is:
+//!    it helps large buffered reads of cold data but slows those of cached data.
+//! 7. A request whose last attempt got nowhere goes to a worker too. An unmarked attempt may not
+//!    wait for room in the device's queue, and some kernels pass the `EAGAIN` on to us. Repeating
+//!    it unmarked could use up every retry while the queue stays full.
 //!
 //! Locks are taken in the order `collecting`, `submitting`, `table`, and `table` is never held
 //! across a call that blocks.

@@ -54,8 +54,8 @@ impl Table {
             self.slots.push(Slot::default());
             self.slots.len() as u32 - 1
         });
-        // Rule 6 of the engine.
-        let needs_worker = request.file().file_system == FileSystem::Fuse;
+        // Rules 6 and 7 of the engine.
+        let needs_worker = request.file().file_system == FileSystem::Fuse || request.has_stalled();
         let flags = if needs_worker { Flags::ASYNC } else { Flags::empty() };
         Some((index, self.slots[index as usize].fill(request).flags(flags).user_data(index.into())))
     }
