@@ -33,13 +33,10 @@ fn runs_out_of_room(pool: &Pool, table: &Table, block: impl Fn(), relieve: impl 
     assert!(std::fs::read(&table.path).unwrap().chunks(PAGE).map(stamp_of).eq(0..60));
 }
 
-/// Where the host allows no mount, only the limit on a file's size is tried.
 #[test]
-fn a_full_disk_or_a_size_limit_is_a_clear_error_and_loses_nothing() {
+fn a_size_limit_is_a_clear_error_and_loses_nothing() {
     in_child(|| {
         ignore_signal(libc::SIGXFSZ);
-        let small_disk = Mount::new("tmpfs", "tmpfs", c"size=1m")
-            .inspect_err(|why| println!("no small disk: {why}"));
         on_every_engine(16, |pool| {
             let size = |bytes| move || limit(Resource::Fsize, bytes);
             runs_out_of_room(
@@ -49,9 +46,17 @@ fn a_full_disk_or_a_size_limit_is_a_clear_error_and_loses_nothing() {
                 size(1 << 30),
                 "too large",
             );
+        });
+    });
+}
 
-            let Ok(Mount(root)) = &small_disk else { return };
-            let table = Table::new_in(tempfile::tempdir_in(root).unwrap(), 20, None);
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_full_disk_is_a_clear_error_and_loses_nothing() {
+    in_child(|| {
+        let small_disk = Mount::new("tmpfs", "tmpfs", c"size=1m").unwrap();
+        on_every_engine(16, |pool| {
+            let table = Table::new_in(tempfile::tempdir_in(&small_disk.0).unwrap(), 20, None);
             let ballast = table.directory.path().join("ballast");
             let fill = || drop(std::fs::write(&ballast, vec![1; 2 << 20]).unwrap_err());
             runs_out_of_room(
