@@ -10,6 +10,7 @@ pub(crate) mod options;
 pub(crate) mod pages;
 pub(crate) mod prefetch;
 pub(crate) mod rows;
+mod run_copy;
 mod runs;
 pub(crate) mod sequential;
 pub(crate) mod source;

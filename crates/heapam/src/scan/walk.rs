@@ -10,6 +10,7 @@ use bufmgr::{Access, File, ReadStats};
 use read_stream::{LatchWait, ReadStream, Waiter, in_task, unwrap_ready};
 
 use super::prefetch::{Stages, TUPLE_DISTANCE, prefetch_row};
+use super::run_copy::RunCopy;
 use super::unlatched;
 use super::window::Window;
 use crate::raw::{Chain, HeapPage, Judge, PageError};
@@ -19,10 +20,6 @@ use crate::{
     CpuPrefetch, Direction, Error, PAGE_SIZE, ScanOptions, Snapshot, Tid, TidBatch, TidSource,
     Tuple,
 };
-
-/// A writable page is copied whole for a run of this many entries, which then cost what they do on
-/// a read-only one. That takes about as long as latching and copying so many rows singly.
-const ENTRIES_TO_COPY_PAGE: usize = 8;
 
 /// What came of a step. It is returned in a register, where a `Result` would go through memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,8 +48,8 @@ pub(super) struct Walk<A: Access, S: TidSource> {
     mark: isize,
     latch: LatchWait<A>,
     failure: Option<Error>,
-    /// Of a writable heap: the page of a long run, and the current row if it is not taken from there.
-    page_copy: Vec<u8>,
+    /// Of a writable heap: the entered run's rows, and the current row if it is not among those.
+    run_copy: RunCopy,
     row_copy: Vec<u8>,
     stream: ReadStream<Window<A, S>>,
     file: File<A>,
@@ -80,7 +77,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             mark: 0,
             latch: LatchWait::default(),
             failure: None,
-            page_copy: Vec::new(),
+            run_copy: RunCopy::default(),
             row_copy: Vec::new(),
             stream: options.stream(file.pool(), Window::new(source, file, map, options)),
             file: file.clone(),
@@ -185,7 +182,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     #[inline(always)]
     fn page_bytes(&self) -> Option<&[u8; PAGE_SIZE]> {
         if A::WRITABLE {
-            self.page_copy.first_chunk()
+            self.run_copy.page()
         } else {
             unlatched(self.stream.page()?)?.first_chunk()
         }
@@ -302,7 +299,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             let place = |window: &mut Window<A, S>| window.arrive_at(self.run, direction);
             ready!(self.stream.visit_with(page, place, waiter))?;
             if A::WRITABLE {
-                ready!(self.copy_page_for(entries.len(), waiter))?;
+                ready!(self.copy_run(entries.clone(), waiter))?;
             }
             let bytes = self.page_bytes();
             let parsed = bytes.and_then(|bytes| HeapPage::parse(bytes, run.block).ok());
@@ -313,18 +310,16 @@ impl<A: Access, S: TidSource> Walk<A, S> {
         Poll::Ready(Ok(true))
     }
 
-    /// Copies the page that is pinned, if that pays for a run of `entries`. Only rows that are visible
-    /// at a glance are taken from the copy, and no later change can hide those from the snapshot.
+    /// Copies the rows of `entries` under one latch. Only rows that are visible at a glance are
+    /// taken from the copy, and no later change can hide those from the snapshot.
     #[inline]
-    fn copy_page_for(&mut self, entries: usize, waiter: Waiter<'_>) -> Poll<bufmgr::Result<()>> {
-        self.page_copy.clear();
-        if entries >= ENTRIES_TO_COPY_PAGE && self.judge.hook().is_none() {
+    fn copy_run(&mut self, entries: Range<isize>, waiter: Waiter<'_>) -> Poll<bufmgr::Result<()>> {
+        self.run_copy.clear();
+        if entries.len() > 1 && self.judge.hook().is_none() {
             let pinned = self.stream.page().expect("the run's page is pinned");
-            self.page_copy.extend_from_slice(&ready!(self.latch.read(
-                self.file.pool(),
-                pinned,
-                waiter
-            ))?);
+            let page = ready!(self.latch.read(self.file.pool(), pinned, waiter))?;
+            let tids = self.stream.source().current.batch.tids();
+            self.run_copy.fill(&page, &tids[entries.start as usize..entries.end as usize]);
         }
         Poll::Ready(Ok(()))
     }

@@ -222,6 +222,10 @@ fn a_page_that_a_panic_left_half_changed_is_an_error_for_a_scan_that_has_it_pinn
         panic!("in the middle of a change");
     };
     assert!(std::thread::scope(|scope| scope.spawn(writer).join()).is_err());
+    // The next rows were copied with the first. Going back makes the scan read the page again.
+    scan.mark();
+    assert!(scan.next_row(Direction::Forward).unwrap().is_some());
+    scan.restore();
     let error = scan.next_row(Direction::Forward).err();
     assert!(matches!(error, Some(Error::Pool(bufmgr::Error::Poisoned { .. }))), "{error:?}");
 }
