@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
@@ -40,6 +41,17 @@ pub fn read(path: &Path, blocks: &[u64], threads: usize) -> Result<Sample> {
             Ok(sum)
         })
     })
+}
+
+/// Reads `blocks` one by one, again and again, until `is_done`. Gives the reads a second.
+pub fn read_until(path: &Path, blocks: &[u64], is_done: impl Fn() -> bool) -> Result<f64> {
+    let (file, page) = (open_to_read(path)?, &mut slots(1, PAGE)?[0]);
+    let (start, mut reads) = (Instant::now(), 0);
+    for block in blocks.iter().cycle().take_while(|_| !is_done()) {
+        file.read_exact_at(page, block * PAGE as u64)?;
+        reads += 1;
+    }
+    Ok(f64::from(reads) / start.elapsed().as_secs_f64())
 }
 
 /// Times reading, changing and writing each of `blocks`, then syncing the file. The answer is the

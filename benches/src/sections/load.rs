@@ -12,6 +12,7 @@ use bufmgr::{FileOptions, Pool, WritePolicy};
 use pageio::{Device, Simulator};
 
 use self::s3fifo::{Load, Void, pool_misses, s3_fifo_misses};
+use super::median;
 use crate::data::{PAGE, draws, fill, forward, scattered, scratch};
 use crate::table::time;
 use crate::{Judge, Table, subject, verdict};
@@ -22,11 +23,6 @@ const MISSES_WITHIN: f64 = 1.1;
 const SCAN_WITHIN: f64 = 1.2;
 /// Among updates, a get's 99.9th percentile may be this many times what it is among gets.
 const TAIL_WITHIN: f64 = 2.0;
-
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
 
 /// Misses beside S3-FIFO's, on parameters that no test has.
 pub fn eviction(judge: &mut dyn Judge) -> Result<()> {
@@ -132,9 +128,8 @@ pub fn gets_and_updates(judge: &mut dyn Judge) -> Result<()> {
         let round =
             |seed| Ok([time_gets(path, mib, false, seed)?, time_gets(path, mib, true, seed)?]);
         let rounds = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
-        let figures = |load: usize| {
-            [0, 1, 2].map(|at| median(rounds.iter().map(|it| it[load][at]).collect()))
-        };
+        let figures =
+            |load: usize| [0, 1, 2].map(|at| median(rounds.iter().map(|it| it[load][at])));
         let ratio = figures(1)[2] / figures(0)[2];
         let outcomes =
             [Default::default(), [format!("{ratio:.2}x"), verdict(ratio <= TAIL_WITHIN)]];

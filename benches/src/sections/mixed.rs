@@ -1,7 +1,8 @@
 //! Point reads beside scans and checkpoints, on the simulated devices and on the disk.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bufmgr::{File, FileOptions, Pool, WritePolicy};
@@ -10,10 +11,12 @@ use replay::{Mix, MixOutcome, Phase, ScanOrder, Stage};
 use tempfile::TempDir;
 
 use super::cold::POOL_MIB;
-use crate::data::{self, PAGE};
+use super::median;
+use crate::data::{self, GIB_PAGES, PAGE, forward, scattered};
 use crate::input::Input;
+use crate::peers::{Tuning, ceiling, direct};
 use crate::table::time;
-use crate::{Judge, Table, subject, verdict};
+use crate::{Judge, Sample, Table, subject, verdict};
 
 /// A point read's median and 99th percentile may be this many times what they are alone.
 const P50_WITHIN: f64 = 2.0;
@@ -152,10 +155,7 @@ pub fn on_disk(judge: &mut dyn Judge) -> Result<()> {
     let mut latencies = Table::new(&["A point read", "p50", "p99", "p99.9", "Worst"]);
     for load in Load::SINGLE {
         let runs = run_on_disk(&subject::open(path, POOL_MIB)?, load)?;
-        let median = |figure: &dyn Fn(&MixOutcome) -> f64| {
-            let mut figures: Vec<_> = runs.iter().map(figure).collect();
-            *figures.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-        };
+        let median = |figure: &dyn Fn(&MixOutcome) -> f64| median(runs.iter().map(figure));
         let [points, others] = [0, 1].map(|side| median(&|run| kept(run)[side]));
         let p99 = median(&|run| run.slowdown(0.99));
         speeds.row([
@@ -176,5 +176,50 @@ pub fn on_disk(judge: &mut dyn Judge) -> Result<()> {
     }
     judge.show(speeds);
     judge.show(latencies);
+    Ok(())
+}
+
+/// What the disk allows, with no pool: a thread of direct `pread`s beside the ceiling's loop, which
+/// is held to ever smaller requests.
+pub fn ceiling(judge: &mut dyn Judge) -> Result<()> {
+    const BEST: Tuning = Tuning::new(32, 256);
+    if !ceiling::is_available() {
+        return Ok(());
+    }
+    let (path, folder) = (&Input::find()?.path, data::scratch()?);
+    let written = &folder.path().join("checkpoint");
+    data::fill(written, 256)?;
+    let (points, run) = (&scattered(8192, GIB_PAGES), &forward(GIB_PAGES / 4));
+    let read = |tuning| ceiling::read(path, run, tuning);
+    let write = |tuning| ceiling::write(written, run, tuning);
+    let sides: [(&str, &(dyn Fn(Tuning) -> Result<Sample> + Sync)); 2] =
+        [("sequential reads", &read), ("sequential writes", &write)];
+
+    let mut table = Table::new(&["`pread`s beside", "In flight", "They keep", "It keeps", "Met"]);
+    for (name, side) in sides {
+        for (depth, kib) in [(2, 256), (1, 256), (1, 128), (2, 64), (1, 64), (1, 32)] {
+            let tuning = Tuning::new(depth, kib);
+            let round = |_| {
+                let (side_alone, start) = (side(BEST)?.wall, Instant::now());
+                let alone = direct::read_until(path, points, || start.elapsed() > PHASE / 4)?;
+                thread::scope(|scope| {
+                    let other = scope.spawn(|| side(tuning));
+                    let beside = direct::read_until(path, points, || other.is_finished())?;
+                    let took = other.join().expect("the loop panicked")?.wall;
+                    Ok([beside / alone, side_alone.div_duration_f64(took)])
+                })
+            };
+            let rounds = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
+            let [points, others] = [0, 1].map(|side| median(rounds.iter().map(|it| it[side])));
+            table.row([
+                name.to_owned(),
+                tuning.to_string(),
+                percent(points),
+                percent(others),
+                verdict(points.min(others) >= LEAST_KEPT),
+            ]);
+        }
+    }
+    judge.show(table);
     Ok(())
 }

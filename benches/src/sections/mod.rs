@@ -39,6 +39,13 @@ pub struct Section {
     pub run: fn(&mut dyn Judge) -> Result<()>,
 }
 
+/// The middle one of `figures`, of which there must be some.
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<_> = figures.collect();
+    let middle = figures.len() / 2;
+    *figures.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
 /// Every section.
 pub const ALL: &[Section] = &[
     Section { name: "cached", run: cached::run },
@@ -60,6 +67,7 @@ pub const ALL: &[Section] = &[
     Section { name: "async", run: asynchronous::run },
     Section { name: "mixed-simulated", run: mixed::simulated },
     Section { name: "mixed", run: mixed::on_disk },
+    Section { name: "mixed-ceiling", run: mixed::ceiling },
     Section { name: "point-misses", run: sharing::point_misses },
     Section { name: "task-misses", run: sharing::task_misses },
     Section { name: "idle-streams", run: sharing::idle_streams },
