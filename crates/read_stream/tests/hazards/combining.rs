@@ -18,7 +18,10 @@ fn a_read_is_split_by_a_cached_page() {
             let blocks = (0..40).map(|block| if backward { 39 - block } else { block });
             let mut stream = ReadStream::batch(pool, wanted(&file, blocks));
             (0..40).for_each(|_| _ = table.take(&mut stream));
-            assert_eq!((stream.stats().reads, stream.stats().pages_read), (3, 36));
+            // A real disk that seems slow may have the reads span the cached pages instead.
+            let stats = stream.stats();
+            let spanned_gaps = [0, 1, 1, 2][stats.gap_pages as usize];
+            assert_eq!((stats.reads + spanned_gaps, stats.pages_read), (3, 36));
         }
     });
 }
