@@ -190,7 +190,7 @@ impl<A: Access> Cursor<A> {
         let is_point_read = self.claim.pages == 0
             && self.log.in_flight() == 0
             && self.flow.priority() != Priority::Background;
-        let flow = if is_point_read { Flow::MISS } else { self.flow };
+        let flow = if is_point_read { self.flow.miss() } else { self.flow };
         let mut fetch =
             begun.unwrap_or_else(|| Fetch::new(layers.clone(), page.key, Fill::Read, flow));
         match fetch.step(&mut self.log, waiter)? {

@@ -137,3 +137,20 @@ impl From<Costs> for Estimate {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_steep_rise_in_latency_lowers_the_rates_until_it_is_taken_back() {
+        let mut costs = Costs::new(100.0, 10.0, 1.0);
+        costs.set_latency(200.0);
+        assert_eq!((costs.request_ns, costs.byte_ns), (10.0, 1.0));
+        costs.set_latency(800.0);
+        costs.lower_latency(600.0);
+        assert_eq!((costs.request_ns, costs.byte_ns), (40.0, 4.0));
+        costs.lower_latency(300.0);
+        assert_eq!((costs.request_ns, costs.byte_ns), (10.0, 1.0));
+    }
+}

@@ -25,6 +25,7 @@ pub struct Flow {
     pub(super) priority: Priority,
     /// The device's budget applies to it.
     pub(super) is_paced: bool,
+    pub(super) is_miss: bool,
     /// The thread that it blocks, if it is not a task's.
     pub(super) thread: Option<ThreadId>,
 }
@@ -33,13 +34,13 @@ impl Flow {
     /// A read that somebody is waiting for, outside any stream. It is urgent, and takes nothing
     /// from the others' budget.
     pub const MISS: Self =
-        Self { id: 0, priority: Priority::Urgent, is_paced: false, thread: None };
+        Self { id: 0, priority: Priority::Urgent, is_paced: false, is_miss: true, thread: None };
 
     /// A new flow.
     pub fn new(priority: Priority) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let is_paced = priority != Priority::Urgent;
-        Self { id: NEXT.fetch_add(1, Relaxed), priority, is_paced, thread: None }
+        Self { id: NEXT.fetch_add(1, Relaxed), priority, is_paced, is_miss: false, thread: None }
     }
 
     /// Its rank.
@@ -60,8 +61,11 @@ impl Flow {
         Self { thread: Some(thread::current().id()), ..self }
     }
 
-    pub(super) fn is_miss(self) -> bool {
-        self.id == Self::MISS.id
+    /// A [miss](Self::MISS) of this flow's, before it reads ahead. If it then does, the miss was
+    /// the start of a scan, and is no sign of more point reads to come.
+    #[must_use]
+    pub fn miss(self) -> Self {
+        Self { id: self.id, ..Self::MISS }
     }
 
     pub(super) fn is_urgent(self) -> bool {

@@ -7,6 +7,7 @@
 mod costs;
 mod flow;
 mod knee;
+mod lone_reads;
 mod model;
 mod probe;
 mod rate;

@@ -12,11 +12,12 @@
 //!    kept short, since an urgent one cannot pass a request that the device has begun.
 //! 4. A lower latency is believed at once, and a higher one only from a [probe](super::probe).
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use super::{
     costs::{Costs, Estimate, ReadCosts},
     knee::Knee,
+    lone_reads::LoneReads,
     probe::{Doubt, Findings, LATENCY_NOISE, Probe, Prober},
     round::{Round, Sample, median_latency_ns, typical_latency_ns},
 };
@@ -42,6 +43,9 @@ const FULL_AT_LATENCIES: f64 = 4.0;
 const BATCH_NS: f64 = 2e6;
 /// More would no longer be in the CPU's cache when it is used.
 const BATCH_BYTES: f64 = (8 << 20) as f64;
+/// A batch of long requests is so few that a device may finish them all at once. So only this part
+/// of its bytes is in flight, and the thread that collects those begins the rest straight away.
+const BYTES_IN_FLIGHT: f64 = 0.5;
 /// Completions belong to one group if they are closer than this part of a request's cost.
 const GROUPED_WITHIN: f64 = 0.25;
 
@@ -58,14 +62,6 @@ const BLIND_GROWTH: f64 = 1.1;
 const SHARED_LOAD: std::ops::RangeInclusive<f64> = 0.5..=2.5;
 /// A request may then cost this part of the budget, so that the budget holds several.
 const LONGEST_SHARED: f64 = 0.3;
-
-/// What an urgent read takes alone is judged from this many, so that one odd one does not count.
-const LONE_READS: usize = 16;
-/// They may be old, so they are believed only within these multiples of the latency, or while
-/// urgent reads that do not come alone are still sometimes as quick.
-const LONE_READS_WITHIN: std::ops::RangeInclusive<f64> = 0.4..=1.5;
-/// Sometimes is once in so many.
-const MOST_SLOWER_READS: usize = 256;
 
 /// Rule 4: a cut goes to this load. It leaves no queue if the latency is right.
 const CUT_LOAD: f64 = 0.75;
@@ -116,10 +112,7 @@ pub(super) struct Model {
     /// How busy the full device was, at these costs. It corrects them where reads and writes mix.
     capacity: f64,
     shared_load: f64,
-    /// The last few urgent reads that had the device to themselves.
-    lone_reads: VecDeque<Sample>,
-    /// Urgent reads since the last that was about as quick as those.
-    slower_reads: usize,
+    lone_reads: LoneReads,
     has_been_full: bool,
     prober: Prober,
     knee: Knee,
@@ -135,8 +128,7 @@ impl Model {
             round: Round::default(),
             capacity: 1.0,
             shared_load: 1.0,
-            lone_reads: VecDeque::new(),
-            slower_reads: 0,
+            lone_reads: LoneReads::default(),
             has_been_full: false,
             prober: Prober::default(),
             knee: Knee::new(guess.map(Costs::from)),
@@ -225,23 +217,27 @@ impl Model {
             }
         }
         let requests = self.requests_in_flight as f64;
-        let fits_batch = self.batch_fill(requests, busy_ns, self.bytes_in_flight as f64) < 1.0;
+        let bytes = self.bytes_in_flight as f64 / BYTES_IN_FLIGHT;
+        let fits_batch = self.batch_fill(requests, busy_ns, bytes) < 1.0;
         let is_draining = matches!(self.prober.probe(), Some(Probe::Drain(_)));
         requests < self.fewest_requests(mode)
             || (mode == Mode::Alone && fits_batch && !is_draining)
             || (self.costs(Direction::Read).is_some() && load < self.budget(mode))
     }
 
-    /// How many requests of `bytes` there would be room for, with no others.
-    pub(super) fn depth(&self, mode: Mode, direction: Direction, bytes: usize) -> f64 {
+    /// How many requests of `bytes` all flows together should have, in flight and waiting.
+    pub(super) fn wanted_requests(&self, mode: Mode, direction: Direction, bytes: usize) -> f64 {
         let cost_ns = self.cost_ns(direction, bytes);
         let by_budget =
             self.latency_ns(direction).map_or(0.0, |it| self.budget(mode) * it / cost_ns);
-        let by_batch = match mode {
-            Mode::Shared => 0.0,
-            Mode::Alone => self.batch_fill(1.0, cost_ns, bytes as f64).recip(),
-        };
-        by_budget.max(by_batch).max(self.fewest_requests(mode)).ceil()
+        let by_budget = by_budget.max(self.fewest_requests(mode)).ceil();
+        match mode {
+            // A short queue runs dry before a consumer wakes up, so as much again waits.
+            Mode::Shared => 2.0 * by_budget,
+            Mode::Alone => {
+                by_budget.max(self.batch_fill(1.0, cost_ns, bytes as f64).recip().ceil())
+            }
+        }
     }
 
     /// How long a request may be (rule 3).
@@ -294,12 +290,7 @@ impl Model {
         let latency_ns = sample.latency_ns();
         let first = || Costs::new(latency_ns, latency_ns, latency_ns / sample.bytes.max(1) as f64);
         let costs = *self.costs[sample.direction as usize].get_or_insert_with(first);
-        if sample.was_alone && sample.is_urgent && sample.direction == Direction::Read {
-            if self.lone_reads.len() == LONE_READS {
-                self.lone_reads.pop_front();
-            }
-            self.lone_reads.push_back(sample);
-        }
+        self.lone_reads.observe(sample);
         self.has_been_full |= self.round.mean_latency_ns() > FULL_AT_LATENCIES * costs.latency_ns;
         // Until the device has been filled, a request's cost is far above its true one.
         let request_ns = costs.request_ns.min(self.round.period_ns());
@@ -336,6 +327,7 @@ impl Model {
         } else if mode == Mode::Alone {
             self.steer_alone(busy);
         } else {
+            self.lone_reads.compare(&self.round.samples);
             self.steer_shared(busy);
         }
     }
@@ -401,22 +393,10 @@ impl Model {
             (self.shared_load * step).clamp(*SHARED_LOAD.start(), *SHARED_LOAD.end());
     }
 
-    /// What an urgent read takes alone. That can be far less than the device's latency, which may
-    /// have been learnt from long reads that pass through another thread.
-    fn lone_read_ns(&mut self, latency_ns: f64) -> Option<f64> {
-        let lone_ns = median_latency_ns(self.lone_reads.iter())?;
-        for read in self.round.samples.iter().filter(|it| it.is_urgent) {
-            let is_as_quick = LONE_READS_WITHIN.contains(&(read.latency_ns() / lone_ns));
-            self.slower_reads = if is_as_quick { 0 } else { self.slower_reads + 1 };
-        }
-        let is_confirmed = lone_ns < latency_ns && self.slower_reads < MOST_SLOWER_READS;
-        (is_confirmed || LONE_READS_WITHIN.contains(&(lone_ns / latency_ns))).then_some(lone_ns)
-    }
-
     /// How many times their latency alone this round's urgent requests took, on average.
-    fn urgent_slowdown(&mut self) -> Option<f64> {
+    fn urgent_slowdown(&self) -> Option<f64> {
         let read_ns = self.latency_ns(Direction::Read)?;
-        let lone_ns = self.lone_read_ns(read_ns);
+        let lone_ns = self.lone_reads.latency_ns(read_ns);
         let alone_ns = [lone_ns.unwrap_or(read_ns), self.latency_ns(Direction::Write)?];
         let urgent = self.round.samples.iter().filter(|it| it.is_urgent);
         let (count, sum) = urgent

@@ -100,8 +100,8 @@ pub(super) struct Scheduler<T> {
     model: Model,
     pacer: Pacer,
     overdrafts: u64,
-    /// By rank, and then by arrival.
-    waiting: BTreeMap<(Rank, u64), Waiting<T>>,
+    /// By rank, and then by arrival. They are boxed because the map moves its values about.
+    waiting: BTreeMap<(Rank, u64), Box<Waiting<T>>>,
     arrivals: u64,
     /// The stamp of the last request that was begun.
     stamp: u64,
@@ -173,9 +173,7 @@ impl<T> Scheduler<T> {
         now_ns: u64,
     ) -> Allowance {
         let mode = if flow.is_paced { self.urgency.mode(now_ns) } else { Mode::Alone };
-        let depth = self.model.depth(mode, direction, bytes);
-        // A short queue runs dry before a consumer wakes up, so as much again waits here.
-        let all = if mode == Mode::Shared { 2.0 * depth } else { depth };
+        let all = self.model.wanted_requests(mode, direction, bytes);
         let own = self.active.get(&flow.id);
         let weights = self.weights + if own.is_some() { 0 } else { flow.weight() };
         let others_ns = self.cost_ns - own.map_or(0, |it| it.cost_ns);
@@ -198,8 +196,10 @@ impl<T> Scheduler<T> {
         let mut rank = Rank::Urgent;
         if flow.is_urgent() {
             self.note_urgent(flow, now_ns);
+        } else {
+            self.urgency.note_read_ahead(flow.id);
         }
-        if !flow.is_miss() {
+        if !flow.is_miss {
             let active = self.active.entry(flow.id).or_insert_with(|| {
                 self.weights += flow.weight();
                 let next_stamp = self.ahead_and_idle.remove(&flow.id).unwrap_or(0);
@@ -225,7 +225,7 @@ impl<T> Scheduler<T> {
         }
         self.arrivals += 1;
         self.lowest_waiting = self.lowest_waiting.min(flow.priority);
-        self.waiting.insert((rank, self.arrivals), waiting);
+        self.waiting.insert((rank, self.arrivals), Box::new(waiting));
         None
     }
 
@@ -243,7 +243,7 @@ impl<T> Scheduler<T> {
             return;
         };
         let latency_ns = self.model.latency_ns(Direction::Read).unwrap_or(0.0);
-        self.urgency.note(met, latency_ns as u64, self.cost_ns, now_ns);
+        self.urgency.note(flow.id, met, latency_ns as u64, self.cost_ns, now_ns);
     }
 
     fn has_room_for(&mut self, rank: Rank, now_ns: u64) -> bool {
@@ -271,7 +271,7 @@ impl<T> Scheduler<T> {
             return Next::Nothing;
         }
         let (_, waiting) = self.waiting.pop_first().expect("just seen");
-        let (payload, begun) = self.begin(rank, waiting, now_ns);
+        let (payload, begun) = self.begin(rank, *waiting, now_ns);
         Next::Begin(payload, begun)
     }
 
@@ -299,7 +299,7 @@ impl<T> Scheduler<T> {
             self.note_overdraft();
         }
         self.pacer.charge(bytes, now_ns);
-        let counted = (!flow.is_miss()).then(|| self.model.begin(direction, bytes));
+        let counted = (!flow.is_miss).then(|| self.model.begin(direction, bytes));
         self.has_overlapped = self.in_flight > 0;
         self.in_flight += 1;
         self.paced_in_flight += usize::from(flow.is_paced);
@@ -333,16 +333,16 @@ impl<T> Scheduler<T> {
     pub(super) fn withdraw(&mut self, is_unwanted: impl Fn(&T) -> bool) -> Vec<T> {
         let unwanted: Vec<_> =
             self.waiting.extract_if(.., |_, it| is_unwanted(&it.request.payload)).collect();
-        let forget = |(_, Waiting { request, cost_ns })| {
-            self.forget(request.flow, cost_ns);
-            request.payload
+        let forget = |(_, waiting): (_, Box<Waiting<T>>)| {
+            self.forget(waiting.request.flow, waiting.cost_ns);
+            waiting.request.payload
         };
         unwanted.into_iter().map(forget).collect()
     }
 
     /// Takes a request off its flow's account.
     fn forget(&mut self, flow: Flow, cost_ns: u64) {
-        if flow.is_miss() {
+        if flow.is_miss {
             return;
         }
         self.cost_ns -= cost_ns;

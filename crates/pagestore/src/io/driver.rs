@@ -9,6 +9,9 @@
 //!    one where no thread can be started.
 //! 3. A driver that finds nothing in flight leaves a waker, which the next submit wakes.
 //! 4. Callbacks run under no lock, and wakers after all callbacks of a batch.
+//! 5. The requests that a batch's callbacks start are submitted together, after the last callback.
+//!    But a device that has finished nearly everything would stand idle for that long, so they go
+//!    at once whenever they outnumber those in the engine: one, then two, then four.
 
 use std::{
     cell::Cell,
@@ -75,6 +78,13 @@ struct State {
     stopped: bool,
 }
 
+impl State {
+    /// Whether the engine has fewer requests than are waiting for it (rule 5).
+    fn is_running_dry(&self) -> bool {
+        self.in_engine < self.unsent.len().cast_signed()
+    }
+}
+
 impl Driver {
     pub(super) fn new(engine: Arc<dyn Engine>) -> Self {
         Self {
@@ -109,10 +119,13 @@ impl Driver {
         match self.engine.doorbell().filter(|_| self.thread.get().is_some()) {
             Some(doorbell) => {
                 state.unsent.append(&mut requests);
-                let needs_doorbell = std::mem::take(&mut state.needs_doorbell);
-                drop(state);
-                if needs_doorbell {
+                if state.is_running_dry() && self.is_driven_here() {
+                    self.send_unsent(state);
+                } else if std::mem::take(&mut state.needs_doorbell) {
+                    drop(state);
                     doorbell.ring();
+                } else {
+                    drop(state);
                 }
             }
             None => self.send(state, requests),
@@ -125,6 +138,11 @@ impl Driver {
         let count = requests.len().cast_signed();
         self.engine.submit(&mut requests);
         lock(&self.state).in_engine += count;
+    }
+
+    fn send_unsent(&self, mut state: MutexGuard<'_, State>) {
+        let requests = std::mem::take(&mut state.unsent);
+        self.send(state, requests);
     }
 
     pub(super) fn wake_idle(&self) {
@@ -144,8 +162,7 @@ impl Driver {
         let collecting = lock(&self.collecting);
         let mut state = lock(&self.state);
         if !state.unsent.is_empty() {
-            let requests = std::mem::take(&mut state.unsent);
-            self.send(state, requests);
+            self.send_unsent(state);
             self.collect(collecting, Wait::No);
         } else if state.in_engine > 0 {
             state.needs_doorbell = true;
