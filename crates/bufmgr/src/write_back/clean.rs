@@ -119,9 +119,14 @@ impl Cleaner {
     fn evacuate(&self) {
         let cache = &self.writer.cache;
         let Some(mut sizing) = cache.directory.try_sizing() else { return };
+        let before = sizing.stragglers();
         let leftovers = sizing.evacuate();
+        let has_emptied_any = sizing.stragglers() < before;
         drop(sizing);
-        cache.waiting.note_release();
+        // A miss starts this job each time that it looks. Woken for nothing, it would never sleep.
+        if has_emptied_any {
+            cache.waiting.note_release();
+        }
         self.write(leftovers.dirty, self.flow);
     }
 

@@ -1,14 +1,20 @@
 //! Growing and shrinking a pool that is in use.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::Waker,
     thread,
+    time::Duration,
 };
 
 use bufmgr::{
     Error, Pool, Residency,
     WritePolicy::{self, Steal},
-    pageio::{Fault, Operation},
+    pageio::{Device, Fault, Operation, Simulator},
 };
 
 use crate::rig::*;
@@ -83,6 +89,25 @@ fn a_pinned_page_stays_put_and_later_misses_give_its_frame_back() {
         (50, Residency::Missing)
     );
     assert_eq!(rig.on_disk("a")[999 * PAGE..], page_of(7));
+}
+
+#[test]
+fn a_miss_with_no_frame_sleeps_while_a_pin_holds_up_a_shrinking() {
+    without_hanging(|| {
+        let engine = Arc::new(Simulator::new(Device::NVME));
+        let pool = Rig::builder(4).pin_timeout(Duration::from_secs(60)).engine(engine);
+        let rig = Rig { pool: pool.build().unwrap(), ..Rig::new(1) };
+        let file = rig.file("a", 8);
+        let pin = |block| rig.pool.pin(file.page(block)).unwrap();
+        touch(&file, 0..4);
+        let _outside = pin(3);
+        rig.pool.resize(2 * PAGE).unwrap();
+        let inside = [pin(0), pin(1)];
+        let mut miss = pin!(rig.pool.pin_async(file.page(7)));
+        assert!(poll_once(miss.as_mut(), Waker::noop()).is_pending());
+        drop(inside);
+        assert_eq!(rig.pool.io().block_on(|it| poll_once(miss.as_mut(), it)).unwrap()[0], 7);
+    });
 }
 
 #[test]
