@@ -1,5 +1,6 @@
 //! Real threads and tasks on a tiny pool, on every engine: readers, writers, streams, checkpoints,
-//! truncation and reopening, all at once. `.ci/deep` also runs it under the sanitizers.
+//! truncation, reopening, resizing and a store with its own thread, all at once. `.ci/deep` also
+//! runs it under the sanitizers.
 //!
 //! `FOREREAD_STRESS_ROUNDS` sets how long it runs, and `FOREREAD_SEED` what each worker does; the
 //! order of their steps is the scheduler's.
@@ -12,15 +13,19 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc,
     },
     task::{Context, Waker},
     thread,
     time::Duration,
 };
 
-use bufmgr::{EngineKind, Error, File, FileOptions, HookError, Pool, Writable, WritePolicy};
+use bufmgr::{
+    EngineKind, Error, File, FileOptions, HookError, Pool, Upgrade, Writable, WritePolicy,
+    pagestore::{self, MemoryStore, PageStore, StoreInfo, Transfer},
+};
 use fastrand::Rng;
-use read_stream::ReadStream;
+use read_stream::{RangeStream, ReadStream};
 
 const PAGE: usize = 512;
 const FRAMES: usize = 48;
@@ -58,10 +63,47 @@ fn despite_pins(operation: impl Fn() -> bufmgr::Result<()>) {
     }
 }
 
+/// A read-only store whose own thread completes its reads, the newest first.
+struct Remote(mpsc::Sender<Vec<Transfer>>);
+
+impl Remote {
+    fn new(bytes: Vec<u8>) -> Self {
+        let (memory, (reads, queue)) = (MemoryStore::new("remote", bytes), mpsc::channel());
+        thread::spawn(move || {
+            while let Ok(first) = queue.recv() {
+                let batch: Vec<Transfer> =
+                    [first].into_iter().chain(queue.try_iter()).flatten().collect();
+                batch.into_iter().rev().for_each(|read| memory.run(read));
+            }
+        });
+        Self(reads)
+    }
+}
+
+impl PageStore for Remote {
+    fn info(&self) -> StoreInfo {
+        StoreInfo::new("remote")
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        Ok(FIXED_PAGES * PAGE as u64)
+    }
+
+    fn submit(&self, transfers: Vec<Transfer>) {
+        self.0.send(transfers).unwrap();
+    }
+}
+
+fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
 struct World {
     pool: Pool,
     /// Read-only, at version 1.
     fixed: File,
+    /// The same pages, which its store has inverted.
+    remote: File,
     shared: File<Writable>,
     /// The versions in `shared`, changed under the latch. Relaxed, so as to hide no race.
     versions: Vec<AtomicU64>,
@@ -76,14 +118,20 @@ impl World {
         let pool = pool.pin_timeout(Duration::from_secs(60)).build().unwrap();
         let dir = tempfile::tempdir().unwrap();
         let path = |name| dir.path().join(name);
-        let pages: Vec<u8> = (0..FIXED_PAGES).flat_map(|block| page_of(block, 1)).collect();
-        std::fs::write(path("fixed"), pages).unwrap();
+        let mut pages: Vec<u8> = (0..FIXED_PAGES).flat_map(|block| page_of(block, 1)).collect();
+        std::fs::write(path("fixed"), &pages).unwrap();
         let fixed = pool.open(path("fixed"), FileOptions::read_only().verify(is_whole)).unwrap();
+        invert(&mut pages);
+        let decoded = FileOptions::read_only().decode(|_, page| {
+            invert(page);
+            Ok(())
+        });
+        let remote = pool.attach(Remote::new(pages), decoded.verify(is_whole)).unwrap();
         let shared = pool.open(path("shared"), steal()).unwrap();
         shared.extend(SHARED_PAGES).unwrap();
         let churned = pool.open(path("churned"), steal().segment_pages(8)).unwrap();
         let versions = (0..SHARED_PAGES).map(|_| AtomicU64::new(0)).collect();
-        Self { pool, fixed, shared, versions, churned, dir }
+        Self { pool, fixed, remote, shared, versions, churned, dir }
     }
 
     /// The page is latched.
@@ -116,6 +164,35 @@ impl World {
             let block = random.u64(..among);
             self.bump(block, &mut client.pin(self.shared.page(block)).unwrap().write().unwrap());
         }
+    }
+
+    /// Reads one page so often that its pins are announced, and then changes it through an upgrade.
+    fn read_and_upgrade(&self, random: &mut Rng) {
+        let (client, block) = (self.pool.client(), SHARED_PAGES - 1);
+        let latch = || client.pin(self.shared.page(block)).unwrap().into_read().unwrap();
+        (0..random.usize(..600)).for_each(|_| self.check_shared(block, &latch()));
+        if let Upgrade::Granted(mut page) = latch().upgrade().unwrap() {
+            self.bump(block, &mut page);
+            self.check_shared(block, &page.downgrade());
+        }
+    }
+
+    /// Takes ranges with gaps between them, and keeps each while it takes the next.
+    fn stream_ranges(&self, random: &mut Rng) {
+        let blocks = (random.u64(..FIXED_PAGES)..FIXED_PAGES - 1).step_by(3).take(20);
+        let two_pages = |block| self.remote.range(block * PAGE as u64..(block + 2) * PAGE as u64);
+        let mut stream = RangeStream::new(&self.pool, blocks.map(|it| (two_pages(it), it)));
+        let mut last = None;
+        while let Some(range) = stream.next_range().unwrap() {
+            if let Some((bytes, block)) = last.replace(range) {
+                assert!(bytes == [page_of(block, 1), page_of(block + 1, 1)].concat());
+            }
+        }
+    }
+
+    fn resize(&self, random: &mut Rng) {
+        self.pool.resize(random.usize(FRAMES..2 * FRAMES) * PAGE).unwrap();
+        self.pin_pages(random);
     }
 
     /// Mostly leaves reads in flight behind.
@@ -242,6 +319,10 @@ fn threads_and_tasks_share_a_tiny_pool() {
                 World::change_pages,
                 World::stream_pages,
                 World::stream_pages,
+                World::read_and_upgrade,
+                World::read_and_upgrade,
+                World::stream_ranges,
+                World::resize,
                 World::stream_churned_pages,
                 World::checkpoint,
                 World::churn,

@@ -1,8 +1,9 @@
 //! The whole system on a simulated device, against a plain model.
 //!
-//! A seed makes a tiny pool, a few files and a history: streams, pins and writers take turns at
-//! random, among errors, reordering, resets, drops, truncation and power losses. Every page and
-//! every error must be one that the model allows, and nothing may be left at the end.
+//! A seed makes a tiny pool, a few files and stores, and a history: readers and writers of every
+//! kind take turns at random, among errors, reordering, rate limits, resizes, drops, truncation and
+//! power losses. Every byte and every error must be one that the model allows, and nothing may be
+//! left at the end.
 //!
 //! `FOREREAD_SIMULATE` chooses the seeds: `100000` runs that many, `60s` runs fresh ones for that
 //! long, and `seed=7` runs one and prints its steps.
@@ -12,16 +13,21 @@
 //! ```
 #![cfg(not(loom))]
 
+mod bytes;
+mod latches;
+mod late_store;
 mod model;
 mod readers;
+mod subject;
 #[path = "../support/mod.rs"]
 mod support;
+mod walks;
 mod world;
 mod writers;
 
 use std::{
     collections::BTreeMap,
-    panic::catch_unwind,
+    thread,
     time::{Duration, Instant},
 };
 use support::Watchdog;
@@ -30,30 +36,48 @@ use world::{Record, World};
 const DEFAULT_SEEDS: u64 = 500;
 
 /// What the default seeds must come to, or they prove less than they seem to.
-const EVENTS: [&str; 19] = [
+const EVENTS: &[&str] = &[
     "clean shutdown",
     "close",
+    "descent checked",
+    "downgrade",
     "drop of a file",
     "drop of a stream with reads in flight",
     "error: BeforeWrite",
     "error: Closed",
+    "error: Decode",
     "error: Dirty",
     "error: DirtyLimit",
+    "error: PartialPage",
     "error: PastEnd",
     "error: Pinned",
     "error: Read",
     "error: Resize",
+    "error: Shrink",
     "error: Sync",
     "error: Verify",
     "error: Write",
+    "header checked",
     "page checked",
+    "pool resized",
     "power loss",
+    "range checked",
+    "rate limit",
+    "read across a gap",
+    "read_at checked",
+    "reader checked",
+    "store: in memory",
+    "store: local",
+    "store: out of order",
     "torn page",
     "truncation",
+    "visit checked",
+    "writer kept out",
 ];
 
+/// Each run has a new thread, since a thread's earlier pins decide when its next are announced.
 fn run(seed: u64, narrate: bool) -> Record {
-    catch_unwind(|| World::run(seed, narrate)).unwrap_or_else(|_| {
+    thread::spawn(move || World::run(seed, narrate)).join().unwrap_or_else(|_| {
         panic!("seed {seed} failed; repeat it with FOREREAD_SIMULATE=seed={seed}")
     })
 }

@@ -15,13 +15,16 @@ pub struct Page {
     /// What the running disk may hold.
     stored: Vec<u64>,
     pub maybe_dirty: bool,
-    /// A power loss ended the file inside it.
+    /// The file ends inside it, and that counts as damage.
     pub partial: bool,
 }
 
 #[derive(Default)]
 pub struct Model {
     pub pages: Vec<Page>,
+    page_size: u64,
+    /// Where a read-only file ends, if that is inside its last page.
+    end: Option<u64>,
     /// What each block may hold after a power loss. No block beyond these may come back.
     survivors: Vec<Vec<u64>>,
     /// The pages that a power loss must leave; `None` if the file itself may be lost.
@@ -30,7 +33,7 @@ pub struct Model {
     pub may_write: bool,
     /// How many more images the log hook is to refuse.
     pub refusals: u32,
-    /// What the log hook saw that it should not have. A panic there might be swallowed.
+    /// What a hook or a store saw that it should not have. A panic there might be swallowed.
     pub violation: Option<String>,
 }
 
@@ -65,7 +68,14 @@ impl Model {
         };
         let pages: Vec<_> = bytes.unwrap_or_default().chunks(page_size).map(page).collect();
         let survivors = pages.iter().map(|page| page.stored.clone()).collect();
-        Self { promised: bytes.map(|_| pages.len()), pages, survivors, ..Self::default() }
+        let (promised, page_size) = (bytes.map(|_| pages.len()), page_size as u64);
+        Self { promised, pages, page_size, survivors, ..Self::default() }
+    }
+
+    /// A read-only file has been cut inside its last page.
+    pub fn ends_at(&mut self, end: u64, any_length: bool) {
+        self.end = Some(end);
+        self.pages.last_mut().unwrap().partial = !any_length;
     }
 
     pub fn len(&self) -> u64 {
@@ -77,11 +87,33 @@ impl Model {
         &mut self.pages[blocks.start.min(end) as usize..end as usize]
     }
 
+    /// Checks what a reader was given from `offset` on.
     #[track_caller]
-    pub fn check(&self, block: u64, bytes: &[u8]) {
-        let allowed = &self.pages.get(block as usize).expect("a page past the end").now;
-        for stamp in stamps(bytes) {
-            assert!(allowed.contains(&stamp), "block {block} holds {stamp}, not {allowed:?}");
+    pub fn check(&self, mut offset: u64, bytes: &[u8]) {
+        let within = self.end.map_or(u64::MAX, |end| end.saturating_sub(offset));
+        let (mut bytes, padding) = bytes.split_at(within.min(bytes.len() as u64) as usize);
+        assert!(padding.iter().all(|&byte| byte == 0), "the last page does not end in zeroes");
+        while !bytes.is_empty() {
+            let len = bytes.len().min(SECTOR - offset as usize % SECTOR);
+            let (piece, block) = (bytes.split_off(..len).unwrap(), offset / self.page_size);
+            let allowed = &self.pages.get(block as usize).expect("a page past the end").now;
+            let (head, tail) = piece.split_at(len.min(8));
+            let begins = |stamp: &u64| {
+                stamp.rotate_right(8 * (offset % 8) as u32).to_le_bytes().starts_with(head)
+            };
+            assert!(piece.starts_with(tail), "block {block} is a mixture");
+            assert!(allowed.iter().any(begins), "block {block} holds {head:?}, not {allowed:?}");
+            offset += len as u64;
+        }
+    }
+
+    /// Checks the length in bytes that the pool gives the file.
+    #[track_caller]
+    pub fn check_length(&self, bytes: u64) {
+        if self.end.is_none() && self.pages.last().is_some_and(|last| last.partial) {
+            assert_eq!(bytes.div_ceil(self.page_size), self.len());
+        } else {
+            assert_eq!(bytes, self.end.unwrap_or(self.len() * self.page_size));
         }
     }
 

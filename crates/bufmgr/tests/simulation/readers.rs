@@ -1,10 +1,15 @@
 //! Streams and pins over the files of one kind of access.
 
 use crate::{
+    bytes::Ranges,
+    subject::Subject,
     support::stamp_of,
-    world::{MOST_PINS, Subject, World},
+    world::{MOST_PINS, World},
 };
-use bufmgr::{Access, Client, Error, File, FileOptions, OwnedPage, PageId, Pinned, Pool};
+use bufmgr::{
+    Access, Client, Error, File, FileOptions, OwnedPage, PageId, Pinned, Pool, Priority,
+    ReadLatched, Residency,
+};
 use fastrand::Rng;
 use read_stream::{CpuPrefetch, Depth, Next, Options, Order, ReadStream, Source, Urgency};
 use std::{
@@ -15,6 +20,8 @@ use std::{
 };
 
 const MOST_STREAMS: usize = 8;
+/// So many pins in a row make a page hot, and mostly have its next pins announced.
+const PINS_TO_ANNOUNCE: usize = 400;
 
 /// A page that someone wants.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,17 +77,30 @@ struct Scan<A: Access> {
     unattributed: usize,
 }
 
+/// A pin that lasts from step to step.
+struct Kept<A: Access> {
+    ticket: Ticket<A>,
+    page: OwnedPage<A>,
+    /// The stamp of its first sector, for when its file has gone.
+    stamp: u64,
+    latch: Option<ReadLatched<OwnedPage<A>>>,
+}
+
 pub struct Side<A: Access> {
     /// Each with the index of its subject.
     pub files: Vec<(usize, File<A>)>,
     pub client: Client,
     scans: Vec<Scan<A>>,
-    /// Each with the stamp of its first sector, for when its file has gone.
-    pins: Vec<(Ticket<A>, OwnedPage<A>, u64)>,
+    pins: Vec<Kept<A>>,
+    pub ranges: Ranges<A>,
 }
 
 impl<A: Access> Side<A> {
-    pub fn open(world: &World, pool: &Pool, options: impl Fn(&Subject) -> FileOptions<A>) -> Self {
+    pub fn open(
+        world: &mut World,
+        pool: &Pool,
+        options: impl Fn(&Subject) -> FileOptions<A>,
+    ) -> Self {
         let subjects = world.subjects.iter().enumerate();
         let open = |(index, subject): (usize, &Subject)| {
             let file = subject.open(pool, options(subject));
@@ -89,7 +109,8 @@ impl<A: Access> Side<A> {
         };
         let files =
             subjects.filter(|(_, it)| it.policy.is_some() == A::WRITABLE).map(open).collect();
-        Self { files, client: pool.client(), scans: Vec::new(), pins: Vec::new() }
+        let ranges = Ranges::new(pool, &mut world.rng);
+        Self { files, client: pool.client(), scans: Vec::new(), pins: Vec::new(), ranges }
     }
 
     pub fn let_go(&mut self) {
@@ -104,16 +125,25 @@ impl<A: Access> Side<A> {
         self.held().any(|page| inside(page.id()))
     }
 
+    pub fn is_latched(&self, id: PageId<A>) -> bool {
+        self.pins.iter().any(|it| it.ticket.id == id && it.latch.is_some())
+    }
+
+    /// How many frames it may have pinned.
+    pub fn most_pins(&self) -> usize {
+        self.held().count() + self.ranges.most_pins()
+    }
+
     /// Notes what the pinned pages hold, which must not change once their file is dropped.
     pub fn remember_pins(&mut self) {
-        for (_, page, stamp) in &mut self.pins {
+        for Kept { page, stamp, .. } in &mut self.pins {
             *stamp = stamp_of(&page.read()[..512]);
         }
     }
 
     fn held(&self) -> impl Iterator<Item = &Pinned<A>> {
         let lent = self.scans.iter().filter_map(|scan| scan.stream.page());
-        self.pins.iter().map(|(_, page, _)| &**page).chain(lent)
+        self.pins.iter().map(|it| &*it.page).chain(lent)
     }
 
     fn is_open(&self, ticket: Ticket<A>) -> bool {
@@ -139,9 +169,9 @@ impl<A: Access> Side<A> {
         let (model, bad) = (subject.model(), subject.bad_block == Some(block));
         let error = match outcome {
             Ok(page) => {
-                assert!(open && !bad && page.id() == ticket.id, "{ticket:?} gave {page:?}");
-                model.check(block, &page.read());
+                assert!(page.id() == ticket.id, "{ticket:?} gave {page:?}");
                 drop(model);
+                self.judge_bytes(world, ticket, block * world.page_size() as u64, &page.read());
                 return world.note("page checked");
             }
             Err(error) => error,
@@ -150,7 +180,9 @@ impl<A: Access> Side<A> {
         let deserved = match *error {
             _ if !open => matches!(error, Error::Closed),
             Error::PastEnd { block: named, .. } => named == block && page.is_none(),
-            Error::Verify { block: named, .. } => named == block && bad,
+            Error::Verify { block: named, .. } | Error::Decode { block: named, .. } => {
+                named == block && bad
+            }
             Error::PartialPage { block: named, .. } => named == block && page.unwrap().partial,
             Error::Read { block: named, .. } if named != block => panic!("{ticket:?}: {error}"),
             _ => false,
@@ -162,11 +194,24 @@ impl<A: Access> Side<A> {
         }
     }
 
+    /// Holds against the model what was read from `offset` on, in the file that `of` is a page of.
+    #[track_caller]
+    pub fn judge_bytes(&self, world: &World, of: Ticket<A>, offset: u64, bytes: &[u8]) {
+        let subject = &world.subjects[self.files[of.file].0];
+        let blocks = world.blocks_of(&(offset..offset + bytes.len() as u64));
+        assert!(blocks.is_empty() || self.is_open(of), "{of:?} is of a closed file");
+        assert!(
+            subject.bad_block.is_none_or(|bad| !blocks.contains(&bad)),
+            "a bad page was served"
+        );
+        subject.model().check(offset, bytes);
+    }
+
     /// One step of a reader.
     pub fn read(&mut self, world: &mut World) {
         let ticket = self.pick(&mut world.rng);
         let nth = world.rng.usize(..self.scans.len().max(1));
-        let choice = if self.scans.is_empty() { 0 } else { world.rng.u8(..20) };
+        let choice = if self.scans.is_empty() { 0 } else { world.rng.u8(..27) };
         world.say(format_args!("reader {choice}, stream {nth}, {ticket:?}"));
         match choice {
             0..3 if self.scans.len() < MOST_STREAMS => self.start_scan(world),
@@ -174,7 +219,9 @@ impl<A: Access> Side<A> {
                 if world.disk.counters().in_flight > 0 {
                     world.note("drop of a stream with reads in flight");
                 }
-                self.scans.swap_remove(nth);
+                if self.scans.swap_remove(nth).stream.stats().gap_pages > 0 {
+                    world.note("read across a gap");
+                }
             }
             4 => {
                 let list = self.list(&mut world.rng);
@@ -199,23 +246,30 @@ impl<A: Access> Side<A> {
                 self.judge(world, ticket, outcome.as_ref().map(|()| page()));
                 self.scans[nth].stream.release();
             }
+            13 => self.try_pin(world, ticket),
+            14 => _ = (0..PINS_TO_ANNOUNCE).all(|_| self.client.pin(ticket.id).is_ok()),
+            15 | 16 => self.read_ranges(world),
+            17 => self.read_at(world),
+            18 => self.descend(world),
+            19 => self.visit(world),
             _ => (0..world.rng.usize(1..12)).for_each(|_| self.consume(world, nth)),
         }
     }
 
     /// Runs of blocks in the orders that the stream treats differently.
-    fn list(&self, rng: &mut Rng) -> VecDeque<Option<Ticket<A>>> {
+    pub fn list(&self, rng: &mut Rng) -> VecDeque<Option<Ticket<A>>> {
         let mut list = VecDeque::new();
         for _ in 0..rng.usize(..4) {
             let Ticket { file, id } = self.pick(rng);
             let (start, end, order) =
-                (id.block(), self.files[file].1.page_count() + 1, rng.u8(..5));
+                (id.block(), self.files[file].1.page_count() + 1, rng.u8(..6));
             for nth in 0..rng.u64(..40.min(2 * end)) {
                 let block = match order {
                     0 => start + nth,
                     1 => start + 40 * end - nth,
                     2 => start + nth / 3 + rng.u64(..5),
                     3 => start + nth % 3 * 20 + nth / 3,
+                    4 => start + 2 * nth,
                     _ => rng.u64(..end),
                 };
                 let ticket = Ticket { file, id: id.with_block(block % end) };
@@ -228,9 +282,7 @@ impl<A: Access> Side<A> {
     fn start_scan(&mut self, world: &mut World) {
         let rng = &mut world.rng;
         let order = if rng.u8(..4) == 0 { Order::Completion } else { Order::Source };
-        let depth = if rng.bool() { Depth::Auto } else { Depth::Fixed(rng.usize(..40)) };
-        let prefetch = if rng.bool() { CpuPrefetch::On } else { CpuPrefetch::Off };
-        let options = Options::default().order(order).depth(depth).cpu_prefetch(prefetch);
+        let options = any_options(rng).order(order);
         let (expected, pool) = (self.list(rng), self.client.pool());
         let script = Script { list: expected.clone(), rng: rng.fork(), pool: pool.clone() };
         let mut stream = ReadStream::with_options(pool, script, options);
@@ -260,6 +312,7 @@ impl<A: Access> Side<A> {
                     error,
                     Error::Closed
                         | Error::PastEnd { .. }
+                        | Error::Decode { .. }
                         | Error::Verify { .. }
                         | Error::PartialPage { .. }
                 );
@@ -278,7 +331,7 @@ impl<A: Access> Side<A> {
             let page = || self.scans[nth].stream.page().unwrap();
             self.judge(world, ticket, outcome.as_ref().map(|()| page()));
         }
-        if self.held().count() > MOST_PINS || world.rng.bool() {
+        if self.most_pins() > MOST_PINS || world.rng.bool() {
             self.scans[nth].stream.release();
         }
     }
@@ -292,15 +345,26 @@ impl<A: Access> Side<A> {
         assert_eq!(self.client.take_leaks().len(), usize::from(pinned));
     }
 
-    /// Checks the oldest pin again and drops it, or takes a new one.
+    fn try_pin(&self, world: &mut World, ticket: Ticket<A>) {
+        let pool = self.client.pool();
+        let was_cached = pool.residency(ticket.id) == Residency::Cached;
+        match self.client.try_pin(ticket.id).transpose() {
+            Some(outcome) => self.judge(world, ticket, outcome.as_deref()),
+            None => assert!(!was_cached, "{ticket:?} is cached"),
+        }
+    }
+
+    /// Checks the oldest pin again and drops it, or takes a new one, perhaps with the shared latch.
     fn swap_a_pin(&mut self, world: &mut World, ticket: Ticket<A>) {
-        if self.held().count() < MOST_PINS && world.rng.bool() {
-            let future = pin!(self.client.pool().pin_async(ticket.id));
-            let outcome = ready(future.poll(&mut Context::from_waker(Waker::noop())));
+        if self.most_pins() < MOST_PINS && world.rng.bool() {
+            let pool = self.client.pool();
+            let outcome = now(pool.pin_async(ticket.id));
             self.judge(world, ticket, outcome.as_deref());
-            self.pins.extend(outcome.ok().map(|page| (ticket, page, 0)));
+            let Ok(page) = outcome else { return };
+            let latch = world.rng.bool().then(|| pool.pin(ticket.id).unwrap().into_read().unwrap());
+            self.pins.push(Kept { ticket, page, stamp: 0, latch });
         } else if !self.pins.is_empty() {
-            let (ticket, page, stamp) = self.pins.remove(0);
+            let Kept { ticket, page, stamp, .. } = self.pins.remove(0);
             match self.is_open(ticket) {
                 true => self.judge(world, ticket, Ok(&page)),
                 false => assert_eq!(stamp_of(&page.read()[..512]), stamp),
@@ -316,13 +380,38 @@ impl<A: Access> Side<A> {
         };
         world.note_error(&error);
         match error {
-            Error::Pinned { block, .. } => assert!(self.is_pinned(file, &(block..block + 1))),
+            Error::Pinned { block, .. } => {
+                assert!(
+                    self.is_pinned(file, &(block..block + 1)) || self.ranges.may_pin(file, block)
+                );
+            }
             Error::Dirty { block, .. } => {
                 assert!(world.subjects[*subject].model().pages[block as usize].maybe_dirty);
             }
             _ => panic!("unexpected: {error}"),
         }
     }
+}
+
+pub fn any_priority(rng: &mut Rng) -> Priority {
+    [Priority::Background, Priority::Normal, Priority::Normal, Priority::Urgent][rng.usize(..4)]
+}
+
+/// Options that deliver in the source's order.
+pub fn any_options(rng: &mut Rng) -> Options {
+    let depth = if rng.bool() { Depth::Auto } else { Depth::Fixed(rng.usize(..40)) };
+    let prefetch = if rng.bool() { CpuPrefetch::On } else { CpuPrefetch::Off };
+    Options::default().depth(depth).cpu_prefetch(prefetch).priority(any_priority(rng))
+}
+
+/// Polls `future` once, and drops it.
+pub fn poll_once<F: Future>(future: F) -> Poll<F::Output> {
+    pin!(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// The outcome of a future that waits for nothing but I/O.
+pub fn now<F: Future>(future: F) -> F::Output {
+    ready(poll_once(future))
 }
 
 /// On a simulated device, a task that waits only for I/O makes the time pass by itself.

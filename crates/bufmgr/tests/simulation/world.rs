@@ -2,26 +2,27 @@
 
 use crate::{
     model::Model,
-    readers::Side,
-    support::{descriptors_in, directory_in_memory, segment_path, stamp, write_segments},
+    readers::{Side, now},
+    subject::Subject,
+    support::{descriptors_in, directory_in_memory, stamp},
 };
 use bufmgr::{
-    Access, Error, File, FileOptions, Pool, ReadOnly, Writable, WritePolicy,
+    Error, FileOptions, Pool, RateLimit, ReadOnly, Writable, WritePolicy,
     pageio::{Device, Engine, Fault, Operation, Quirks, Simulator},
+    pagestore,
 };
 use fastrand::Rng;
 use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    fmt,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    borrow::Cow, collections::BTreeMap, fmt, num::NonZero, ops::Range, path::Path, sync::Arc,
     time::Duration,
 };
 
 /// The most pins that each side holds between steps.
 pub const MOST_PINS: usize = 2;
 const MOST_DIRTY: usize = 3;
+/// Just enough for all that can be held at once, a source's pin and the consumer's included, so
+/// that a pin which finds no frame is always the pool's fault.
+const LEAST_FRAMES: usize = 2 * MOST_PINS + MOST_DIRTY + 2;
 
 /// What a run came to. Equal seeds give equal records.
 #[derive(Default, PartialEq)]
@@ -29,17 +30,6 @@ pub struct Record {
     pub events: BTreeMap<Cow<'static, str>, u64>,
     /// The requests made and the virtual time, at the end of each life.
     lives: Vec<(u64, u64)>,
-}
-
-/// A file on the disk, and its model.
-pub struct Subject {
-    path: PathBuf,
-    pub policy: Option<WritePolicy>,
-    header: usize,
-    segment_pages: Option<u64>,
-    /// Whether it has a verify hook, and the block that the hook refuses.
-    pub bad_block: Option<u64>,
-    model: Arc<Mutex<Model>>,
 }
 
 /// What may go wrong in one life. Any other error is a failure of the test.
@@ -63,41 +53,16 @@ pub struct World {
     record: Record,
 }
 
-/// Files that are dropped as a failure unwinds still call their hooks, which must not bury it.
-fn lock(model: &Mutex<Model>) -> MutexGuard<'_, Model> {
-    model.lock().unwrap_or_else(PoisonError::into_inner)
+fn any_frames(rng: &mut Rng) -> usize {
+    let spare = [0, 4, 20, 100][rng.usize(..4)];
+    LEAST_FRAMES + rng.usize(..=spare)
 }
 
-impl Subject {
-    pub fn model(&self) -> MutexGuard<'_, Model> {
-        lock(&self.model)
-    }
-
-    pub fn open<A: Access>(&self, pool: &Pool, options: FileOptions<A>) -> File<A> {
-        let options = options.header_bytes(self.header as u64);
-        let options = self.segment_pages.into_iter().fold(options, FileOptions::segment_pages);
-        let options = self.bad_block.into_iter().fold(options, |options, bad| {
-            options.verify(move |block, _| if block == bad { Err("bad".into()) } else { Ok(()) })
-        });
-        pool.open(&self.path, options).unwrap()
-    }
-
-    pub fn writable(&self) -> FileOptions<Writable> {
-        self.model().may_write = self.policy == Some(WritePolicy::Steal);
-        let model = self.model.clone();
-        FileOptions::writable(self.policy.unwrap())
-            .create()
-            .before_write(move |block, image| lock(&model).approve(block, image))
-    }
-
-    /// Its pages as the operating system has them, without the pool.
-    pub fn on_disk(&self) -> Option<Vec<u8>> {
-        let mut bytes = std::fs::read(&self.path).ok()?;
-        bytes.drain(..self.header.min(bytes.len()));
-        let later = (1..).map_while(|nth| std::fs::read(segment_path(&self.path, nth)).ok());
-        later.for_each(|segment| bytes.extend(segment));
-        Some(bytes)
-    }
+/// A named device, which may also charge for each submit or complete in batches.
+fn any_device(rng: &mut Rng) -> Device {
+    let device = Device::NAMED[rng.usize(..Device::NAMED.len())].1;
+    let mut seldom = |micros| Duration::from_micros(if rng.u8(..6) == 0 { micros } else { 0 });
+    Device { submit_cost: seldom(30), completion_interval: seldom(500), ..device }
 }
 
 impl World {
@@ -135,33 +100,26 @@ impl World {
         let pages = if exists { self.rng.usize(1..80) } else { 0 };
         let mut bytes = vec![0; pages * self.page_size];
         bytes.chunks_mut(self.page_size).for_each(|page| stamp(page, self.new_stamp()));
-
-        let rng = &mut self.rng;
-        let subject = Subject {
-            path: directory.join(format!("file{}", self.subjects.len())),
-            policy,
-            header: [0, 512, 100][rng.usize(..if policy.is_some() { 2 } else { 3 })],
-            segment_pages: rng.bool().then(|| rng.u64(5..30)),
-            bad_block: rng.bool().then(|| if policy.is_some() { u64::MAX } else { rng.u64(..80) }),
-            model: Arc::new(Model::of(exists.then_some(&bytes), self.page_size).into()),
-        };
-        if exists {
-            let segment_bytes = subject.segment_pages.unwrap_or(1000) as usize * self.page_size;
-            write_segments(&subject.path, subject.header, &bytes, segment_bytes);
-        }
+        let path = directory.join(format!("file{}", self.subjects.len()));
+        let subject = Subject::new(path, policy, bytes, self.page_size, &mut self.rng);
+        self.note(subject.kind());
         self.subjects.push(subject);
     }
 
     /// Starts a pool, uses it, and ends it by a power loss or a clean shutdown.
     fn live(&mut self) {
         let pool = self.start();
-        let mut fixed = Side::<ReadOnly>::open(self, &pool, |_| FileOptions::read_only());
+        let mut fixed = Side::<ReadOnly>::open(self, &pool, Subject::read_only);
         let mut changing = Side::<Writable>::open(self, &pool, Subject::writable);
         for _ in 0..self.rng.usize(20..250) {
-            match self.rng.u8(..20) {
-                0 => self.disturb(),
-                1..6 => fixed.read(self),
-                6..12 => changing.read(self),
+            match self.rng.u8(..100) {
+                0..5 => self.disturb(),
+                5 => self.limit_rate(fixed.files[0].1.device()),
+                6 => self.limit_rate(changing.files[0].1.device()),
+                7..9 => self.resize(&pool),
+                9 => fixed.use_a_reader(self),
+                10..35 => fixed.read(self),
+                35..65 => changing.read(self),
                 _ => changing.write(self),
             }
             if self.is_over() {
@@ -203,16 +161,13 @@ impl World {
             tail: Duration::from_millis(50),
             reorder: Duration::from_millis(rng.u64(..3)),
         };
-        let device = Device::PROFILES[rng.usize(..3)].1;
+        let device = any_device(rng);
         let disk = Simulator::new(device).with_seed(rng.u64(..)).with_quirks(quirks);
         (self.disk, self.doomed) = (Arc::new(disk.with_power_loss()), false);
         if rng.u8(..3) == 0 {
             self.disk.cut_power_after(rng.u64(..300));
         }
-        // Just enough for all that can be held at once, a source's pin and the consumer's included,
-        // so that a pin which finds no frame is always the pool's fault.
-        let spare = [0, 4, 20, 100][rng.usize(..4)];
-        let frames = 2 * MOST_PINS + MOST_DIRTY + 2 + rng.usize(..=spare);
+        let frames = any_frames(rng);
         self.say(format_args!("{frames} frames on {device}, {:?}, {quirks:?}", self.troubles));
         let pool = Pool::builder().page_size(self.page_size).memory(frames * self.page_size);
         pool.engine(self.disk.clone()).build().unwrap()
@@ -224,7 +179,7 @@ impl World {
             fault.on(operation).after(rng.u64(..4)).times(rng.u64(1..8))
         };
         match rng.u8(..8) {
-            0 => self.disk.set_device(Device::PROFILES[rng.usize(..3)].1),
+            0 => self.disk.set_device(any_device(rng)),
             1 if self.troubles.reads => {
                 let start = rng.u64(..30) * self.page_size as u64;
                 let fault = Fault::io_error().bytes(start..start + 1);
@@ -242,11 +197,52 @@ impl World {
         }
     }
 
+    /// Sets a limit, or lifts one.
+    fn limit_rate(&mut self, device: &pagestore::Device) {
+        let mut rate = |rates: [u64; 4]| NonZero::new(rates[self.rng.usize(..4)]);
+        let (requests_per_second, bytes_per_second) =
+            (rate([0, 0, 5, 2000]), rate([0, 0, 0, 100_000]));
+        device.set_rate_limit(RateLimit { requests_per_second, bytes_per_second });
+        self.note("rate limit");
+    }
+
+    /// Now and then it first tries a size that what is held may not fit in.
+    pub fn resize(&mut self, pool: &Pool) {
+        let tiny = (self.rng.u8(..4) == 0).then(|| self.rng.usize(1..LEAST_FRAMES));
+        for frames in tiny.into_iter().chain([any_frames(&mut self.rng)]) {
+            self.say(format_args!("resize to {frames}"));
+            let (before, bytes) = (pool.frames(), frames * self.page_size);
+            let outcome =
+                if self.rng.bool() { pool.resize(bytes) } else { now(pool.resize_async(bytes)) };
+            assert_eq!(pool.frames(), if outcome.is_ok() { frames } else { before });
+            let Err(error) = outcome else {
+                self.note("pool resized");
+                continue;
+            };
+            self.note_error(&error);
+            match error {
+                // A page whose write has failed is held too.
+                Error::Shrink { held, .. } => assert!(
+                    (frames..LEAST_FRAMES).contains(&held)
+                        || self.troubles.writes
+                        || self.troubles.syncs
+                        || self.disk.power_is_cut()
+                ),
+                _ => self.excuse(&error),
+            }
+        }
+    }
+
     /// Checks what is on the disk, which is then all that there is.
     fn recover(&mut self) {
         for index in 0..self.subjects.len() {
             let subject = &self.subjects[index];
-            let bytes = subject.on_disk();
+            let bytes = subject.stored();
+            if let (None, Some(bytes)) = (subject.policy, &bytes) {
+                subject.model().check(0, bytes);
+                subject.model().check_length(bytes.len() as u64);
+                continue;
+            }
             subject.model().check_remains(bytes.as_deref(), self.page_size);
             *subject.model() = Model::of(bytes.as_deref(), self.page_size);
             if subject.model().pages.iter().any(|page| page.is_torn()) {
@@ -277,6 +273,12 @@ impl World {
         self.page_size
     }
 
+    /// The blocks that hold `bytes`.
+    pub fn blocks_of(&self, bytes: &Range<u64>) -> Range<u64> {
+        let page_size = self.page_size as u64;
+        if bytes.is_empty() { 0..0 } else { bytes.start / page_size..bytes.end.div_ceil(page_size) }
+    }
+
     pub fn new_stamp(&mut self) -> u64 {
         self.last_stamp += 1;
         self.last_stamp
@@ -291,6 +293,7 @@ impl World {
             Error::Write { .. } | Error::BeforeWrite { .. } | Error::Resize { .. } => {
                 self.troubles.writes
             }
+            Error::Header { .. } => self.troubles.reads || self.troubles.writes,
             Error::Sync { .. } => self.troubles.syncs,
             _ => panic!("unexpected: {error}"),
         };

@@ -1,9 +1,9 @@
-//! Everything that changes a file.
+//! Everything that changes a file, or saves its changes.
 
 use crate::{
     model::Model,
-    readers::{Side, Ticket},
-    support::{stamp, unwind, unwinds},
+    readers::{Side, Ticket, any_priority, now},
+    support::{unwind, unwinds},
     world::World,
 };
 use bufmgr::{Error, File, Result, Writable, WritePolicy};
@@ -37,14 +37,20 @@ impl Side<Writable> {
                 self.save(world, nth, flush, |model| model.flushed(blocks.clone()));
             }
             13..16 => self.save(world, nth, File::sync, Model::synced),
-            16 | 17 => self.save(world, nth, File::checkpoint, Model::checkpointed),
+            16 => self.save(world, nth, File::checkpoint, Model::checkpointed),
+            17 => {
+                let file = file.with_priority(any_priority(&mut world.rng));
+                let checkpoint = |_: &_| now(file.unblocked(File::checkpoint));
+                self.save(world, nth, checkpoint, Model::checkpointed);
+            }
             18 => self.checkpoint_the_pool(world),
             19 => self.panic_while_writing(world, ticket),
             20..23 => {
                 drop(file);
                 self.reopen(world, nth, choice - 20);
             }
-            23..40 => self.change(world, ticket),
+            23 => self.change_header(world, nth),
+            24..40 => self.change(world, ticket),
             _ => (block..blocks.end.min(file.page_count()))
                 .for_each(|block| self.change(world, Ticket { id: file.page(block), ..ticket })),
         }
@@ -63,32 +69,16 @@ impl Side<Writable> {
         }
     }
 
-    fn change(&self, world: &mut World, ticket: Ticket<Writable>) {
-        let (new, overwrite) = (world.new_stamp(), world.rng.bool());
-        let (index, file) = &self.files[ticket.file];
-        let subject = &world.subjects[*index];
-        let fill = |bytes: &mut [u8]| {
-            stamp(bytes, new);
-            subject.model().change(ticket.id.block(), new);
-        };
-        let outcome = if overwrite {
-            self.client.overwrite(ticket.id, fill).map(drop)
-        } else {
-            self.client.pin(ticket.id).and_then(|page| {
-                subject.model().check(ticket.id.block(), &page.read());
-                page.write().map(|mut bytes| fill(&mut bytes))
-            })
-        };
-        if let Some(WritePolicy::NoSteal { dirty_limit }) = subject.policy {
-            assert!(file.dirty_pages() <= dirty_limit);
-        }
-        match outcome {
-            Ok(()) => {}
-            Err(error @ Error::DirtyLimit { limit, .. }) => {
-                assert!(subject.model().pages.iter().filter(|it| it.maybe_dirty).count() >= limit);
-                world.note_error(&error);
+    /// The header must come back as it was written. The model sees to it that no page is harmed.
+    fn change_header(&self, world: &mut World, nth: usize) {
+        let (subject, file) = &self.files[nth];
+        let header = vec![world.rng.u8(..); world.subjects[*subject].header];
+        match file.write_header(&header).and_then(|()| file.read_header()) {
+            Ok(read) => {
+                assert!(read == header);
+                world.note("header checked");
             }
-            Err(error) => self.judge(world, ticket, Err(&error)),
+            Err(error) => world.excuse(&error),
         }
     }
 
@@ -170,7 +160,12 @@ impl Side<Writable> {
     }
 
     fn checkpoint_the_pool(&self, world: &mut World) {
-        if let Err(error) = self.client.pool().checkpoint() {
+        let pool = self.client.pool();
+        let outcome = match world.rng.bool() {
+            true => pool.checkpoint(),
+            false => now(pool.checkpoint_async(any_priority(&mut world.rng))),
+        };
+        if let Err(error) = outcome {
             return world.excuse(&error);
         }
         for subject in &world.subjects {
@@ -211,10 +206,13 @@ impl Side<Writable> {
                 if !self.went_ahead(world, nth, &EVERY_BLOCK, outcome) {
                     return;
                 }
-                assert_eq!(world.subjects[index].on_disk(), None);
+                assert!(world.subjects[index].is_removed());
                 *world.subjects[index].model() = Model::of(None, world.page_size());
             }
-            _ => world.note("drop of a file"),
+            _ => {
+                self.ranges.clear();
+                world.note("drop of a file");
+            }
         }
         self.remember_pins();
         drop(self.files.remove(nth));
