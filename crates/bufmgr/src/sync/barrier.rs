@@ -58,8 +58,44 @@ mod halves {
     }
 }
 
+/// Under loom each thread has a word. The light half updates its thread's, and the heavy half all
+/// of them, so whichever comes second sees all that came before the first. As on Linux, a light half
+/// orders nothing beside a fence or another light half, so a missing heavy half fails a model.
+#[cfg(loom)]
+mod halves {
+    use std::sync::atomic::{
+        AtomicUsize,
+        Ordering::{AcqRel, Relaxed},
+    };
+
+    use loom::sync::atomic::AtomicU32;
+
+    loom::lazy_static! {
+        static ref WORDS: [AtomicU32; loom::MAX_THREADS] = Default::default();
+        static ref WORDS_GIVEN: AtomicUsize = AtomicUsize::new(0);
+    }
+
+    loom::thread_local! {
+        static OWN_WORD: usize = WORDS_GIVEN.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn prepare(_: super::Calls) -> bool {
+        // Loom orders a static's making before each use, so they are made before there is a race.
+        let _ = (&*WORDS, &*WORDS_GIVEN);
+        true
+    }
+
+    pub(crate) fn light() {
+        WORDS[OWN_WORD.with(|&index| index)].fetch_add(1, AcqRel);
+    }
+
+    pub(crate) fn heavy() {
+        WORDS.iter().for_each(|word| _ = word.fetch_add(1, AcqRel));
+    }
+}
+
 /// Elsewhere both halves are ordinary fences.
-#[cfg(not(all(target_os = "linux", not(loom))))]
+#[cfg(not(any(target_os = "linux", loom)))]
 mod halves {
     pub(crate) use super::{full as heavy, full as light};
 

@@ -152,3 +152,47 @@ fn an_announced_latch_is_upgraded_beside_another_reader() {
         assert!(matches!(race(&file, upgrade, |file| read(file, 1)).1.unwrap(), 1 | 50));
     });
 }
+
+#[test]
+fn shrinking_neither_moves_nor_gives_back_the_frame_of_an_announced_pin() {
+    model(2, |world| {
+        let file = world.read_only();
+        let first_frame = world.pool.pin(file.page(3)).unwrap();
+        read(&file, 1).unwrap();
+        drop(first_frame);
+        heat(&file, 1);
+        let shrink = |_: &File| world.pool.resize(512).is_ok();
+        assert_eq!(race(&file, shrink, |file| read(file, 1).unwrap()).1, 1);
+    });
+}
+
+#[test]
+fn a_file_is_dropped_under_an_announced_pin_and_its_frame_is_used_again() {
+    model(2, |world| {
+        let (file, other) = (world.read_only(), world.read_only());
+        heat(&file, 1);
+        let _held = world.pool.pin(other.page(3)).unwrap();
+        heat_in_place(&file, 1);
+        let page = file.page(1);
+        let pin = |other: &File| other.pool().pin(page).map(|page| stamp_of(&page));
+        let replace = move |other: &File| {
+            drop(file);
+            read(other, 2).unwrap()
+        };
+        assert!(matches!(race(&other, pin, replace), (Ok(1) | Err(Error::Closed), 2)));
+    });
+}
+
+#[test]
+fn a_try_for_the_exclusive_latch_never_gets_past_an_announced_reader() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let try_to_write = |file: &Steal| {
+            let page = file.pool().pin(file.page(1)).unwrap();
+            page.try_into_write().unwrap().map(|mut bytes| bytes.fill(50)).is_some()
+        };
+        let (seen, has_written) = race(&file, |file| read(file, 1).unwrap(), try_to_write);
+        assert!(seen == 1 || (seen == 50 && has_written));
+    });
+}

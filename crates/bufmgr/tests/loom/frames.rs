@@ -1,6 +1,6 @@
 //! Sweeps, cleaning and resizing.
 
-use bufmgr::{Error, FileOptions, WritePolicy, pagestore::Direction};
+use bufmgr::{Error, File, FileOptions, WritePolicy, pagestore::Direction};
 
 use crate::world::*;
 
@@ -77,5 +77,55 @@ fn growing_reaches_a_miss_that_has_no_frame() {
         let _held = world.pool.pin(file.page(1)).unwrap();
         let grow = |_: &_| world.pool.resize(2 * 512).unwrap();
         assert_eq!(race(&file, grow, |file| read(file, 2).unwrap()).1, 2);
+    });
+}
+
+#[test]
+fn a_frame_is_not_given_back_under_a_miss_that_growing_has_given_it_to() {
+    model(2, |world| {
+        let file = world.read_only();
+        read(&file, 1).and(read(&file, 2)).unwrap();
+        let grow_and_miss = |file: &File| {
+            file.pool().resize(3 * 512).unwrap();
+            [3, 4].map(|block| read(file, block).unwrap())
+        };
+        assert_eq!(race(&file, |_| world.pool.resize(512).is_ok(), grow_and_miss).1, [3, 4]);
+    });
+}
+
+#[test]
+fn shrinking_waits_for_a_read_into_a_frame_that_it_gives_back() {
+    model(4, |world| {
+        let (file, store) = (world.read_only(), world.store.clone());
+        (4..7).for_each(|block| _ = read(&file, block).unwrap());
+        store.hold();
+        world.pool.client().prefetch(file.page(1), 1);
+        race(&file, |_| world.pool.resize(3 * 512).unwrap(), move |_| store.release());
+        assert_eq!((world.pool.usage().cached, read(&file, 1).unwrap()), (3, 1));
+    });
+}
+
+#[test]
+fn a_miss_is_woken_for_its_frame_while_a_pin_holds_up_a_shrinking() {
+    long_model(3, |world| {
+        let file = world.read_only();
+        read(&file, 1).and(read(&file, 2)).unwrap();
+        let _outside = world.pool.pin(file.page(3)).unwrap();
+        world.pool.resize(2 * 512).unwrap();
+        let [_kept, released] = [1, 2].map(|block| world.pool.pin(file.page(block)).unwrap());
+        assert_eq!(race(&file, |file| read(file, 4).unwrap(), |_| drop(released)).0, 4);
+    });
+}
+
+#[test]
+fn a_miss_gives_back_a_frame_outside_the_pool_as_its_page_is_changed() {
+    long_model(3, |world| {
+        let file = world.steal();
+        read(&file, 1).and(read(&file, 2)).unwrap();
+        let outside = world.pool.pin(file.page(3)).unwrap();
+        world.pool.resize(2 * 512).unwrap();
+        drop(outside);
+        let (seen, ()) = race(&file, |file| read(file, 4).unwrap(), |file| bump(file, 3).unwrap());
+        assert_eq!((seen, read(&file, 3).unwrap()), (4, 13));
     });
 }

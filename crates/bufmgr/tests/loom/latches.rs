@@ -96,3 +96,25 @@ fn a_latch_that_changes_nothing_loses_no_earlier_change_to_a_failed_write() {
         assert_eq!((world.disk().pages[1], file.dirty_pages()), (11, 0));
     });
 }
+
+#[test]
+fn a_downgrade_lets_in_a_waiting_reader() {
+    model(1, |world| {
+        let file = world.steal();
+        let mut latch = world.pool.pin(file.page(1)).unwrap().into_write().unwrap();
+        latch.fill(50);
+        let (_still_shared, seen) = race(&file, |_| latch.downgrade(), |file| read(file, 1));
+        assert_eq!(seen.unwrap(), 50);
+    });
+}
+
+#[test]
+fn an_upgrade_is_woken_by_the_last_other_reader() {
+    model(1, |world| {
+        let file = world.steal();
+        let [own, other] =
+            [(); 2].map(|()| world.pool.pin(file.page(1)).unwrap().into_read().unwrap());
+        let upgrade = |_: &Steal| matches!(own.upgrade(), Ok(Upgrade::Granted(_)));
+        assert_eq!(race(&file, upgrade, move |_| stamp_of(&other)), (true, 1));
+    });
+}

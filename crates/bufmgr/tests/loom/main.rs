@@ -5,6 +5,7 @@
 #![cfg(loom)]
 
 mod announcements;
+mod devices;
 mod files;
 mod frames;
 mod latches;

@@ -29,6 +29,37 @@ fn two_pins_of_a_missing_page_read_and_verify_it_once() {
 }
 
 #[test]
+fn a_page_that_was_read_ahead_is_decoded_once_and_before_a_try_sees_it() {
+    model(4, |world| {
+        let file = world.open(FileOptions::read_only().decode(|_, page| {
+            page.iter_mut().for_each(|byte| *byte += 100);
+            Ok(())
+        }));
+        world.pool.client().prefetch(file.page(1), 1);
+        let try_pin =
+            |file: &File| file.pool().try_pin(file.page(1)).unwrap().map(|it| stamp_of(&it));
+        let outcome = race(&file, try_pin, |file| read(file, 1).unwrap());
+        assert!(matches!(outcome, (None | Some(101), 101)));
+    });
+}
+
+#[test]
+fn a_read_across_a_gap_is_copied_into_no_frame_that_has_another_page() {
+    model(16, |world| {
+        let (file, store) = (world.read_only(), world.store.clone());
+        store.hold();
+        let issued = Cursor::<bufmgr::ReadOnly>::new(file.pool())
+            .read_ahead(Waiter::Thread, |it| it.read(file.page(1), &[1, 3], Reuse::Possible, 0));
+        assert_eq!(issued, Issued::Read(1..4));
+        let replace = |file: &File| {
+            file.invalidate(1..2).unwrap();
+            [2, 3].map(|block| read(file, block).unwrap())
+        };
+        assert_eq!(race(&file, replace, move |_| store.release()).0, [2, 3]);
+    });
+}
+
+#[test]
 fn a_hit_races_the_eviction_of_its_frame() {
     model(1, |world| {
         let file = world.read_only();

@@ -11,7 +11,7 @@ use std::{
 use bufmgr::{
     Access, File, FileOptions, Pool, Result, Writable, WritePolicy,
     pageio::{Device, Simulator},
-    pagestore::{self, Direction, PageStore, StoreInfo, Transfer},
+    pagestore::{self, Direction, Estimate, PageStore, StoreInfo, Transfer},
 };
 use loom::{
     sync::{Mutex, MutexGuard},
@@ -28,6 +28,8 @@ pub struct Disk {
     pub reads: usize,
     /// The next transfer of this kind fails.
     pub fail_next: Option<Direction>,
+    /// What a pool is told of its speed, when it opens a file.
+    pub guess: Option<Estimate>,
     /// While this is `Some`, transfers wait in it, each with the pages as they were when it came.
     held: Option<Vec<(Transfer, Vec<u8>)>>,
 }
@@ -71,7 +73,9 @@ impl Store {
 
 impl PageStore for Store {
     fn info(&self) -> StoreInfo {
-        StoreInfo::new("loom").writable()
+        let mut info = StoreInfo::new("loom").writable();
+        info.first_guess = self.disk().guess;
+        info
     }
 
     fn length(&self) -> pagestore::Result<u64> {
@@ -165,8 +169,14 @@ fn explore(fewer_preemptions: usize, frames: usize, test: fn(&World)) {
         counted.fetch_add(1, Relaxed);
         let run = move || {
             let pages: Vec<u8> = (0..PAGES).collect();
-            let disk =
-                Disk { durable: pages.clone(), pages, reads: 0, fail_next: None, held: None };
+            let disk = Disk {
+                durable: pages.clone(),
+                pages,
+                reads: 0,
+                fail_next: None,
+                guess: None,
+                held: None,
+            };
             // On a simulated engine the pool starts no real thread, which loom could not see.
             let engine = Arc::new(Simulator::new(Device::NVME));
             let pool = Pool::builder().page_size(PAGE).memory(frames * PAGE).engine(engine);
