@@ -196,3 +196,41 @@ fn a_try_for_the_exclusive_latch_never_gets_past_an_announced_reader() {
         assert!(seen == 1 || (seen == 50 && has_written));
     });
 }
+
+#[test]
+fn two_threads_that_read_through_one_announced_pin_each_have_a_latch() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let page = std::sync::Arc::new(world.pool.pin(file.page(1)).unwrap());
+        let shared = page.clone();
+        let (_still_held, _) = race(&file, |_| page.read(), move |_| stamp_of(&shared.read()));
+        assert!(page.try_write().unwrap().is_none());
+    });
+}
+
+#[test]
+fn a_pin_is_not_announced_on_a_frame_that_has_opened_for_another_page_since_the_look_up() {
+    long_model(8, |world| {
+        let file = world.read_only();
+        heat(&file, 1);
+        let replace = |file: &File| {
+            file.invalidate(1..2).is_ok() && read(file, 2).is_ok() && try_to_heat(file, 2)
+        };
+        assert_eq!(race(&file, |file| read(file, 1).unwrap(), replace).0, 1);
+    });
+}
+
+#[test]
+fn a_counted_latch_of_an_announced_pin_is_never_taken_for_a_forgotten_one() {
+    model(2, |world| {
+        let file = world.steal();
+        heat(&file, 1);
+        let page = world.pool.pin(file.page(1)).unwrap();
+        // This leaves the frame closed, so that the latch is counted unless it opens first.
+        file.invalidate(1..2).unwrap_err();
+        let reopen = |file: &Steal| (0..5).for_each(|_| drop(file.pool().pin(file.page(1))));
+        let (_still_held, ()) = race(&file, |_| page.read(), reopen);
+        assert!(world.pool.pin(file.page(1)).unwrap().try_write().unwrap().is_none());
+    });
+}

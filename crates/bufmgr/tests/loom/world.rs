@@ -217,11 +217,16 @@ pub fn read<A: Access>(file: &File<A>, block: u64) -> Result<u8> {
 
 /// Uses a page until its pins are announced. Others are read in between, so that it proves hot.
 pub fn heat<A: Access>(file: &File<A>, block: u64) {
+    assert!(try_to_heat(file, block));
+}
+
+/// As `heat`, where another thread may get in the way. Says whether it has worked.
+pub fn try_to_heat<A: Access>(file: &File<A>, block: u64) -> bool {
     let is_announced = |other| {
         read(file, other).unwrap();
         (0..4).any(|_| file.pool().pin(file.page(block)).unwrap().is_announced())
     };
-    assert!((12..u64::from(PAGES)).any(is_announced));
+    (12..u64::from(PAGES)).any(is_announced)
 }
 
 /// Adds ten to a page's stamp.
