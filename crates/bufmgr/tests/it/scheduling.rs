@@ -3,12 +3,15 @@
 use std::{
     num::NonZero,
     pin::pin,
-    sync::{Mutex, mpsc},
+    sync::{Arc, Mutex, mpsc},
     task::Poll,
     thread,
 };
 
-use bufmgr::{File, Priority, RateLimit, Residency, WritePolicy};
+use bufmgr::{
+    File, Priority, RateLimit, Residency, WritePolicy,
+    pageio::{Completion, Doorbell, Engine, EngineInfo, Request, Wait},
+};
 
 use crate::rig::{Rig, page_of, pages, poll_once, stamp, waker_of, without_hanging, writable};
 
@@ -73,4 +76,58 @@ fn a_rate_limit_holds_a_checkpoint() {
     let seconds = (rig.pool.now_ns() - start_ns) as f64 / 1e9;
     assert!((4.8..5.2).contains(&seconds), "{seconds}");
     assert_eq!(file.dirty_pages(), 0);
+}
+
+/// An engine with a doorbell, which finishes a request only together with a second.
+struct InPairs {
+    requests: Mutex<Vec<Request>>,
+    bell: mpsc::Sender<()>,
+    rings: Mutex<mpsc::Receiver<()>>,
+    falls_asleep: mpsc::Sender<()>,
+}
+
+impl Doorbell for InPairs {
+    fn ring(&self) {
+        self.bell.send(()).unwrap();
+    }
+}
+
+impl Engine for InPairs {
+    fn info(&self) -> EngineInfo {
+        EngineInfo { name: "in pairs", simulated: false, max_depth: 8, fallback: None }
+    }
+
+    fn submit(&self, requests: &mut Vec<Request>) {
+        self.requests.lock().unwrap().append(requests);
+    }
+
+    fn collect(&self, completions: &mut Vec<Completion>, wait: Wait) {
+        let mut requests = self.requests.lock().unwrap();
+        if requests.len() == 2 {
+            completions.extend(requests.drain(..).map(Request::run));
+        } else if wait == Wait::ForOne {
+            drop(requests);
+            self.falls_asleep.send(()).unwrap();
+            self.rings.lock().unwrap().recv().unwrap();
+        }
+    }
+
+    fn doorbell(&self) -> Option<&dyn Doorbell> {
+        Some(self)
+    }
+}
+
+#[test]
+fn a_new_read_does_not_wait_for_the_one_that_the_engine_s_thread_is_asleep_on() {
+    without_hanging(|| {
+        let ((bell, rings), (falls_asleep, is_asleep)) = (mpsc::channel(), mpsc::channel());
+        let engine =
+            InPairs { requests: Mutex::default(), bell, rings: rings.into(), falls_asleep };
+        let pool = Rig::builder(16).engine(Arc::new(engine)).build().unwrap();
+        let rig = Rig { pool, ..Rig::new(1) };
+        let file = rig.file("table", 8);
+        rig.pool.client().prefetch(file.page(0), 1);
+        is_asleep.recv().unwrap();
+        assert_eq!(rig.pool.pin(file.page(5)).unwrap()[..], page_of(5));
+    });
 }
