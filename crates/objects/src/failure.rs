@@ -34,6 +34,18 @@ fn causes<'e>(error: &'e (dyn Error + 'static)) -> impl Iterator<Item = &'e (dyn
     iter::successors(Some(error), |&error| error.source())
 }
 
+fn root_cause<'e>(error: &'e (dyn Error + 'static)) -> &'e dyn Error {
+    causes(error).last().unwrap_or(error)
+}
+
+/// Why a client could not be built. For most causes, such as a machine without CA certificates,
+/// `error` itself says only "builder error".
+#[cfg(feature = "urls")]
+pub(crate) fn why_not_built(error: object_store::Error) -> String {
+    let (message, root) = (error.to_string(), root_cause(&error).to_string());
+    if message.contains(&root) { message } else { format!("{message}: {root}") }
+}
+
 impl From<object_store::Error> for Failure {
     fn from(error: object_store::Error) -> Self {
         let answer = causes(&error).find_map(|it| it.downcast_ref::<RetryError>());
@@ -61,8 +73,7 @@ impl From<object_store::Error> for Failure {
                     HttpErrorKind::Connect => ErrorKind::NotConnected,
                     _ => ErrorKind::Other,
                 };
-                let root = causes(transport).last().expect("it is its own first cause");
-                (Class::Other, kind, format!("the request failed: {root}"))
+                (Class::Other, kind, format!("the request failed: {}", root_cause(transport)))
             }
             _ if matches!(error, object_store::Error::NotSupported { .. }) => (
                 Class::BadAnswer,

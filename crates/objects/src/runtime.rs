@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use bufmgr::pageio::Process;
+use bufmgr::pageio::{PerProcess, Process};
 use tokio::runtime::{Builder, Handle};
 
 use crate::lock;
@@ -27,9 +27,9 @@ pub(crate) struct Runtime {
 impl Runtime {
     /// This process's. A forked child has none of its parent's threads, and starts its own.
     pub(crate) fn get() -> io::Result<Self> {
-        static STARTED: Mutex<Option<Runtime>> = Mutex::new(None);
-        let mut started = lock(&STARTED);
-        if let Some(runtime) = started.as_ref().filter(|it| it.is_ours()) {
+        static STARTED: PerProcess<Mutex<Option<Runtime>>> = PerProcess::new();
+        let mut started = lock(STARTED.get());
+        if let Some(runtime) = &*started {
             return Ok(runtime.clone());
         }
         let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);

@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::{
     Location,
-    failure::{public_part, without_signatures},
+    failure::{public_part, why_not_built, without_signatures},
     location::cannot_open,
 };
 
@@ -43,7 +43,8 @@ impl Location {
     /// If the process has no default cryptography for `rustls` yet, this makes it `ring`.
     ///
     /// # Errors
-    /// If the URL or a variable is malformed.
+    /// If the URL or a variable is malformed, or the machine has no CA certificates. Every client
+    /// loads those, even one for plain HTTP.
     pub fn parse(url: &str) -> Result<Self> {
         let prefix = scheme_of(url).and_then(|(_, prefix)| prefix);
         // Azure's hosts set one variable that lacks the prefix.
@@ -111,7 +112,7 @@ fn web_client(url: Url, settings: &[(String, String)]) -> Result<Client, String>
         let builder = HttpBuilder::new().with_url(root).with_client_options(options);
         let known = settings.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
         let builder = known.fold(builder, |builder, (key, value)| builder.with_config(key, value));
-        Ok(Arc::new(builder.build().map_err(|why| why.to_string())?))
+        Ok(Arc::new(builder.build().map_err(why_not_built)?))
     };
     let mut folder = url.clone();
     folder.path_segments_mut().map_err(|()| "it has no path")?.pop_if_empty();
@@ -161,7 +162,7 @@ fn bucket_client(
     let allow_http = is_plain.then_some(("allow_http", "true"));
     let settings = ours.map(|(name, value)| (&**name, &**value));
     let (store, _) = object_store::parse_url_opts(url, allow_http.into_iter().chain(settings))
-        .map_err(|why| why.to_string())?;
+        .map_err(why_not_built)?;
     Ok(Client { store: store.into(), path, exact_store: None })
 }
 

@@ -77,3 +77,28 @@ fn an_endpoint_without_a_scheme_is_refused_by_its_variable() {
     assert!(message.contains("AWS_ENDPOINT_URL must be a URL"), "{message}");
     parse("az://bucket/name").unwrap();
 }
+
+/// The certificates are found through variables, so the test runs itself again with other values.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_machine_without_ca_certificates_is_told_so() {
+    use std::{env, process::Command, thread};
+
+    const NO_CERTIFICATES: &str = "/dev/null";
+    if env::var_os("SSL_CERT_FILE").is_none_or(|it| it != NO_CERTIFICATES) {
+        let mut again = Command::new(env::current_exe().unwrap());
+        again.args(["--exact", thread::current().name().unwrap()]);
+        again.env("SSL_CERT_FILE", NO_CERTIFICATES).env_remove("SSL_CERT_DIR");
+        let output = again.output().unwrap();
+        return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    }
+    let origin = Origin::start().unwrap();
+    origin.put("name", vec![0; 7]);
+    for url in ["s3://bucket/name", &format!("http://{}/bucket/name", origin.address())] {
+        let mut settings = settings(origin.address());
+        let message = Location::parse_with(url, settings.clone()).unwrap_err().to_string();
+        assert!(message.contains("No CA certificates"), "{message}");
+        settings.push(("disable_system_certificates", "true".into()));
+        assert_eq!(Location::parse_with(url, settings).unwrap().open().unwrap().meta().size, 7);
+    }
+}
