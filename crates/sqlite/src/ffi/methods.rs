@@ -167,8 +167,8 @@ unsafe extern "C" fn file_control(
     operation: c_int,
     argument: *mut c_void,
 ) -> c_int {
-    // SAFETY: the arguments are SQLite's. Both operations that we answer pass a place for a string,
-    // and a pragma's name follows that.
+    // SAFETY: the arguments are SQLite's. `MMAP_SIZE` passes a place for a 64-bit integer. The other
+    // two operations that we answer pass a place for a string, and a pragma's name follows that.
     unsafe {
         let (handle, strings) = (Handle::of(file), argument.cast::<*mut c_char>());
         let Registered { host, vfs, .. } = handle.registered;
@@ -177,8 +177,11 @@ unsafe extern "C" fn file_control(
         let answer: &dyn ToString = match operation {
             SQLITE_FCNTL_VFSNAME => &vfs.name,
             SQLITE_FCNTL_PRAGMA if is_named(b"foreread_stats") => &handle.reader.counts,
-            // SQLite's own file would map itself, for nobody's use.
-            SQLITE_FCNTL_MMAP_SIZE => return SQLITE_NOTFOUND,
+            // Nothing is mapped. Without an answer, `PRAGMA mmap_size` would give no row at all.
+            SQLITE_FCNTL_MMAP_SIZE => {
+                argument.cast::<i64>().write(0);
+                return SQLITE_OK;
+            }
             _ => {
                 let pass = |stock: &StockFile| call!(stock, xFileControl, operation, argument);
                 return handle.pass_on(SQLITE_NOTFOUND, pass);

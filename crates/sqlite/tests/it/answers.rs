@@ -175,3 +175,14 @@ fn a_pool_of_any_page_size_serves_a_database_of_any_other() {
         compare(&ours, &database.stock(), page_size);
     }
 }
+
+#[test]
+fn a_request_to_map_the_file_is_answered_as_by_an_sqlite_that_cannot() {
+    let database = Database::aged("", 3000);
+    let ours = database.open(&register(|vfs| vfs), "");
+    for pragma in ["PRAGMA mmap_size = 100000000", "PRAGMA mmap_size"] {
+        assert_eq!(ours.query_one(pragma, [], |row| row.get(0)), Ok(0));
+    }
+    assert_eq!(rows(&ours, SCAN), rows(&database.stock(), SCAN));
+    assert!(count(&ours, "foretold") > 0);
+}
