@@ -179,6 +179,25 @@ fn a_file_whose_later_segments_lie_beside_the_link_is_whole_and_grows_there() {
 }
 
 #[test]
+fn a_segment_that_is_a_link_to_nowhere_is_an_error_and_not_the_end() {
+    let pool = pool_of(16).build().unwrap();
+    // The last case opens the file through a link, with its later segment beside that.
+    for (pages, moved) in [(10, &[2][..]), (10, &[1, 2]), (6, &[0, 1])] {
+        let (table, volume) = (Table::segmented(pages, 4), tempfile::tempdir().unwrap());
+        let target = |nth: usize| volume.path().join(format!("part{nth}"));
+        for &nth in moved {
+            let path = segment_path(&table.path, nth);
+            fs::rename(&path, target(nth)).and_then(|()| symlink(target(nth), &path)).unwrap();
+        }
+        assert_eq!(table.open(&pool).page_count(), pages);
+        let last = *moved.last().unwrap();
+        fs::remove_file(target(last)).unwrap();
+        let error = pool.open(&table.path, FileOptions::read_only().segment_pages(4)).unwrap_err();
+        assert!(error.to_string().contains(&format!("table.{last}: No such file")), "{error}");
+    }
+}
+
+#[test]
 fn a_file_that_was_opened_by_a_relative_name_outlasts_a_change_of_directory() {
     in_child(|| {
         with_few_descriptors(|pool, crowd_out| {

@@ -67,8 +67,9 @@ fn numbered(path: &Path, segment: u64) -> PathBuf {
     if segment == 0 { path.into() } else { path.with_added_extension(segment.to_string()) }
 }
 
-fn holds_data(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|it| it.len() > 0)
+/// A link that cannot be followed counts, since its target may be on a volume that is not mounted.
+fn may_hold_data(path: &Path) -> bool {
+    fs::metadata(path).map_or_else(|_| path.is_symlink(), |it| it.len() > 0)
 }
 
 fn leads_to(path: &Path, file: FileIdentity) -> bool {
@@ -91,7 +92,7 @@ impl SegmentSet {
             |cause: std::io::Error| Error::Open { path: name.clone(), cause: cause.into() };
         let absolute = std::path::absolute(path).map_err(cannot_open)?;
         let link = absolute.is_symlink().then(|| Link {
-            has_segments: holds_data(&numbered(&absolute, 1)),
+            has_segments: may_hold_data(&numbered(&absolute, 1)),
             path: absolute.clone(),
         });
         let purpose = match options.is_writable() {
@@ -229,12 +230,13 @@ impl SegmentSet {
                         file = self.push(next, path).1;
                         continue;
                     }
-                    Err(Error::Open { cause, .. }) if cause.kind() == ErrorKind::NotFound => {}
+                    Err(Error::Open { cause, .. })
+                        if cause.kind() == ErrorKind::NotFound && !path.is_symlink() => {}
                     Err(error) => return Err(error),
                 }
             }
             // Empty segments past the end are what truncation leaves; any other is lost data.
-            if (number + 1..=number + 2).any(|later| holds_data(&numbered(stem, later))) {
+            if (number + 1..=number + 2).any(|later| may_hold_data(&numbered(stem, later))) {
                 return Err(wrong(number + u64::from(is_full), LayoutProblem::ShortSegment));
             }
             break;
