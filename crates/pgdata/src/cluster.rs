@@ -138,10 +138,13 @@ impl Cluster {
         let Some(path) = path.ancestors().find_map(|it| it.canonicalize().ok()) else {
             return false;
         };
-        let directory = &self.0.directory;
-        let tablespaces = directory.join("pg_tblspc").read_dir().into_iter().flatten().flatten();
-        let tablespaces =
-            tablespaces.map(|link| link.path().join(self.0.version.tablespace_folder()));
+        let (directory, name) = (&self.0.directory, self.0.version.tablespace_folder());
+        let links = directory.join("pg_tblspc").read_dir();
+        // Links that may be followed but not listed could lead to any folder with a tablespace's name.
+        if links.is_err() && path.iter().any(|folder| *folder == *name) {
+            return true;
+        }
+        let tablespaces = links.into_iter().flatten().flatten().map(|link| link.path().join(&name));
         let folders = [directory.clone(), directory.join("pg_wal")].into_iter().chain(tablespaces);
         folders.flat_map(|folder| folder.canonicalize()).any(|folder| path.starts_with(folder))
     }

@@ -141,3 +141,31 @@ fn a_resolved_type_prints_what_needs_the_catalogs() {
     }
     assert_eq!(out, b"{1,2}fine");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_tablespace_is_part_of_the_cluster_even_if_its_link_cannot_be_listed() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let copy = fixture::unpack();
+    let (data, space) = (copy.path().join("data"), copy.path().join("space"));
+    let (links, folder) = (data.join("pg_tblspc"), space.join("PG_18_202506291"));
+    fs::create_dir_all(&folder).and_then(|()| fs::create_dir_all(&links)).unwrap();
+    symlink(&space, links.join("7")).unwrap();
+    let cluster = open(&data).unwrap();
+    let set_mode = |path: &_, mode| fs::set_permissions(path, PermissionsExt::from_mode(mode));
+    [copy.path(), &data, &space].into_iter().for_each(|path| set_mode(path, 0o755).unwrap());
+    set_mode(&links, 0o111).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            if rustix::process::geteuid().is_root() {
+                rustix::thread::set_thread_uid(rustix::process::Uid::from_raw(65534)).unwrap();
+            }
+            fs::read_dir(&links).unwrap_err();
+            let paths =
+                [folder.join("new"), links.join("7/PG_18_202506291/new"), space.join("new")];
+            assert_eq!(paths.map(|path| cluster.contains(path)), [true, true, false]);
+        });
+    });
+    set_mode(&links, 0o700).unwrap();
+}
