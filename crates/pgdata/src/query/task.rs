@@ -12,6 +12,7 @@ use async_channel::{Receiver, Sender};
 use heapam::ScanOptions;
 
 use super::run::Progress;
+use super::threads::on_callers_behalf;
 use super::{Outcome, Plan};
 use crate::Error;
 
@@ -55,7 +56,8 @@ impl Plan {
             // This fails only if the task has gone.
             _ = sender.send_blocking(outcome);
         };
-        let started = thread::Builder::new().name("pgdata query".into()).spawn(run);
+        let started =
+            thread::Builder::new().name("pgdata query".into()).spawn(on_callers_behalf(run));
         started.map_err(|cause| Error::Thread(cause.into()))?;
         Ok(Running { pieces, ended: None })
     }

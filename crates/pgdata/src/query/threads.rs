@@ -21,7 +21,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use bufmgr::ReadStats;
+use bufmgr::{Label, ReadStats};
 use heapam::{ScanOptions, Striping};
 
 use super::consumer::{Consumer, Program};
@@ -50,6 +50,12 @@ impl Plan {
         let most = if is_divisible { self.cluster.pool().frames() / FRAMES_PER_SCAN } else { 1 };
         wanted.min(NonZeroUsize::new(most).unwrap_or(NonZeroUsize::MIN))
     }
+}
+
+/// Wraps `work` for another thread, so that it keeps the calling thread's label and subscriber.
+pub(super) fn on_callers_behalf<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let (subscriber, label) = (tracing::dispatcher::get_default(Clone::clone), Label::current());
+    move || tracing::dispatcher::with_default(&subscriber, || label.scope(work))
 }
 
 /// The threads of a run, and the output that they share.
@@ -130,14 +136,10 @@ impl Job<'_, '_> {
             results.flush()?;
         }
         let (job, steps_before) = (&self, progress.steps);
-        let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let shares = thread::scope(|scope| {
             let mut others = Vec::new();
             for scan in 1..job.scans.get() {
-                let subscriber = &subscriber;
-                let work = move || {
-                    tracing::dispatcher::with_default(subscriber, || job.work(scan, &mut |_| ()))
-                };
+                let work = on_callers_behalf(move || job.work(scan, &mut |_| ()));
                 match thread::Builder::new().name("pgdata-scan".into()).spawn_scoped(scope, work) {
                     Ok(thread) => others.push(thread),
                     Err(cause) => job.fail(Error::Thread(cause.into())),
