@@ -152,7 +152,7 @@ impl<A: Access> File<A> {
         file.report(operation(&pool.layers, file))
     }
 
-    /// As `operate`, for what waits for writes.
+    /// As `operate`, and counts the call as a wait for write-back.
     fn write_out(&self, operation: impl FnOnce(&Layers, &OpenFile) -> Result<()>) -> Result<()> {
         let _timer = self.handle.pool.layers.cache.observer.time_flush();
         self.operate(operation)
@@ -226,7 +226,7 @@ impl<A: Access> File<A> {
     /// # Errors
     /// If the read fails, or the file is closed or has failed.
     pub fn read_header(&self) -> Result<Vec<u8>> {
-        self.operate(|layers, file| file.read_header(layers.io()))
+        self.operate(|it, file| it.cache.observer.time_read(|| file.read_header(it.io())))
     }
 
     /// Drops the cached copies of `blocks`, so that they are read again. Reads in flight are left
@@ -300,7 +300,7 @@ impl File<Writable> {
     /// # Errors
     /// If a page past the new end is pinned, or the length is fixed; then nothing changes.
     pub fn truncate(&self, pages: u64) -> Result<()> {
-        self.operate(|layers, file| layers.lifecycle.truncate(file, pages))
+        self.write_out(|layers, file| layers.lifecycle.truncate(file, pages))
     }
 
     /// Forgets changes to `blocks` that have not been written: a no-steal file's rollback.
@@ -364,7 +364,7 @@ impl File<Writable> {
     /// # Errors
     /// If a page is pinned or the store cannot be removed, and then nothing changes; or if the system refuses.
     pub fn remove(&self) -> Result<()> {
-        self.operate(|layers, file| layers.lifecycle.remove(file))
+        self.write_out(|layers, file| layers.lifecycle.remove(file))
     }
 }
 

@@ -76,7 +76,10 @@ impl Lifecycle {
         loop {
             match attempt()? {
                 Dropped::All(value) => return Ok(value),
-                Dropped::NotYet(frame) => self.cache.block(Obstacle::Frame(frame, Awaited::Write)),
+                Dropped::NotYet(frame) => {
+                    let _timer = self.cache.observer.time_flush();
+                    self.cache.block(Obstacle::Frame(frame, Awaited::Write));
+                }
             }
         }
     }
@@ -146,22 +149,20 @@ impl Lifecycle {
         }
         file.max_length()?;
         let unmapped = &mut Unmapped::new(&self.cache);
-        loop {
+        self.after_writes(|| {
             // A write on its way may need this lock to grow the file, so it is not held while waiting.
             let resizing = lock(&file.resizing);
             // Another thread may have closed the file, and its store, or cut it shorter still.
             file.check_usable()?;
             let is_longer = pages < file.page_count() && file.is_store_longer_than(pages);
             let shorten = |_| file.shorten(pages);
-            match self.try_drop_pages(file, pages..u64::MAX, Veto::Pins, unmapped, shorten)? {
-                Dropped::All(()) if is_longer => return file.shrink(pages, &resizing),
-                Dropped::All(()) => return Ok(()),
-                Dropped::NotYet(frame) => {
-                    drop(resizing);
-                    self.cache.block(Obstacle::Frame(frame, Awaited::Write));
-                }
+            let dropped =
+                self.try_drop_pages(file, pages..u64::MAX, Veto::Pins, unmapped, shorten)?;
+            if is_longer && matches!(dropped, Dropped::All(())) {
+                file.shrink(pages, &resizing)?;
             }
-        }
+            Ok(dropped)
+        })
     }
 
     /// Flushes every steal file and syncs every writable one, all at once. It goes on past a failure.

@@ -124,6 +124,7 @@ impl Resizer {
             if leftovers.dirty.is_empty() && leftovers.under_io.is_empty() {
                 return Ok(());
             }
+            let _timer = self.cache.observer.time_flush();
             self.write(&mut leftovers.dirty)?;
             for frame in leftovers.under_io {
                 for awaited in [Awaited::Read, Awaited::Write] {
@@ -137,7 +138,6 @@ impl Resizer {
 
     /// Writes those of `keys` that are steal pages, without waiting for a latch: it may be the caller's.
     fn write(&self, keys: &mut [PageKey]) -> Result<()> {
-        let _timer = self.cache.observer.time_flush();
         keys.sort_unstable();
         for keys in keys.chunk_by(|a, b| a.file == b.file) {
             let Some(file) = self.files.get(keys[0].file).ok().filter(|it| it.is_stealable())

@@ -64,7 +64,7 @@ impl ClientReads {
         let longest = cache.frames().longest_request();
         self.with_log(loader, |log| {
             log.open_mail();
-            let mut number = log.reads();
+            let (mut number, first_block) = (log.reads(), page.block);
             log.submit(cache, files, self.flow.on_this_thread(), |batch| {
                 while page.block < end {
                     let blocks = Vec::from_iter((page.block..end).take(longest));
@@ -81,6 +81,8 @@ impl ClientReads {
                     }
                 }
             });
+            // The `sync` engine has made the caller wait for the reads, and that wait is over.
+            log.end_wait(first_block);
         });
     }
 

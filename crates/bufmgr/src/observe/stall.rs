@@ -1,4 +1,4 @@
-//! Waits for anything but a page: latches, flushes and hooks.
+//! Waits for anything but a page: latches, flushes, hooks and files' headers.
 
 use std::cell::Cell;
 
@@ -12,7 +12,7 @@ use super::{
     observer::{Observer, lock},
 };
 
-/// A latch that comes sooner than this was got by spinning, and costs less than telling of it would.
+/// A shorter stall is not counted: it was spent spinning, and cost less than counting it would.
 const SHORTEST_NS: u64 = 2_000;
 
 thread_local! {
@@ -28,7 +28,8 @@ pub enum Cause {
     Read,
     /// A frame, when all were pinned or being read into.
     Frame,
-    /// Writes: those of its own flush, sync or checkpoint, or those that would give it clean frames.
+    /// Writes: those of its own flush, sync or truncation, those of pages that it drops, or those
+    /// that would give it clean frames.
     WriteBack,
     /// One of the user's hooks, on its own thread or on one that it was waiting for.
     Hook,
@@ -87,14 +88,14 @@ impl Drop for LatchTimer<'_> {
         let stall_ns = observer.io.now_ns().saturating_sub(since_ns);
         account.inspect(|account| account.set_waiting(None));
         match account {
-            _ if stall_ns < SHORTEST_NS => {}
+            Some(_) if stall_ns < SHORTEST_NS => {}
             Some(account) => note(&observer.io, account, Cause::Latch, stall_ns),
             None => observer.note_without_client(label, Cause::Latch, stall_ns),
         }
     }
 }
 
-/// Times a flush, sync or checkpoint, until it is dropped.
+/// Times a call that waits for writes, such as a flush, until it is dropped.
 pub(crate) struct FlushTimer<'a> {
     observer: &'a Observer,
     since_ns: u64,
@@ -110,9 +111,7 @@ impl Drop for FlushTimer<'_> {
         for (cause, ns) in
             [(Cause::Hook, hook_ns), (Cause::Latch, latch_ns), (Cause::WriteBack, write_ns)]
         {
-            if ns >= SHORTEST_NS {
-                self.observer.note_without_client(Label::current(), cause, ns);
-            }
+            self.observer.note_without_client(Label::current(), cause, ns);
         }
     }
 }
@@ -132,6 +131,15 @@ impl Observer {
             .then(|| FlushTimer { observer: self, since_ns: self.io.now_ns() })
     }
 
+    /// Runs `read`, which has no client, and counts its time as a wait for a read.
+    pub(crate) fn time_read<T>(&self, read: impl FnOnce() -> T) -> T {
+        let since_ns = self.io.now_ns();
+        let result = read();
+        let stall_ns = self.io.now_ns().saturating_sub(since_ns);
+        self.note_without_client(Label::current(), Cause::Read, stall_ns);
+        result
+    }
+
     /// Runs `wait`, in which the calling thread's flush waits for a page's latch.
     pub(crate) fn time_latch_in_flush(&self, wait: impl FnOnce()) {
         let since_ns = self.io.now_ns();
@@ -142,7 +150,7 @@ impl Observer {
     }
 
     fn note_without_client(&self, label: Label, cause: Cause, stall_ns: u64) {
-        if self.io.is_forked() {
+        if stall_ns < SHORTEST_NS || self.io.is_forked() {
             return;
         }
         let mut entries = lock(&self.ledger_of_this_thread().entries);

@@ -5,7 +5,7 @@ use std::{
     thread,
 };
 
-use bufmgr::{Activity, Cause, Label, Totals, WritePolicy};
+use bufmgr::{Activity, Cause, EngineKind, FileOptions, Label, Pool, Totals, WritePolicy};
 use read_stream::{Options, Pages, ReadStream};
 
 use crate::rig::{PAGE, Rig};
@@ -63,6 +63,46 @@ fn dirty_pages_flushes_and_the_device_s_traffic_are_counted() {
     assert_eq!((totals.dirty_pages, traffic.outstanding()), (0, 0));
     assert_eq!((traffic.reads.bytes, traffic.writes.requests), (4 * PAGE as u64, 3));
     assert!((80_000..90_000).contains(&traffic.reads.latency_ns), "{traffic:?}");
+}
+
+#[test]
+fn each_call_that_waits_for_a_file_counts_its_whole_time() {
+    let rig = Rig::new(64);
+    let folder = tempfile::tempdir().unwrap();
+    let options = FileOptions::writable(WritePolicy::Steal).create().header_bytes(PAGE as u64);
+    let file = rig.pool.open(folder.path().join("a"), options).unwrap();
+    file.extend(1000).and_then(|_| file.checkpoint()).unwrap();
+    let check = |name: &str, cause, call: &dyn Fn() -> bufmgr::Result<()>| {
+        let start_ns = rig.pool.now_ns();
+        Label::new(name).scope(call).unwrap();
+        let waits = of(&rig.pool.totals(), name).waits(cause);
+        assert!(waits.count > 0 && waits.ns == rig.pool.now_ns() - start_ns, "{name}: {waits:?}");
+    };
+    // It changes pages until eviction has some of them on their way to the device.
+    let start_writes = || {
+        let client = rig.pool.client();
+        let has_started = |block| {
+            drop(client.overwrite(file.page(block), |bytes| bytes[0] = 1).unwrap());
+            rig.pool.usage().under_io > 0
+        };
+        assert!((0..500).any(has_started));
+    };
+    check("read_header", Cause::Read, &|| file.read_header().map(drop));
+    start_writes();
+    check("discard", Cause::WriteBack, &|| file.discard(..));
+    start_writes();
+    check("truncate", Cause::WriteBack, &|| file.truncate(0));
+    check("remove", Cause::WriteBack, &|| file.remove());
+}
+
+#[test]
+fn a_prefetch_on_the_sync_engine_is_a_wait_that_ends_with_the_call() {
+    let pool = Pool::builder().page_size(PAGE).memory(64 * PAGE).io(EngineKind::Sync);
+    let (pool, path) = (pool.build().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&path, [7; 4 * PAGE]).unwrap();
+    let (file, client) = (pool.open(&path, FileOptions::read_only()).unwrap(), pool.client());
+    client.prefetch(file.page(0), 4);
+    assert_eq!(pool.totals().all.waits(Cause::Read).count, 1);
 }
 
 #[test]
