@@ -44,8 +44,9 @@ enum Dropped<T> {
     NotYet(FrameId),
 }
 
-/// Frames that have lost their pages, with their states before. Dropping this wakes their waiters.
-/// A waker may pin, and so come to need a file's locks: make this first, so that it outlasts them.
+/// Frames that have lost their pages, each with its earlier state. Dropping this wakes their waiters.
+/// A waker may pin a page, which can take a file's locks. So declare this before those locks' guards,
+/// and it is dropped after them.
 struct Unmapped<'a> {
     cache: &'a Cache,
     frames: Option<Vec<(FrameId, State)>>,
@@ -182,7 +183,7 @@ impl Lifecycle {
         let mut result = Ok(());
         for (file, outcome) in outcomes {
             match outcome {
-                // A file that was closed meanwhile has answered for itself.
+                // Whoever closed the file meanwhile has been told of any failure.
                 Err(Error::Closed) => {}
                 done if result.is_ok() => result = file.report(done),
                 _ => {}

@@ -91,7 +91,8 @@ impl Resizer {
             true => reserve(&mut reservation, len, page_size).and_then(|()| self.set_len(len)),
             false => self.shrink(before, len),
         };
-        // Neither the translation array nor a straggler has been given back.
+        // Memory is still in use for the translation array, and for stragglers: frames past the
+        // pool's new end that could not be emptied yet.
         let kept = (frames.reach() - frames.len()) * Directory::SLOT_BYTES_PER_FRAME
             + self.cache.directory.sizing().stragglers() * page_size;
         reservation.shrink_to(footprint(frames.len(), page_size) + kept);

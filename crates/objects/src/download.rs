@@ -125,7 +125,7 @@ impl Download<'_> {
                 Err(Failure { class: Class::Gone | Class::PastEnd, .. }) => {
                     is_replaced.store(true, Relaxed)
                 }
-                Err(failure) if location.service.will_pass(&failure, progress) => {}
+                Err(failure) if location.service.is_worth_repeating(&failure, progress) => {}
                 Err(failure) => return Err(failure.cause.into()),
             }
         }

@@ -50,7 +50,7 @@ impl Location {
         loop {
             let progress = self.service.progress();
             match self.get(options.clone()).await {
-                Err(failure) if self.service.will_pass(&failure, progress) => {}
+                Err(failure) if self.service.is_worth_repeating(&failure, progress) => {}
                 outcome => return outcome,
             }
         }

@@ -15,9 +15,9 @@ use crate::{
     runtime::Runtime,
 };
 
-/// The most reads and opens in flight. Each takes a connection, and so a descriptor, of which a process often
-/// has 1,024 and the pool's local files take half. At 30 ms they make 8,500 requests a second, which
-/// is more than S3 promises for one prefix.
+/// The most reads and opens in flight. Each takes a connection, and so a descriptor, of which a
+/// process often has 1,024 and the pool's local files take half. At 30 ms they make 8,500 requests a
+/// second, which is more than S3 promises for one prefix.
 pub(crate) const MAX_DEPTH: usize = 256;
 
 pub(crate) struct Service {
@@ -49,7 +49,7 @@ impl Service {
     /// Whether a request that began at `progress` should be made again, though `object_store` has
     /// run out of retries. A server that throttles it while serving our others is not down, and its
     /// turn will come.
-    pub(crate) fn will_pass(&self, failure: &Failure, progress: u64) -> bool {
+    pub(crate) fn is_worth_repeating(&self, failure: &Failure, progress: u64) -> bool {
         failure.class == Class::Throttled && self.progress() > progress
     }
 }

@@ -44,6 +44,8 @@ mod toast;
 mod transactions;
 mod value;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use cluster::Cluster;
 pub use database::Database;
 pub use error::{Error, Object, Refusal};
@@ -55,3 +57,8 @@ pub use query::{
 pub use stores::Directory;
 pub use table::{Column, Table};
 pub use value::{ResolvedType, Type};
+
+/// Locks `mutex` even if it is poisoned: a panic reaches the caller of its own query only.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

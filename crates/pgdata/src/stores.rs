@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use bufmgr::LayoutProblem;
 use bufmgr::pagestore::{Buffer, Direction, PageStore, Segmented, Transfer};
 use heapam::{PAGE_SIZE, SEGMENT_PAGES};
 
-use crate::Error;
+use crate::{Error, lock};
 
 const SEGMENT_BYTES: NonZero<u64> = NonZero::new(SEGMENT_PAGES * PAGE_SIZE as u64).unwrap();
 /// A relation ends where this many segments in a row are missing or empty, as a local one does.
@@ -97,12 +97,11 @@ impl Stores {
 
     /// A whole segment of a transaction log, which costs no more round trips than a page of it.
     pub(crate) fn log_segment(&self, path: &Path) -> Result<Arc<[u8]>, Error> {
-        let kept = || self.log_segments.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(bytes) = kept().get(path) {
+        if let Some(bytes) = lock(&self.log_segments).get(path) {
             return Ok(bytes.clone());
         }
         let bytes: Arc<[u8]> = self.read_start(path, LOG_SEGMENT_BYTES)?.into();
-        let mut kept = kept();
+        let mut kept = lock(&self.log_segments);
         if kept.len() == KEPT_LOG_SEGMENTS {
             kept.clear();
         }

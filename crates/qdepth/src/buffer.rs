@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bufmgr::observe::{self, OpenClient};
 
-use crate::event::{Cause, Event, Opened, Record, Used};
+use crate::event::{Event, Opened, Record, Used};
 use crate::fields::new_thread_number;
 use crate::trace;
 
@@ -85,9 +85,8 @@ impl State {
             let has_moved = std::mem::replace(known, used) != used;
             // A wait that outlasts the trace may be the very one that it was made to find.
             if let Some((cause, since_ns)) = client.waiting.filter(|_| is_last) {
-                let cause = Cause::named(cause.name());
                 let stall_ns = client.now_ns.saturating_sub(since_ns);
-                let stalled = Event::Stalled { cause, stall_ns, used: used.pages };
+                let stalled = Event::Stalled { cause: cause.into(), stall_ns, used: used.pages };
                 self.note(client.id, client.now_ns, stalled);
             }
             if has_moved || is_last {

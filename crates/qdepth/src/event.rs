@@ -158,21 +158,28 @@ pub(crate) enum Cause {
     Other,
 }
 
+impl From<bufmgr::Cause> for Cause {
+    fn from(cause: bufmgr::Cause) -> Self {
+        match cause {
+            bufmgr::Cause::Read => Self::Read,
+            bufmgr::Cause::Frame => Self::Frame,
+            bufmgr::Cause::WriteBack => Self::WriteBack,
+            bufmgr::Cause::Hook => Self::Hook,
+            bufmgr::Cause::Latch => Self::Latch,
+            _ => Self::Other,
+        }
+    }
+}
+
 impl Cause {
     pub(crate) fn named(name: &str) -> Self {
-        let known = [Self::Read, Self::Frame, Self::WriteBack, Self::Hook, Self::Latch];
-        known.into_iter().find(|cause| cause.name() == name).unwrap_or(Self::Other)
+        let known = bufmgr::Cause::ALL.into_iter().find(|cause| cause.name() == name);
+        known.map_or(Self::Other, Self::from)
     }
 
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Frame => "frame",
-            Self::WriteBack => "write_back",
-            Self::Hook => "hook",
-            Self::Latch => "latch",
-            Self::Other => "other",
-        }
+        let known = bufmgr::Cause::ALL.into_iter().find(|&cause| Self::from(cause) == self);
+        known.map_or("other", bufmgr::Cause::name)
     }
 }
 

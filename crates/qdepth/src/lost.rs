@@ -15,9 +15,9 @@ pub struct Lost {
     pub neighbours_ns: u64,
     /// To latches.
     pub latches_ns: u64,
-    /// To the want of a frame.
+    /// To waits for a frame.
     pub frames_ns: u64,
-    /// To flushes, syncs and checkpoints, and to the want of a clean frame.
+    /// To flushes, syncs and checkpoints, and to waits for a clean frame.
     pub write_back_ns: u64,
     /// To the user's hooks.
     pub hooks_ns: u64,

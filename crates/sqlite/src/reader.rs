@@ -73,7 +73,7 @@ impl Storage {
         }
     }
 
-    /// That of its recent reads.
+    /// The speed of its recent reads.
     fn speed(&self) -> Speed {
         match self {
             Self::Local(local) => local.speed(),

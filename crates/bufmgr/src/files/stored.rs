@@ -33,7 +33,7 @@ pub(crate) struct StoredFile {
     pub(crate) policy: Option<WritePolicy>,
     page_size: u64,
     header_bytes: u64,
-    /// What followed the header then. It still says where a partial last page ends.
+    /// The bytes after the header when the store was opened. It still says where a partial last page ends.
     bytes_at_open: u64,
     /// Pages as the user sees them. It shrinks only under the directory lock.
     pages: AtomicU64,
@@ -227,7 +227,7 @@ impl StoredFile {
     pub(crate) fn is_durable(&self) -> bool {
         self.failure.get().is_none()
             && self.stored_pages() == self.page_count()
-            && !self.unsynced.load(Acquire)
+            && !self.is_unsynced()
     }
 
     /// The length that the store can be resized up to.

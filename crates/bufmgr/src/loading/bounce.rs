@@ -5,23 +5,21 @@
 //! pieces: every other page then takes 1.6 times as long as all of them.
 #![allow(unsafe_code)]
 
-use std::{
-    collections::BTreeMap,
-    ptr::NonNull,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, ptr::NonNull, sync::Arc};
 
 use pageio::{AfterFork, Buffer, Mapping};
 
-use crate::cgroup::Reservation;
+use crate::{
+    cgroup::Reservation,
+    sync::unmodelled::{Mutex, lock},
+};
 
-/// It is at most this part of the pool's size.
+/// The arena is at most the pool's size divided by this.
 const POOL_DIVISOR: usize = 4;
 /// Twice what a store of 30 ms and 1,000 MB/s has in flight.
 const MOST_BYTES: usize = 64 << 20;
 
-/// Hands out buffers from an arena that is mapped when it is first needed. No page's bytes depend
-/// on its locks, so loom is spared them.
+/// Hands out buffers from an arena that is mapped when it is first needed.
 #[derive(Default)]
 pub(crate) struct Bounce(Mutex<Mapped>);
 
@@ -40,15 +38,11 @@ struct Arena {
     _reservation: Reservation,
 }
 
-/// A stretch of an arena, until it is dropped.
-struct Loan {
+/// The part of an arena that is set aside for one read, until this is dropped.
+pub(super) struct Space {
     arena: Arc<Arena>,
     start: usize,
     len: usize,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Bounce {
@@ -94,9 +88,6 @@ impl Arena {
 /// An arena to borrow from.
 pub(super) struct Lender(Arc<Arena>);
 
-/// Memory that has been set aside for one read.
-pub(super) struct Space(Loan);
-
 impl Lender {
     /// The lowest `len` free bytes, so that no more is ever touched than is in use at once.
     pub(super) fn lend(self, len: usize) -> Option<Space> {
@@ -106,25 +97,24 @@ impl Lender {
             free.insert(start + len, free_len - len);
         }
         drop(free);
-        Some(Space(Loan { arena: self.0, start, len }))
+        Some(Space { arena: self.0, start, len })
     }
 }
 
 impl Space {
     /// A buffer over its first `len` bytes.
     pub(super) fn into_buffer(self, len: usize) -> Buffer {
-        let loan = self.0;
-        assert!(len <= loan.len, "a read outgrew its space");
-        loan.arena.mapping.prepare(loan.start + len);
+        assert!(len <= self.len, "a read outgrew its space");
+        self.arena.mapping.prepare(self.start + len);
         // SAFETY: free stretches lie inside the mapping.
-        let start = unsafe { loan.arena.mapping.start().add(loan.start) };
-        // SAFETY: the mapping began as zeroes. The loan keeps it alive, and keeps these bytes off
+        let start = unsafe { self.arena.mapping.start().add(self.start) };
+        // SAFETY: the mapping began as zeroes. The space keeps it alive, and keeps these bytes off
         // the free list, until the buffer is dropped.
-        unsafe { Buffer::from_raw([NonNull::slice_from_raw_parts(start, len)], Arc::new(loan)) }
+        unsafe { Buffer::from_raw([NonNull::slice_from_raw_parts(start, len)], Arc::new(self)) }
     }
 }
 
-impl Drop for Loan {
+impl Drop for Space {
     fn drop(&mut self) {
         let mut free = lock(&self.arena.free);
         let len = self.len + free.remove(&(self.start + self.len)).unwrap_or(0);
@@ -143,7 +133,7 @@ mod tests {
     fn an_arena_goes_with_a_resize_once_its_last_read_has_ended() {
         let bounce = Bounce::default();
         let read = bounce.sized_for(1 << 20).unwrap().lend(512).unwrap();
-        let arena = Arc::downgrade(&read.0.arena);
+        let arena = Arc::downgrade(&read.arena);
         bounce.note_resized(1 << 20);
         assert_eq!(arena.strong_count(), 2);
         bounce.note_resized(1 << 19);

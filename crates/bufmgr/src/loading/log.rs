@@ -26,7 +26,7 @@ use crate::{
 enum FirstRead {
     HandedOver,
     OnThisThread,
-    /// Somebody has been woken, and hears of it only after the submit, so that must be quick.
+    /// Another thread is to be woken as soon as the submit returns, so that must not wait for a read.
     HandedOverRegardless,
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct ReadLog {
     /// The sum of the times when the reads in flight were issued.
     issued_ns: u64,
     pub(crate) meter: Meter,
-    /// The file that its last `file` event named, and the count of restatements then.
+    /// The file that its last `file` event named, and how often `restate` had been called by then.
     last_file: Option<(u64, u32)>,
     /// Reads that have finished, until the client has looked at them.
     pub(crate) finished: Vec<FinishedRead>,
@@ -202,8 +202,8 @@ impl ReadLog {
         self.account().pages_blank.add(matches!(staged, Staged::Zeroed(_)).into());
     }
 
-    /// Takes note of why a try found no frame. Reads that nobody waits for also make the shortage
-    /// `Dirty`, and are not write-back's doing.
+    /// Takes note of why a try found no frame. The shortage is also `Dirty` when frames are held by
+    /// abandoned reads, so it is put down to write-back only if some page is dirty.
     pub(crate) fn note_shortage(&mut self, shortage: Shortage, dirty_pages: usize) {
         self.meter.lacks_clean_frames = shortage == Shortage::Dirty && dirty_pages > 0;
     }
@@ -244,7 +244,7 @@ impl ReadLog {
 
     /// The client's last event.
     pub(crate) fn finish(&mut self) {
-        self.meter.tell_of_hooks();
+        self.meter.report_hooks();
         if !tracing::event_enabled!(target: "foreread", Level::DEBUG) || self.meter.io().is_forked()
         {
             return;

@@ -4,20 +4,22 @@
 //! renewed, so that cursors which stand idle take nothing from those at work. Their pages are then
 //! evicted like any others.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::BTreeMap;
 
 use crate::{
     directory::Directory,
-    sync::{Relaxed, advice::AtomicUsize},
+    sync::{
+        Relaxed,
+        advice::AtomicUsize,
+        unmodelled::{Mutex, lock},
+    },
 };
 
-/// Cursors together may reserve this part of the pool's size.
+/// The memory that all cursors reserve is at most the pool's size divided by this.
 const RESERVABLE_DIVISOR: usize = 16;
 
-/// It is advice only, since overshooting costs a second read at worst. So loom is spared it.
+/// The claims of all of a pool's cursors. The figures need not be exact: a cursor that reads too far
+/// ahead costs a second read of some pages at worst.
 #[derive(Default)]
 pub(crate) struct Budget {
     claims: Mutex<Claims>,
@@ -52,8 +54,8 @@ impl Budget {
         (spare / claimants.max(1)).max(spare.saturating_sub(others))
     }
 
-    /// Frames enough for all that is being read ahead to go round in, and at least for the
-    /// `staged` pages.
+    /// How many frames scans should reuse in turn: enough for all claimed pages, or for the `staged`
+    /// ones if those are more, and a few reads beyond that.
     pub(crate) fn ring(&self, directory: &Directory, staged: usize) -> usize {
         let step = 8 * directory.frames.longest_request();
         (self.claimed.load(Relaxed).min(directory.frames.len()).max(staged) + step)
@@ -75,7 +77,7 @@ impl Budget {
 
     /// Replaces the claim of the cursor `id`, and drops those that have lapsed.
     pub(crate) fn renew(&self, id: u64, old: Claim, new: Claim, now_ns: u64) {
-        let claims = &mut *self.claims.lock().unwrap_or_else(PoisonError::into_inner);
+        let claims = &mut *lock(&self.claims);
         claims.pages -= claims.by_expiry.remove(&(old.lapses_ns, id)).unwrap_or(0);
         while let Some(oldest) = claims.by_expiry.first_entry().filter(|it| it.key().0 < now_ns) {
             claims.pages -= oldest.remove();

@@ -1,4 +1,4 @@
-//! One client's counts, which any thread may read.
+//! An *account* holds one client's counts. The client writes them, and any thread may read them.
 
 use std::{ops::AddAssign, sync::atomic::AtomicU8};
 
@@ -87,13 +87,14 @@ pub(crate) struct Account {
     pub(crate) pages_read: Tally,
     pub(crate) pages_blank: Tally,
     client: AtomicU64,
-    /// Where its ledger has it. It is used only under that ledger's lock.
+    /// Its index in its ledger's list. It is used only under that ledger's lock.
     pub(super) place: AtomicUsize,
     label: AtomicU8,
     /// Which of `Cause::ALL` it is waiting for, counted from 1, and since when.
     waiting_for: AtomicU8,
     waiting_since_ns: AtomicU64,
-    /// Counts and lengths. Threads may share a pin and wait for its latch, so these are no tallies.
+    /// The count and the total length for each cause. Several threads may share a pin and wait for
+    /// its latch, so these need atomic additions, unlike a [`Tally`].
     waits: [[AtomicU64; 2]; Cause::ALL.len()],
 }
 

@@ -4,9 +4,10 @@
 //! left with its thread, for the client or flush above to claim. Write hooks mostly run on the
 //! pool's threads, though, and hold up whoever is waiting for a clean frame meanwhile.
 
-use std::{cell::Cell, sync::Mutex};
+use std::cell::Cell;
 
-use super::observer::{Observer, lock};
+use super::observer::Observer;
+use crate::sync::unmodelled::{Mutex, lock};
 
 thread_local! {
     static UNCLAIMED_NS: Cell<u64> = const { Cell::new(0) };

@@ -1,6 +1,5 @@
-//! The accounts that one thread has opened, so that making a stream takes no lock that others want.
-
-use std::sync::Mutex;
+//! A *ledger* lists the accounts that one thread has opened. Each thread has its own, so that making
+//! a stream takes no lock that others want.
 
 use pagestore::Io;
 use rustc_hash::FxHashMap;
@@ -10,7 +9,7 @@ use super::{
     hooks::HookClock,
     label::Label,
 };
-use crate::sync::{Arc, Relaxed};
+use crate::sync::{Arc, Relaxed, unmodelled::Mutex};
 
 /// Closed accounts that are kept for later clients, which then allocate none. More would keep the
 /// memory of a burst of streams for as long as the pool lives.
@@ -26,10 +25,10 @@ pub(super) struct Ledger {
 
 #[derive(Default)]
 pub(super) struct Entries {
-    /// Each knows its place here.
+    /// Each account stores its index in this list.
     open: Vec<Arc<Account>>,
     spare: Vec<Arc<Account>>,
-    /// What closed accounts held, and what had none.
+    /// The counts of closed accounts, and of calls that had no client.
     closed: ByLabel,
 }
 

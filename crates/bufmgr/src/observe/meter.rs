@@ -1,4 +1,4 @@
-//! A client's hold on its account, and the division of its waits for pages among their causes.
+//! A client's handle to its account. It times each wait for a page, and splits it among its causes.
 
 use crossbeam_utils::CachePadded;
 use pagestore::Io;
@@ -9,23 +9,23 @@ use super::{
     hooks,
     label::Label,
     ledger::Ledger,
-    observer::{Observer, lock},
-    roll,
+    observer::Observer,
+    registry,
     stall::{self, Cause},
 };
-use crate::sync::Arc;
+use crate::sync::{Arc, unmodelled::lock};
 
-/// Hooks outside a wait are told of when they have added up to this, and not once for each page.
-const HOOKS_TOLD_FROM_NS: u64 = 200_000;
+/// Time in hooks outside a wait is reported once it adds up to this, and not for each page.
+const HOOK_REPORT_NS: u64 = 200_000;
 
 pub(crate) struct Meter {
     pub(crate) account: Arc<Account>,
-    /// Where the account is entered, unless this is a forked child.
+    /// The ledger that lists the account, unless this is a forked child.
     ledger: Arc<CachePadded<Ledger>>,
     wait: Option<Wait>,
-    untold_hook_ns: u64,
-    /// Its last try for a frame found only dirty ones. Its look-ahead is then short, and its reads
-    /// late, for want of write-back.
+    unreported_hook_ns: u64,
+    /// The client's last try for a frame found only dirty ones. Its waits then count as write-back,
+    /// since that is what keeps it from reading ahead.
     pub(crate) lacks_clean_frames: bool,
 }
 
@@ -62,7 +62,7 @@ impl Meter {
         } else {
             lock(&ledger.entries).open(client, Label::current())
         };
-        Self { account, ledger, wait: None, untold_hook_ns: 0, lacks_clean_frames: false }
+        Self { account, ledger, wait: None, unreported_hook_ns: 0, lacks_clean_frames: false }
     }
 
     pub(crate) fn io(&self) -> &Io {
@@ -72,7 +72,7 @@ impl Meter {
     /// Changes whenever events that are emitted only on a change should be repeated.
     #[inline]
     pub(crate) fn restatements(&self) -> u32 {
-        roll::restatements()
+        registry::restatements()
     }
 
     #[inline]
@@ -114,15 +114,15 @@ impl Meter {
             wait.parts_ns[Cause::Hook as usize] += hook_ns;
             wait.cause_since_ns += hook_ns;
         } else {
-            self.untold_hook_ns += hook_ns;
-            if self.untold_hook_ns >= HOOKS_TOLD_FROM_NS {
-                self.tell_of_hooks();
+            self.unreported_hook_ns += hook_ns;
+            if self.unreported_hook_ns >= HOOK_REPORT_NS {
+                self.report_hooks();
             }
         }
     }
 
-    pub(crate) fn tell_of_hooks(&mut self) {
-        let hook_ns = std::mem::take(&mut self.untold_hook_ns);
+    pub(crate) fn report_hooks(&mut self) {
+        let hook_ns = std::mem::take(&mut self.unreported_hook_ns);
         if hook_ns > 0 {
             stall::note(&self.ledger.io, &self.account, Cause::Hook, hook_ns);
         }

@@ -2,7 +2,7 @@
 //! and what a recorder of `tracing` events needs beside them.
 
 // A hit may write no line that another client writes. So each client counts in an account of its
-// own, and whoever wants totals goes round the accounts. Nothing here orders other memory, so every
+// own, and `Pool::totals` adds the accounts up. Nothing here orders other memory, so every
 // atomic is Relaxed and loom need not see the locks.
 
 pub(crate) mod account;
@@ -11,7 +11,7 @@ mod label;
 mod ledger;
 mod meter;
 mod observer;
-mod roll;
+mod registry;
 mod stall;
 mod writes;
 
@@ -21,6 +21,6 @@ pub(crate) use self::{
 pub use self::{
     account::{Activity, Waits},
     label::Label,
-    roll::{OpenClient, open_clients, restate},
+    registry::{OpenClient, open_clients, restate},
     stall::Cause,
 };

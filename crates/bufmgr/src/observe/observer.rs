@@ -1,7 +1,5 @@
 //! All the accounts of one pool.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use crossbeam_utils::CachePadded;
 use pagestore::Io;
 
@@ -10,20 +8,17 @@ use super::{
     hooks::HookClock,
     label::Label,
     ledger::{ByLabel, Ledger},
-    roll,
+    registry,
 };
 use crate::sync::{
     Arc, Relaxed,
     advice::{AtomicU64, AtomicUsize},
     thread_number,
+    unmodelled::{Mutex, lock},
 };
 
 /// Threads beyond this many share ledgers.
 const LEDGERS: usize = if cfg!(loom) { 1 } else { 64 };
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(crate) struct Observer {
     pub(super) io: Io,
@@ -37,10 +32,10 @@ pub(crate) struct Observer {
 /// The pins without a client that took no wait: those that were hits, and those that were first uses.
 #[derive(Default)]
 struct OwnedPins {
-    /// Of the thread with this one's number.
+    /// Counted by the one thread whose number is this entry's index.
     own: [Tally; 2],
-    /// Of threads with higher numbers.
-    guests: [AtomicU64; 2],
+    /// Counted by the threads whose numbers lie past the array's end.
+    shared: [AtomicU64; 2],
 }
 
 impl Observer {
@@ -58,7 +53,7 @@ impl Observer {
             write_hooks,
             owned_pins: std::array::from_fn(|_| CachePadded::default()),
         });
-        roll::enrol(&observer);
+        registry::register(&observer);
         observer
     }
 
@@ -81,7 +76,7 @@ impl Observer {
         let (thread, kind) = (thread_number::current() as usize, usize::from(is_first_use));
         match self.owned_pins.get(thread) {
             Some(pins) => pins.own[kind].add(1),
-            None => self.owned_pins[thread % LEDGERS].guests[kind].fetch_add(1, Relaxed),
+            None => self.owned_pins[thread % LEDGERS].shared[kind].fetch_add(1, Relaxed),
         };
     }
 
@@ -93,7 +88,7 @@ impl Observer {
         let [hits, misses] = [0, 1].map(|kind| {
             self.owned_pins
                 .iter()
-                .map(|it| it.own[kind].get() + it.guests[kind].load(Relaxed))
+                .map(|it| it.own[kind].get() + it.shared[kind].load(Relaxed))
                 .sum()
         });
         *by_label.entry(Label::NONE).or_default() += Activity { hits, misses, ..<_>::default() };

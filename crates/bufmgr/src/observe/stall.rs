@@ -9,8 +9,9 @@ use super::{
     account::Account,
     hooks::{self, IS_FLUSHING},
     label::Label,
-    observer::{Observer, lock},
+    observer::Observer,
 };
+use crate::sync::unmodelled::lock;
 
 /// A shorter stall is not counted: it was spent spinning, and cost less than counting it would.
 const SHORTEST_NS: u64 = 2_000;

@@ -34,6 +34,17 @@ pub(crate) mod advice {
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 }
 
+/// Locks that loom does not model. Nothing that loom does model may be locked or waited for
+/// under one of them.
+pub(crate) mod unmodelled {
+    pub(crate) use std::sync::{Mutex, MutexGuard};
+
+    /// As [`super::lock`].
+    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
+
 /// A thread-local with a constant first value and no destructor, so that it is always there.
 macro_rules! per_thread {
     ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {

@@ -1,14 +1,14 @@
 //! Totals for the `metrics` crate.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
 use super::{DeviceTotals, Totals};
-use crate::observe::Cause;
+use crate::{
+    observe::Cause,
+    sync::unmodelled::{Mutex, lock},
+};
 
 /// A recorder keeps every series for good, and a store that shares no device brings a new name each
 /// time it is attached. So only this many of a pool's devices ever get series of their own.
@@ -98,7 +98,7 @@ impl Totals {
     /// The devices behind each name that `pool` has published or will now. One that has gone leaves
     /// its name with none, so that its depth falls to zero.
     fn devices_by_series(&self, pool: &str) -> BTreeMap<String, Vec<&DeviceTotals>> {
-        let mut published = PUBLISHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut published = lock(&PUBLISHED);
         let names = published.entry(pool.to_owned()).or_default();
         let mut series = BTreeMap::from_iter(names.iter().map(|name| (name.clone(), Vec::new())));
         for device in &self.devices {

@@ -1,7 +1,8 @@
 //! Who gets a page's latch next.
 //!
-//! 1. Waiters are called in order: one writer, or all the readers ahead of the next writer. Nobody
-//!    else is called until those have come back, so a release wakes only those who can go on.
+//! 1. Waiters are *called*, that is woken to try for the latch, in order: one writer, or all the
+//!    readers ahead of the next writer. Nobody else is called until those have tried, so a release
+//!    wakes only those who can go on.
 //! 2. A writer stops new readers from when it joins until it has the latch.
 //! 3. Threads are slow to wake. So a new writer may take a free latch ahead of the queue, and the
 //!    next writer is called without waiting for threads that were called to read. Only so many may
@@ -18,7 +19,8 @@ use smallvec::SmallVec;
 
 use crate::frame::Latch;
 
-/// Rule 3. So many brief latches take some times longer than a thread does to wake.
+/// How many newcomers may pass the queue (rule 3). Holding a latch briefly this many times takes a
+/// few times as long as waking a thread does.
 const MOST_PASSES: u32 = 256;
 /// Sorts every other ticket behind those of rule 4.
 const NOT_AN_UPGRADE: u64 = 1 << 63;

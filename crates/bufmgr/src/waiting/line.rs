@@ -1,13 +1,14 @@
-//! What the misses that wait for a frame know of each other.
+//! The state that is shared by the misses that wait for a frame, so that new misses cannot starve them.
 
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, advice};
 
 #[derive(Default)]
 pub(crate) struct Line {
-    /// Until when, on the engine's clock, new misses give way to those that wait; or 0. Whoever
-    /// ends that announces a release afterwards, and whoever gives way has read their count before.
+    /// Until when, on the engine's clock, new misses give way to those that wait; or 0. A miss reads
+    /// the count of releases before it gives way, and clearing this is followed by a release. So no
+    /// miss sleeps through the end.
     precedence_until_ns: AtomicU64,
-    /// How many have got a frame after waiting. It only renews the others' patience, so Relaxed.
+    /// How many have got a frame after waiting. It only restarts the others' timeouts, so Relaxed.
     served: advice::AtomicU64,
 }
 

@@ -21,7 +21,8 @@ use crate::{
     sync::{AcqRel, Arc, AtomicU32, Relaxed, advice::AtomicUsize},
 };
 
-/// A round begins when this part of the clean victims has been used, so that the rest last it out.
+/// The *window* is the next victims, which are kept clean. A round begins each time a third of it
+/// has been evicted, so that the other two thirds last until the round has ended.
 const ROUNDS_PER_WINDOW: usize = 3;
 
 /// A round should come to about this many writes. A miss may find them all ahead of it at the
@@ -44,7 +45,8 @@ pub(crate) struct Cleaner {
     files: Arc<Files>,
     /// All cleaning shares a device as one stream does.
     flow: Flow,
-    /// But not once somebody lacks a frame: the queue is kept short for the very misses that then wait.
+    /// Cleaning is urgent once a miss lacks a frame. The scheduler would otherwise hold these writes
+    /// back in favour of the very misses that are waiting for them.
     urgent_flow: Flow,
     /// Frames given out since the last round, how many the next waits for, and jobs that have not
     /// ended. They only pace cleaning, so Relaxed.
@@ -103,7 +105,7 @@ impl Cleaner {
             }
             let has_started = cleaner.clean(demand.unwrap_or(Demand::Ahead));
             cleaner.jobs.fetch_sub(1, Relaxed);
-            // Whoever was short waits for a transfer to end. If none will, it must look again.
+            // A miss that found no clean frame waits for a transfer to end. If none will, it must look again.
             let is_quiet = || {
                 cleaner.writer.is_idle()
                     && !cache.counters.has_transfers_in_flight()

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use pagestore::{Direction, Flow, Priority};
 
 use super::{
-    round::{Added, Overflow, Round, Tally},
+    round::{Added, Overflow, Progress, Round},
     writer::Writer,
 };
 use crate::{
@@ -30,7 +30,7 @@ struct Flush<'a> {
     file: &'a OpenFile,
     latched: Latched,
     flow: Flow,
-    tally: Arc<Mutex<Tally>>,
+    progress: Arc<Mutex<Progress>>,
     /// The sorted blocks of this pass, and how many of them it has come to.
     blocks: Vec<u64>,
     issued: usize,
@@ -112,7 +112,7 @@ impl<'a> Flush<'a> {
             file,
             latched,
             flow,
-            tally: Arc::default(),
+            progress: Arc::default(),
             blocks,
             issued: 0,
             busy: Vec::new(),
@@ -157,11 +157,11 @@ impl<'a> Flush<'a> {
         let cache = &self.writer.cache;
         loop {
             let seen = cache.waiting.writes_ended();
-            let mut tally = lock(&self.tally);
-            if tally.unfinished == 0 {
-                return tally.failure.take().or(self.failure).map_or(Ok(()), Err);
+            let mut progress = lock(&self.progress);
+            if progress.unfinished == 0 {
+                return progress.failure.take().or(self.failure).map_or(Ok(()), Err);
             }
-            drop(tally);
+            drop(progress);
             cache.block(Obstacle::Writes(seen));
         }
     }
@@ -184,7 +184,7 @@ impl<'a> Flush<'a> {
         let waiting = &writer.cache.waiting;
         let seen = waiting.writes_ended();
         let mut is_full = overflow == Overflow::Nowhere && !self.has_room();
-        let mut round = Round::new(writer, file, Some(&self.tally), self.flow);
+        let mut round = Round::new(writer, file, Some(&self.progress), self.flow);
         while self.has_blocks_in_this_pass()
             && !is_full
             && round.pages() < writer.staging.round_pages()
@@ -197,7 +197,7 @@ impl<'a> Flush<'a> {
                     self.issued += 1;
                     if state.is_poisoned() {
                         let poisoned = Error::Poisoned { path: file.path(), block };
-                        lock(&self.tally).failure.get_or_insert(poisoned);
+                        lock(&self.progress).failure.get_or_insert(poisoned);
                     } else if self.latched == Latched::Await || state.is_writing() {
                         self.busy.push(block);
                     }

@@ -17,7 +17,7 @@ use crate::{
 
 /// What a flush knows of its writes.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Progress {
     pub(super) unfinished: usize,
     pub(super) failure: Option<Error>,
 }
@@ -31,20 +31,14 @@ struct Write {
     /// Empty if the image is not in the staging area.
     slots: Range<usize>,
     /// `None` for eviction.
-    tally: Option<Arc<Mutex<Tally>>>,
-}
-
-/// How a write ended.
-enum Ending {
-    Written,
-    Failed(Error),
+    progress: Option<Arc<Mutex<Progress>>>,
 }
 
 /// Writes that are not yet submitted. Dropping it, by an error or a hook's panic, fails them.
 pub(super) struct Round<'a> {
     writer: &'a Arc<Writer>,
     file: &'a OpenFile,
-    tally: Option<&'a Arc<Mutex<Tally>>>,
+    progress: Option<&'a Arc<Mutex<Progress>>>,
     flow: Flow,
     /// The most pages in one write.
     longest: usize,
@@ -75,7 +69,7 @@ impl<'a> Round<'a> {
     pub(super) fn new(
         writer: &'a Arc<Writer>,
         file: &'a OpenFile,
-        tally: Option<&'a Arc<Mutex<Tally>>>,
+        progress: Option<&'a Arc<Mutex<Progress>>>,
         flow: Flow,
     ) -> Self {
         let frames = writer.cache.frames();
@@ -86,7 +80,7 @@ impl<'a> Round<'a> {
         Self {
             writer,
             file,
-            tally,
+            progress,
             flow,
             longest,
             writes: VecDeque::new(),
@@ -146,14 +140,14 @@ impl<'a> Round<'a> {
         let pages = frames.len();
         self.pages += pages;
         writer.unended.fetch_add(1, Release);
-        let tally = self.tally.cloned().inspect(|tally| lock(tally).unfinished += 1);
+        let progress = self.progress.cloned().inspect(|progress| lock(progress).unfinished += 1);
         let write = Write {
             writer: writer.clone(),
             file: file.stored.clone(),
             block,
             frames,
             slots,
-            tally,
+            progress,
         };
         self.writes.push_back((image, write));
         Added::Blocks(pages)
@@ -188,7 +182,7 @@ impl<'a> Round<'a> {
                 Err(error) => {
                     let (image, write) = self.writes.remove(next).expect("just seen");
                     drop(image);
-                    write.end(Ending::Failed(error));
+                    write.end(Err(error));
                 }
             }
         }
@@ -223,7 +217,7 @@ impl Drop for Round<'_> {
         pagestore::deferring_wakes(|| {
             for (image, write) in self.writes.drain(..) {
                 drop(image);
-                write.end(Ending::Failed(self.failure.clone().unwrap_or_else(panicked)));
+                write.end(Err(self.failure.clone().unwrap_or_else(panicked)));
             }
         });
     }
@@ -248,7 +242,7 @@ impl Write {
         let (offset, address) = (self.file.offset_of(self.block), image.address());
         self.writer.note_write_began();
         let timer =
-            WriteTimer::start(&self.writer.cache.waiting.io, image.len(), self.tally.is_none());
+            WriteTimer::start(&self.writer.cache.waiting.io, image.len(), self.progress.is_none());
         Transfer::new(Direction::Write, offset, image, move |mut moved, image| {
             if image.is_none_or(|image| image.address() != address) {
                 // A faulty engine has kept the image, so its room must stay out of use.
@@ -263,28 +257,20 @@ impl Write {
             self.file.note_changed();
             self.writer.note_write_ended();
             let (path, block) = (self.file.path(), self.block);
-            self.end(moved.map_or_else(
-                |it| {
-                    Ending::Failed(Error::from_store(it, |cause| Error::Write {
-                        path,
-                        block,
-                        cause,
-                    }))
-                },
-                |_| Ending::Written,
-            ));
+            let failed = |cause| Error::Write { path, block, cause };
+            self.end(moved.map(drop).map_err(|error| Error::from_store(error, failed)));
         })
     }
 
-    /// Gives the frames and the room back. The image is gone.
-    fn end(self, ending: Ending) {
-        let Self { writer, file, block, frames, slots, tally } = self;
+    /// Releases the frames and the staging slots. The caller has dropped the image.
+    fn end(self, outcome: Result<()>) {
+        let Self { writer, file, block, frames, slots, progress } = self;
         let cache = &writer.cache;
-        let is_written = matches!(ending, Ending::Written);
-        match (ending, &tally) {
-            (Ending::Written, _) => cache.counters.note_write(frames.len()),
-            (Ending::Failed(error), Some(tally)) => drop(lock(tally).failure.get_or_insert(error)),
-            (Ending::Failed(error), None) => {
+        let is_written = outcome.is_ok();
+        match (outcome, &progress) {
+            (Ok(()), _) => cache.counters.note_write(frames.len()),
+            (Err(error), Some(progress)) => drop(lock(progress).failure.get_or_insert(error)),
+            (Err(error), None) => {
                 let now_ns = cache.waiting.io.now_ns();
                 writer.setbacks.note_failure(file.key(block), frames.len(), error, now_ns);
             }
@@ -293,7 +279,7 @@ impl Write {
         let mut waited_on = Vec::new();
         for (block, &frame) in (block..).zip(&frames) {
             let header = cache.frames().header(frame);
-            if is_written || tally.is_none() {
+            if is_written || progress.is_none() {
                 // A page that eviction has failed to write is set aside, until a write succeeds.
                 header.set_stealable(is_written && file.is_stealable());
             }
@@ -307,7 +293,7 @@ impl Write {
         }
         drop(dirty);
         writer.staging.give_back(slots);
-        tally.inspect(|tally| lock(tally).unfinished -= 1);
+        progress.inspect(|progress| lock(progress).unfinished -= 1);
         writer.unended.fetch_sub(1, Release);
         pagestore::deferring_wakes(|| {
             waited_on.into_iter().for_each(|(frame, before)| cache.notify(frame, before));

@@ -4,15 +4,16 @@
 //! other frames and cause no more writes of it. Each file's pages are tried one at a time, with a
 //! pause that doubles. Once one succeeds, the rest follow in growing batches.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     error::Error,
     id::PageKey,
-    sync::{Relaxed, advice::AtomicBool},
+    sync::{
+        Relaxed,
+        advice::AtomicBool,
+        unmodelled::{Mutex, lock},
+    },
 };
 
 /// Long enough for a log that was behind to catch up.
@@ -20,7 +21,7 @@ const FIRST_PAUSE_NS: u64 = 10_000_000;
 /// Short enough that the pool has its frames back soon after the disk has room again.
 const LONGEST_PAUSE_NS: u64 = 1_000_000_000;
 
-/// Nothing else is locked or waited for under its lock, so loom need not see that.
+/// The pages of a pool that are set aside.
 #[derive(Default)]
 pub(crate) struct Setbacks {
     state: Mutex<State>,
@@ -54,6 +55,14 @@ struct SetAside {
     due_ns: u64,
 }
 
+impl SetAside {
+    /// Starts a pause that is twice as long as the last.
+    fn back_off(&mut self, now_ns: u64) {
+        self.pause_ns = (2 * self.pause_ns).clamp(FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
+        self.due_ns = now_ns.saturating_add(self.pause_ns);
+    }
+}
+
 /// Which files' pages to try again.
 #[derive(Clone, Copy)]
 pub(super) enum Retry {
@@ -63,32 +72,27 @@ pub(super) enum Retry {
 }
 
 impl Setbacks {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn is_any(&self) -> bool {
         self.is_any.load(Relaxed)
     }
 
     pub(crate) fn failures(&self) -> Failures {
-        self.state().failures.clone()
+        lock(&self.state).failures.clone()
     }
 
     /// The write of `pages` pages from `first` on has failed.
     pub(super) fn note_failure(&self, first: PageKey, pages: usize, error: Error, now_ns: u64) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let file = state.files.entry(first.file).or_default();
         file.blocks.extend(first.block..first.block + pages as u64);
         file.successes = 0;
         if now_ns >= file.due_ns {
-            file.pause_ns = (2 * file.pause_ns).clamp(FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
-            file.due_ns = now_ns.saturating_add(file.pause_ns);
+            file.back_off(now_ns);
         }
         self.is_any.store(true, Relaxed);
         state.failures.count += 1;
         let _earlier = state.failures.last.replace(error);
-        // A hook's error is the user's, and so is its drop.
+        // The earlier error may be a hook's, whose drop is the user's code. So it outlasts the lock.
         drop(state);
     }
 
@@ -97,7 +101,7 @@ impl Setbacks {
         if !self.is_any() {
             return;
         }
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let Some(file) = state.files.get_mut(&key.file) else { return };
         if file.blocks.remove(&key.block) {
             (file.successes, file.pause_ns, file.due_ns) = (file.successes + 1, 0, 0);
@@ -114,12 +118,11 @@ impl Setbacks {
         if !self.is_any() {
             return keys;
         }
-        for (&file, it) in &mut self.state().files {
+        for (&file, it) in &mut lock(&self.state).files {
             let count = match retry {
                 Retry::IfDue(now_ns) if now_ns < it.due_ns => continue,
                 Retry::IfDue(now_ns) => {
-                    it.pause_ns = (2 * it.pause_ns).clamp(FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
-                    it.due_ns = now_ns.saturating_add(it.pause_ns);
+                    it.back_off(now_ns);
                     most.min(1 + 4 * it.successes)
                 }
                 Retry::Now => most,

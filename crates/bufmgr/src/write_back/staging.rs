@@ -26,7 +26,8 @@ struct Slots {
     hand: usize,
 }
 
-/// An eighth of the pool's size, up to a limit, and untouched until it is needed.
+/// The staging area has one *slot* for each image. It is an eighth of the pool's size, up to a limit,
+/// and its memory is not touched until it is needed.
 pub(super) struct Staging {
     memory: FrameMemory,
     /// These two change under the lock, and are hints without it.
@@ -115,7 +116,7 @@ impl Staging {
         let start = (slots.hand..len).chain(0..slots.hand).find(is_free)?;
         slots.taken[start..start + pages].fill(true);
         slots.in_use += pages;
-        // Going round no further than is needed leaves the rest untouched.
+        // The search starts again from slot 0 early, so that later slots take memory only under load.
         let has_gone_far = start + pages >= self.usual().max(2 * slots.in_use);
         slots.hand = if has_gone_far { 0 } else { start + pages };
         Some(start..start + pages)

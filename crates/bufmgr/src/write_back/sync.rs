@@ -3,19 +3,25 @@
 use std::{
     collections::VecDeque,
     panic::{self, AssertUnwindSafe},
-    sync::{Mutex, PoisonError, mpsc},
+    sync::mpsc,
     thread,
 };
 
 use pagestore::Io;
 
-use crate::{error::Result, files::StoredFile, sync::Arc};
+use crate::{
+    error::Result,
+    files::StoredFile,
+    sync::{
+        Arc,
+        unmodelled::{Mutex, lock},
+    },
+};
 
 /// Enough to fill a network disk's queue, and few enough for a thread each.
 const SYNCS_AT_ONCE: usize = 32;
 
-/// The files that nobody has begun to sync, with their places in the caller's list. Nothing else
-/// is locked or waited for under the lock, so loom need not see it.
+/// The files that nobody has begun to sync, with their places in the caller's list.
 type Queue = Mutex<VecDeque<(usize, Arc<StoredFile>)>>;
 type Outcome = (usize, thread::Result<Result<()>>);
 
@@ -42,7 +48,7 @@ pub(crate) fn sync_files(io: &Io, files: Vec<Arc<StoredFile>>) -> Vec<Result<()>
 
 fn work_through(queue: &Queue, report: &mpsc::Sender<Outcome>) {
     loop {
-        let mut waiting = queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock(queue);
         let later = waiting.get(SYNCS_AT_ONCE).map(|(_, file)| file.clone());
         let Some((place, file)) = waiting.pop_front() else { return };
         drop(waiting);

@@ -1,9 +1,6 @@
-//! What all writes of a pool share: room for their images, and the account of dirty pages.
+//! What all writes of a pool share: memory for the pages' copies, and the counts of dirty pages.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::BTreeSet;
 
 use super::{setbacks::Setbacks, staging::Staging};
 use crate::{
@@ -16,26 +13,26 @@ use crate::{
         advice::AtomicUsize,
         lock,
         thread::{self, ThreadId},
+        unmodelled,
     },
 };
 
-/// A write in flight holds this, so it has no file or hook in it.
+/// A write in flight holds this. So it must own no file or hook, whose drop could wait for I/O.
 pub(crate) struct Writer {
     pub(super) cache: Arc<Cache>,
     pub(super) staging: Staging,
     /// Writes that a store has. Each is taken off before its end is announced, so whoever sees one
     /// here can wait for that.
     in_flight: AtomicU64,
-    /// The same, with those whose images have only been taken so far.
+    /// Those writes, and also the ones whose pages have been copied but not yet submitted.
     pub(super) unended: AtomicU64,
     /// Dirty pages that eviction may write. It only paces cleaning, so Relaxed.
     stealable: AtomicUsize,
     /// All dirty pages, for the totals.
     dirty: AtomicUsize,
     pub(crate) setbacks: Setbacks,
-    /// The thread of each round that has not been submitted. Nothing else is locked or waited for
-    /// under this lock, so loom need not see it.
-    rounds: Mutex<Vec<ThreadId>>,
+    /// The thread of each round that has not been submitted.
+    rounds: unmodelled::Mutex<Vec<ThreadId>>,
 }
 
 impl Writer {
@@ -59,7 +56,7 @@ impl Writer {
             stealable: AtomicUsize::new(0),
             dirty: AtomicUsize::new(0),
             setbacks: Setbacks::default(),
-            rounds: Mutex::default(),
+            rounds: unmodelled::Mutex::default(),
         })
     }
 
@@ -145,8 +142,8 @@ impl Writer {
         self.in_flight.load(Acquire) as usize
     }
 
-    fn rounds(&self) -> MutexGuard<'_, Vec<ThreadId>> {
-        self.rounds.lock().unwrap_or_else(PoisonError::into_inner)
+    fn rounds(&self) -> unmodelled::MutexGuard<'_, Vec<ThreadId>> {
+        unmodelled::lock(&self.rounds)
     }
 
     pub(super) fn note_round_began(&self) {

@@ -20,7 +20,7 @@
 use std::{
     collections::VecDeque,
     fs::{self, TryLockError},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex, Weak,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -133,7 +133,7 @@ pub(super) enum Unusable {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pressure {
     Budget,
-    /// The process has none left, and the file that needs one has changes, or has none.
+    /// The process has none left. `for_dirty_file` says whether the file that needs one has changes.
     Exhausted {
         for_dirty_file: bool,
     },
@@ -210,7 +210,7 @@ impl Descriptor {
     /// A name that leads to the file now, if it has one.
     pub(super) fn locate(&self) -> Option<PathBuf> {
         let last_seen = self.last_seen();
-        if fs::metadata(&last_seen).is_ok_and(|it| FileIdentity::from(&it) == self.identity) {
+        if leads_to(&last_seen, self.identity) {
             return Some(last_seen);
         }
         let mut state = lock(&self.state);
@@ -324,6 +324,10 @@ fn give_up_one(budget: usize, pressure: Pressure) -> GivenUp {
     best
 }
 
+pub(super) fn leads_to(path: &Path, file: FileIdentity) -> bool {
+    fs::metadata(path).is_ok_and(|it| FileIdentity::from(&it) == file)
+}
+
 fn is_out_of_descriptors(error: &pageio::Error) -> bool {
     [Errno::MFILE, Errno::NFILE].iter().any(|it| error.raw_os_error() == Some(it.raw_os_error()))
 }
@@ -367,7 +371,7 @@ pub(super) fn try_open(
 }
 
 /// Repeats `attempt` until it is not busy.
-pub(super) fn patiently<T, E>(
+pub(super) fn retry_while_busy<T, E>(
     io: &Io,
     mut attempt: impl FnMut() -> Result<Attempt<T>, E>,
 ) -> Result<T, E> {

@@ -18,11 +18,11 @@ use std::{
     },
 };
 
-use pageio::{File, FileIdentity, Mode, Request};
+use pageio::{File, Mode, Request};
 
 use super::{
     LocalOptions, Locking,
-    descriptors::{self, Attempt, Descriptor, Purpose, Unusable},
+    descriptors::{self, Attempt, Descriptor, Purpose, Unusable, leads_to},
     syncs::Syncs,
 };
 use crate::{Error, Io, LayoutProblem, Result, Segments, lock};
@@ -53,7 +53,7 @@ pub(super) struct SegmentSet {
     /// Held for the length of a sync, so that a second cannot return before the first. It holds the
     /// first segment's path as of the last sync of its directory, unless a segment was added since.
     durable_name: Mutex<Option<PathBuf>>,
-    /// Those that have been begun under that lock.
+    /// The syncs in flight. They are started under the lock of `durable_name`.
     syncs: Syncs,
 }
 
@@ -70,10 +70,6 @@ fn numbered(path: &Path, segment: u64) -> PathBuf {
 /// A link that cannot be followed counts, since its target may be on a volume that is not mounted.
 fn may_hold_data(path: &Path) -> bool {
     fs::metadata(path).map_or_else(|_| path.is_symlink(), |it| it.len() > 0)
-}
-
-fn leads_to(path: &Path, file: FileIdentity) -> bool {
-    fs::metadata(path).is_ok_and(|it| FileIdentity::from(&it) == file)
 }
 
 impl SegmentSet {
@@ -159,7 +155,7 @@ impl SegmentSet {
     }
 
     fn open_file(&self, segment: u64, path: &Path, mode: Mode) -> Result<File> {
-        descriptors::patiently(&self.io, || self.try_open(path, mode))
+        descriptors::retry_while_busy(&self.io, || self.try_open(path, mode))
             .map_err(|cause| Error::Open { path: self.name_of(segment), cause })
     }
 
@@ -284,10 +280,10 @@ impl SegmentSet {
     }
 
     pub(super) fn file(&self, segment: &Segment) -> Result<Arc<File>> {
-        descriptors::patiently(&self.io, || self.try_file(segment))
+        descriptors::retry_while_busy(&self.io, || self.try_file(segment))
     }
 
-    /// Rule 2.
+    /// Sets the length one segment at a time, in the order that rule 2 requires.
     pub(super) fn resize(&self, length: u64) -> Result<()> {
         let wanted = self.layout.segment_at(length.saturating_sub(1));
         loop {
@@ -340,7 +336,8 @@ impl SegmentSet {
         self.syncs.finish(&self.io).inspect_err(|_| *durable_name = None).and(begun)
     }
 
-    /// Starts what `sync` would, if the engine can do it meanwhile. That repeats what fails here.
+    /// Starts the syncs without waiting, if the engine can run them meanwhile. An error is ignored,
+    /// since `sync` will try again and report it.
     pub(super) fn begin_sync(&self) {
         if !self.io.allows_own_calls() {
             let _ = self.start_syncs(&mut lock(&self.durable_name));
@@ -381,7 +378,7 @@ impl SegmentSet {
         // Syncing is a file's last step to the disk, so it has the first claim on descriptors.
         let purpose = Purpose::Writing(Arc::new(AtomicBool::new(true)));
         let open = || descriptors::try_open(&self.io, &purpose, || File::open_directory(&path));
-        match descriptors::patiently(&self.io, open) {
+        match descriptors::retry_while_busy(&self.io, open) {
             Ok(directory) => {
                 syncs.start(&self.io, Arc::new(directory), path);
                 Ok(())

@@ -28,12 +28,14 @@ mod table;
 use std::collections::VecDeque;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 use table::Table;
+
+use crate::lock;
 
 /// A client that falls further behind than this many invalidations starts again, empty.
 const REMEMBERED_INVALIDATIONS: usize = 256;
@@ -57,12 +59,6 @@ struct History<K> {
     inserted: VecDeque<K>,
     /// The keys of the latest invalidations; the last one led to the current epoch.
     invalidated: VecDeque<K>,
-}
-
-impl<K, V> Shared<K, V> {
-    fn history(&self) -> MutexGuard<'_, History<K>> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl<K, V> Clone for Cache<K, V> {
@@ -94,7 +90,7 @@ impl<K: Hash + Eq + Clone, V> Cache<K, V> {
     /// Forgets `key`. Call it after changing the row: no look-up that starts after this returns
     /// gives the old value, or the old absence.
     pub fn invalidate(&self, key: &K) {
-        let mut history = self.shared.history();
+        let mut history = lock(&self.shared.history);
         self.shared.entries.remove(key);
         if history.invalidated.len() == REMEMBERED_INVALIDATIONS {
             history.invalidated.pop_front();
@@ -106,7 +102,7 @@ impl<K: Hash + Eq + Clone, V> Cache<K, V> {
 
     /// Forgets every key, with the guarantee of [`invalidate`](Self::invalidate).
     pub fn invalidate_all(&self) {
-        let mut history = self.shared.history();
+        let mut history = lock(&self.shared.history);
         self.shared.entries.clear();
         history.inserted.clear();
         // With nothing remembered, every client has fallen too far behind.
@@ -175,7 +171,7 @@ impl<K: Hash + Eq + Clone, V> Client<K, V> {
     }
 
     fn catch_up(&mut self) {
-        let history = self.shared.history();
+        let history = lock(&self.shared.history);
         let epoch = self.shared.epoch.load(Ordering::Relaxed);
         match (history.invalidated.len() as u64).checked_sub(epoch - self.epoch) {
             Some(seen) => {
@@ -189,7 +185,7 @@ impl<K: Hash + Eq + Clone, V> Client<K, V> {
     /// Offers a loaded value to other clients, unless an invalidation may have overtaken it.
     fn share(&self, key: &K, value: &Option<Arc<V>>) {
         let shared = &*self.shared;
-        let mut history = shared.history();
+        let mut history = lock(&shared.history);
         if shared.epoch.load(Ordering::Relaxed) != self.epoch || shared.entries.contains_key(key) {
             return;
         }

@@ -28,9 +28,9 @@ use super::consumer::{Consumer, Program};
 use super::plan::{FRAMES_PER_SCAN, Files, Plan};
 use super::results::{Results, Sink, Summary, Totals};
 use super::run::{Pages, Progress};
-use crate::Error;
 use crate::toast::Unpacker;
 use crate::value::Text;
+use crate::{Error, lock};
 
 /// The pages behind a stripe that is printed, those of its out-of-line values included. Its text
 /// should fit the CPU's second cache, and take far longer to make than a turn does to pass.
@@ -247,8 +247,4 @@ impl Drop for InTurn<'_, '_, '_> {
             self.job.fail(Error::Thread(io::Error::other("it panicked").into()));
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

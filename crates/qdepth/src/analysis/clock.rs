@@ -19,7 +19,8 @@ struct Clock {
 }
 
 impl Clocks {
-    /// Has a clock run from the start of `known`, a stretch that has just been told of.
+    /// Adds a user of a clock. If it was stopped, it goes on from the start of `known`, the time
+    /// that the current record covers.
     pub(super) fn start(&mut self, simulated: bool, known: Range<u64>) {
         let clock = &mut self.clocks[usize::from(simulated)];
         // Each simulated device has a clock of its own, which starts at zero.

@@ -25,7 +25,7 @@ pub(super) struct Effort {
     time_ns: u64,
     lost_ns: u64,
     idle_ns: u64,
-    /// It is that of single calls, between which the trace shows nothing.
+    /// All this time is of single calls, such as `pool.pin`, between which the trace shows nothing.
     pub(super) is_lone: bool,
 }
 

@@ -1,6 +1,7 @@
 //! Telling what SQLite will read from what it has read.
 //!
-//! A VFS sees no query, only page reads. Three things that it can see begin a [`Walk`]:
+//! A VFS sees no query, only page reads. A [`Walk`] is a guess at the pages that one of SQLite's
+//! cursors will read next, which it is said to *foretell*. Three things begin one:
 //!
 //! 1. SQLite waits for a leaf, just after it has read a sibling: it is scanning, that way.
 //! 2. It waits for two leaves that hold the rows of neighbouring entries in the index leaf that it

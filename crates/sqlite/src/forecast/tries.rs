@@ -14,7 +14,7 @@ const WALKS_ON_TRUST: usize = 3;
 const PAUSE_PER_WALK: usize = 64;
 const LONGEST_PAUSE: usize = 512;
 
-/// All count from the last walk that paid.
+/// Its counts start again from zero whenever a walk has paid for itself.
 #[derive(Default)]
 pub(super) struct Tries {
     waits: usize,

@@ -104,7 +104,7 @@ impl Local {
         }
     }
 
-    /// Rule 2.
+    /// Leases the snapshot of the version that this transaction sees (rule 2).
     fn lease(&mut self, if_absent: IfAbsent) -> Option<Lease> {
         let identity = self.identity?;
         let version = |file: &_| self.locks.version(&self.stock, file);
@@ -121,7 +121,7 @@ impl Local {
         if self.uses_kernel_cache { self.waits.speed() } else { Speed::Slow }
     }
 
-    /// Reads what the pool does not have, and says whether that was one of many waits.
+    /// Reads what the pool does not have. It gives `Slow` if reading ahead would now pay.
     pub(crate) fn read(&mut self, buffer: &mut [u8], offset: u64) -> Result<Speed, Failure> {
         if !self.uses_kernel_cache {
             // SQLite tells from the header whether the file has changed, so that is never cached.

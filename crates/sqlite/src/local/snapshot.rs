@@ -90,7 +90,8 @@ impl Leases {
         });
     }
 
-    /// Names the present stretch of time in which some lease has always been held.
+    /// A number that stays the same for as long as some lease is held without a break. `None` if none
+    /// is held.
     fn stretch(&self) -> Option<u64> {
         let both = self.0.load(SeqCst);
         let (held, lapses) = (both % Self::ONE_LAPSE, both / Self::ONE_LAPSE);
@@ -98,8 +99,8 @@ impl Leases {
     }
 }
 
-/// A transaction's word that it holds a lock, under which it has found the snapshot's version. It
-/// must be dropped before that lock is released.
+/// Proof that a transaction holds a lock, and has checked the snapshot's version under it. It must be
+/// dropped before that lock is released.
 pub(super) struct Lease(Arc<Snapshot>);
 
 impl Lease {

@@ -21,7 +21,7 @@ const POOL_START: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
 pub(super) struct Waits {
-    /// Recent waits, counted in quick reads, of which each takes one off.
+    /// Each wait adds `QUICK_READS_PER_WAIT` to this, and each quick read takes one off.
     debt: u32,
     /// Where the last read ended, and the waits since a read last began elsewhere.
     end: u64,
@@ -30,12 +30,12 @@ pub(super) struct Waits {
 }
 
 impl Waits {
-    /// That of the recent reads.
+    /// The speed of the recent reads.
     pub(super) fn speed(&self) -> Speed {
         if self.debt > WAITS_IGNORED * QUICK_READS_PER_WAIT { Speed::Slow } else { Speed::Quick }
     }
 
-    /// Says whether this read was one of many waits.
+    /// Gives `Slow` if this read waited, and so have enough others for reading ahead to pay.
     pub(super) fn note_read(&mut self, bytes: Range<u64>, took: Duration) -> Speed {
         let is_adjacent = std::mem::replace(&mut self.end, bytes.end) == bytes.start;
         let kibibytes = ((bytes.end - bytes.start) >> 10) as u32;

@@ -1,17 +1,17 @@
 //! The clients that are open in this process, for a recorder. Events alone do not tell it of those
 //! that are older than its recording, nor of hits.
 
-use std::sync::{Mutex, Weak};
+use std::sync::Weak;
 
-use super::{
-    account::Activity,
-    label::Label,
-    observer::{Observer, lock},
-    stall::Cause,
+use super::{account::Activity, label::Label, observer::Observer, stall::Cause};
+use crate::sync::{
+    Arc, Relaxed,
+    advice::AtomicU32,
+    unmodelled::{Mutex, lock},
 };
-use crate::sync::{Arc, Relaxed, advice::AtomicU32};
 
 static POOLS: Mutex<Vec<Weak<Observer>>> = Mutex::new(Vec::new());
+/// How often [`restate`] has been called.
 static RESTATEMENTS: AtomicU32 = AtomicU32::new(0);
 
 /// A client or stream, as [`open_clients`] found it.
@@ -38,7 +38,7 @@ pub struct OpenClient {
     pub frames: usize,
 }
 
-pub(super) fn enrol(observer: &Arc<Observer>) {
+pub(super) fn register(observer: &Arc<Observer>) {
     let mut pools = lock(&POOLS);
     pools.retain(|pool| pool.strong_count() > 0);
     pools.push(Arc::downgrade(observer));
