@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use bufmgr::{File, FileOptions, Pool, WritePolicy};
 use pageio::{Device, Simulator};
-use replay::{Mix, MixOutcome, Phase, ScanOrder, Stage};
+use replay::{Mix, MixOutcome, Phase, PhaseWork, ScanOrder, Stage};
 use tempfile::TempDir;
 
 use super::cold::POOL_MIB;
@@ -31,6 +31,9 @@ const LEAST_KEPT: f64 = 0.4;
 /// The disk's figures are medians of this many runs, whose phases are each this long.
 const ROUNDS: usize = 5;
 const PHASE: Duration = Duration::from_millis(250);
+/// What a phase has time for on a simulated device.
+const SIMULATED_PHASE: PhaseWork =
+    PhaseWork { point_reads: 100, requests: 4000, bytes: 500_000_000 };
 
 /// What runs beside the point reads.
 #[derive(Clone, Copy)]
@@ -79,12 +82,6 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// How long a simulated phase is: 100 latencies, 4,000 requests or 500 MB, whichever takes longest.
-fn phase_on(device: Device) -> Duration {
-    let seconds = (4000.0 / device.iops as f64).max(500.0 / device.megabytes_per_second as f64);
-    Duration::from_secs_f64(seconds).max(device.latency * 100)
-}
-
 fn simulate(device: Device, load: Load) -> Result<MixOutcome> {
     let folder = TempDir::new()?;
     let path = folder.path().join("sparse");
@@ -93,7 +90,8 @@ fn simulate(device: Device, load: Load) -> Result<MixOutcome> {
     // To keep `object` busy while one request is late, a stream needs hundreds of megabytes ahead.
     let mib = if device == Device::OBJECT { 1024 } else { 256 };
     let pool = Pool::builder().page_size(PAGE).memory(mib << 20).engine(stage.clone()).build()?;
-    let mix = Mix { time: phase_on(device), stage: Some(&stage), ..load.mix(&pool, &folder)? };
+    let time = SIMULATED_PHASE.time_on(device, bufmgr::RateLimit::default());
+    let mix = Mix { time, stage: Some(&stage), ..load.mix(&pool, &folder)? };
     Ok(mix.run(&pool.open(&path, FileOptions::read_only())?)?)
 }
 

@@ -11,7 +11,7 @@ use bufmgr::{File, FileOptions, Priority, RateLimit, Writable, WritePolicy};
 use clap::{Args, ValueEnum, value_parser};
 use pageio::{Device, Simulator};
 use qdepth::units::{bytes, count, duration, percent};
-use replay::{MixOutcome, Phase, ScanOrder, Stage};
+use replay::{MixOutcome, Phase, PhaseWork, ScanOrder, Stage};
 
 use crate::Usage;
 use crate::options::{Setup, parse_size};
@@ -136,8 +136,7 @@ impl Mix {
         let folder = self.checkpoint.then(|| self.scratch_folder()).transpose()?;
         let checkpoint = folder.as_ref().map(|it| self.scratch_file(&file, it)).transpose()?;
 
-        let limit =
-            RateLimit { requests_per_second: self.max_iops, bytes_per_second: self.max_rate };
+        let limit = self.rate_limit();
         file.device().set_rate_limit(limit);
         checkpoint.iter().for_each(|it| it.device().set_rate_limit(limit));
         let [trace] = output::create([self.trace.as_deref()], &[&self.file], Appears::AtOnce)?;
@@ -243,14 +242,15 @@ impl Mix {
         }
     }
 
+    fn rate_limit(&self) -> RateLimit {
+        RateLimit { requests_per_second: self.max_iops, bytes_per_second: self.max_rate }
+    }
+
     /// Long enough for 400 point reads, and for each scan to make 60 requests and read 8 MB.
     fn time_on(&self, device: Device) -> Duration {
-        let iops = device.iops.min(self.max_iops.map_or(u64::MAX, NonZeroU64::get)) as f64;
-        let limit = self.max_rate.map_or(f64::INFINITY, |rate| rate.get() as f64);
-        let bytes_per_second = limit.min(device.megabytes_per_second as f64 * 1e6);
-        let point_reads = 400.0 * (device.latency.as_secs_f64() + 1.0 / iops);
-        let scans = f64::from(self.scans) * (60.0 / iops).max(8e6 / bytes_per_second);
-        Duration::from_secs_f64(point_reads.max(scans)).clamp(MIN_TIME, MAX_TIME)
+        let scans = u64::from(self.scans);
+        let work = PhaseWork { point_reads: 400, requests: 60 * scans, bytes: 8_000_000 * scans };
+        work.time_on(device, self.rate_limit()).clamp(MIN_TIME, MAX_TIME)
     }
 
     fn table(&self, outcome: &MixOutcome) -> String {

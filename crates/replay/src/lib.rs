@@ -23,7 +23,7 @@ mod workload;
 
 pub use driver::{Outcome, Replay};
 pub use list::{ListError, MAX_LIST_LINES, read_list, read_list_up_to};
-pub use mix::{Mix, MixOutcome, Phase, ScanOrder, Stage};
+pub use mix::{Mix, MixOutcome, Phase, PhaseWork, ScanOrder, Stage};
 pub use pattern::{Blocks, Direction, Fit, Pattern, UnknownPattern};
 pub use prepare::{uncache, warm};
 pub use workload::Workload;

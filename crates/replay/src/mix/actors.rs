@@ -1,4 +1,5 @@
-//! The parts in a mixed load. Each is written once, as a future, and waits as its [`Pace`] says.
+//! The *actors* of a mixed load: point reads, scans and checkpoints. Each reader is written once, as
+//! a future, and waits as its [`Pace`] says.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use bufmgr::{Error, File, Priority, Residency, Writable};
 use fastrand::Rng;
 use read_stream::{Options, Pages, ReadStream};
 
-use super::ScanOrder;
+use super::{ScanOrder, lock};
 use crate::shuffle::Permutation;
 
 /// Whether an actor uses the blocking calls or the async ones.
@@ -31,7 +32,7 @@ pub(super) struct Meter {
 
 impl Meter {
     pub(super) fn record(&self, outcome: Result<(), Error>) {
-        *self.failure.lock().expect("nothing panics under this lock") = outcome.err();
+        *lock(&self.failure) = outcome.err();
     }
 }
 
@@ -56,7 +57,7 @@ pub(super) async fn point_reads(
         };
         std::hint::black_box(page[0]);
         let latency = Duration::from_nanos(pool.now_ns() - start_ns);
-        meter.latencies.lock().expect("nothing panics under this lock").push(latency);
+        lock(&meter.latencies).push(latency);
         meter.pages.fetch_add(1, Relaxed);
     }
     Ok(())

@@ -1,21 +1,28 @@
 //! Mixed loads: point reads beside scans, checkpoints and idle streams.
 
 mod actors;
-mod cast;
+mod runner;
 mod stage;
+mod work;
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use bufmgr::{Error, File, Label, Priority, Writable};
 use fastrand::Rng;
 
 use self::actors::{Scan, point_reads};
-use self::cast::{Cast, Running};
+use self::runner::{Runner, Running};
 pub use self::stage::Stage;
+pub use self::work::PhaseWork;
 
 /// An idle stream has used this many pages, and so has as many again read ahead.
 const PAGES_BEFORE_IDLING: usize = 8;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
+}
 
 /// The order in which a scan takes a file's pages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -156,57 +163,53 @@ impl Mix<'_> {
             idle.push(stream);
         }
 
-        let mut cast = Cast { pool: file.pool(), stage: self.stage, staged_checkpoint: None };
+        let mut runner = Runner { pool: file.pool(), stage: self.stage, staged_checkpoint: None };
         let start_point_reads =
-            |cast: &Cast<'_>, seed| {
-                Some(cast.start("point reads", |pace, meter| {
+            |runner: &Runner<'_>, seed| {
+                Some(runner.start("point reads", |pace, meter| {
                     point_reads(file.clone(), seed, pace, meter)
                 }))
             };
         let mut actors =
-            Actors { point_reads: start_point_reads(&cast, !self.seed), ..Actors::default() };
-        let point_reads_alone = self.measure(&mut cast, &actors)?;
+            Actors { point_reads: start_point_reads(&runner, !self.seed), ..Actors::default() };
+        let point_reads_alone = self.measure(&mut runner, &actors)?;
         actors.point_reads.take_if(|_| self.others_first);
 
         for nth in 0..self.scans as u64 {
             let scan = Scan { first: file.page_count() / self.scans as u64 * nth, ..scan() };
             actors
                 .scans
-                .push(cast.start("scans", |pace, meter| scan.run(file.clone(), pace, meter)));
-            cast.pass(self.time / 4 / self.scans as u32)?;
+                .push(runner.start("scans", |pace, meter| scan.run(file.clone(), pace, meter)));
+            runner.pass(self.time / 4 / self.scans as u32)?;
         }
         let scratch = self.checkpoint.as_ref().map(|it| it.with_priority(self.priority));
         actors.checkpoints =
-            scratch.map(|it| cast.start_checkpoints(it, Rng::with_seed(self.seed)));
+            scratch.map(|it| runner.start_checkpoints(it, Rng::with_seed(self.seed)));
         let mut others_alone = None;
         if self.others_first {
-            others_alone = Some(self.measure(&mut cast, &actors)?);
-            actors.point_reads = start_point_reads(&cast, self.seed ^ 1);
+            others_alone = Some(self.measure(&mut runner, &actors)?);
+            actors.point_reads = start_point_reads(&runner, self.seed ^ 1);
         }
-        let together = self.measure(&mut cast, &actors)?;
+        let together = self.measure(&mut runner, &actors)?;
         Ok(MixOutcome { point_reads_alone, others_alone, together })
     }
 
-    fn measure(&self, cast: &mut Cast<'_>, actors: &Actors) -> Result<Phase, Error> {
+    fn measure(&self, runner: &mut Runner<'_>, actors: &Actors) -> Result<Phase, Error> {
         let all = || actors.point_reads.iter().chain(&actors.scans).chain(&actors.checkpoints);
         let take_latencies = || {
-            let take = |it: &Running| {
-                std::mem::take(
-                    &mut *it.meter.latencies.lock().expect("nothing panics under this lock"),
-                )
-            };
+            let take = |it: &Running| std::mem::take(&mut *lock(&it.meter.latencies));
             actors.point_reads.as_ref().map(take).unwrap_or_default()
         };
         let busy_ns = || self.stage.map(|stage| stage.simulator().counters().busy_ns);
-        cast.pass(self.time / 2)?;
+        runner.pass(self.time / 2)?;
         take_latencies();
         for Running { meter, .. } in all() {
             meter.pages.store(0, Relaxed);
             meter.busy_ns.store(0, Relaxed);
         }
-        let (start_ns, busy_before_ns) = (cast.pool.now_ns(), busy_ns());
-        cast.pass(self.time)?;
-        let elapsed = Duration::from_nanos(cast.pool.now_ns() - start_ns);
+        let (start_ns, busy_before_ns) = (runner.pool.now_ns(), busy_ns());
+        runner.pass(self.time)?;
+        let elapsed = Duration::from_nanos(runner.pool.now_ns() - start_ns);
         let rate = |it: &Running, time: Duration| {
             it.meter.pages.load(Relaxed) as f64 / time.as_secs_f64().max(1e-9)
         };

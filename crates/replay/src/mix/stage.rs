@@ -8,6 +8,8 @@ use std::task::{Context, Wake, Waker};
 
 use pageio::{Completion, Engine, EngineInfo, Request, Simulator, Wait};
 
+use super::lock;
+
 /// A simulated device together with the tasks that use it, as a pool's engine.
 ///
 /// Time moves on only when every task is waiting, as if each had a core of its own. So what one
@@ -71,7 +73,7 @@ impl Wake for Task {
         if !self.is_ready.swap(true, Relaxed)
             && let Some(ready) = self.ready.upgrade()
         {
-            ready.lock().expect("nothing panics under this lock").push_back(self);
+            lock(&ready).push_back(self);
         }
     }
 }

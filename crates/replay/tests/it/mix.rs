@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bufmgr::{FileOptions, Pool, Priority, WritePolicy};
+use bufmgr::{FileOptions, Pool, Priority, RateLimit, WritePolicy};
 use pageio::{Device, Share, Simulator};
-use replay::{Mix, MixOutcome, ScanOrder, Stage};
+use replay::{Mix, MixOutcome, PhaseWork, ScanOrder, Stage};
 
 /// What runs beside the point reads.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,12 +38,12 @@ fn run(device: Device, beside: Beside, seed: u64, change: impl Fn(&mut Mix<'_>))
         }
     }
     // Long enough for a hundred point reads, and for each scan to get dozens of turns.
-    let turn = Duration::from_secs(1) / device.iops as u32;
     // A straggler holds a scan up for eight latencies, so scans then need longer to even out.
     let has_stragglers = device.tail.is_some() && mix.scans > 1;
-    let reads =
+    let point_reads =
         if device.latency > Duration::from_millis(9) && !has_stragglers { 100 } else { 400 };
-    mix.time = ((device.latency + turn) * reads).max(turn * 60 * mix.scans as u32);
+    let work = PhaseWork { point_reads, requests: 60 * mix.scans as u64, bytes: 0 };
+    mix.time = work.time_on(device, RateLimit::default());
     change(&mut mix);
     mix.run(&pool.open(path, FileOptions::read_only()).unwrap()).unwrap()
 }

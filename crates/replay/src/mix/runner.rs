@@ -11,6 +11,7 @@ use bufmgr::{Error, File, Label, Pool, Writable, pagestore::Driven};
 use fastrand::Rng;
 
 use super::actors::{Meter, Pace, checkpoint};
+use super::lock;
 use super::stage::{Stage, Task};
 
 const CHECKPOINT_LABEL: &str = "checkpoint";
@@ -24,12 +25,7 @@ pub(super) struct Running {
 
 impl Running {
     pub(super) fn check(&self) -> Result<(), Error> {
-        self.meter
-            .failure
-            .lock()
-            .expect("nothing panics under this lock")
-            .take()
-            .map_or(Ok(()), Err)
+        lock(&self.meter.failure).take().map_or(Ok(()), Err)
     }
 }
 
@@ -42,14 +38,14 @@ impl Drop for Running {
 }
 
 /// Runs the actors of one mixed load.
-pub(super) struct Cast<'a> {
+pub(super) struct Runner<'a> {
     pub(super) pool: &'a Pool,
     pub(super) stage: Option<&'a Stage>,
     /// A checkpoint blocks, so in virtual time it is run by whoever lets time pass.
     pub(super) staged_checkpoint: Option<(File<Writable>, Rng, Arc<Meter>)>,
 }
 
-impl Cast<'_> {
+impl Runner<'_> {
     /// Starts an actor, whose work has `label` in totals and reports.
     pub(super) fn start<F>(&self, label: &str, actor: impl FnOnce(Pace, Arc<Meter>) -> F) -> Running
     where
