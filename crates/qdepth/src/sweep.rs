@@ -97,7 +97,10 @@ impl Sweep {
             _ => format!("More depth stops paying at {}.", self.knee),
         };
         let (depth, share) = (self.auto.avg_depth, percent(self.auto_share));
-        format!("{knee} auto kept {depth:.1} reads in flight and ran at {share} of the best speed.")
+        format!(
+            "{knee} auto kept {depth:.1} reads in flight and ran at {share} of the best fixed \
+             depth's speed."
+        )
     }
 
     /// A line, with a bar for its speed, for each run.
