@@ -133,6 +133,12 @@ impl World {
             self.disk.cut_power_after(u64::MAX);
             self.disk.clear_faults();
             self.disk.set_quirks(Quirks::default());
+            if self.troubles.writes {
+                // A request that is bound to fail must end now. A late store could give its failure
+                // to a write of the shutdown's.
+                self.disk.advance(Duration::from_secs(60));
+                pool.io().poll();
+            }
             drop(fixed);
             changing.shut_down(self);
             self.assert_no_violation();
