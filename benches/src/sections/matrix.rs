@@ -212,7 +212,8 @@ pub fn large(judge: &mut dyn Judge) -> Result<()> {
 
 /// `foreread replay` against the library.
 pub fn replay(judge: &mut dyn Judge) -> Result<()> {
-    let (foreread, path) = (Foreread::find()?, &Input::find()?.path);
+    let (foreread, input) = (Foreread::find()?, Input::find()?);
+    let path = &input.path;
     let list = tempfile::NamedTempFile::new()?;
     let line = |pool: &str| {
         let mut line = foreread.line("replay", path, &["--pool", pool, "--blocks"]);
@@ -230,11 +231,19 @@ pub fn replay(judge: &mut dyn Judge) -> Result<()> {
             .peer("library", Target::None, || fresh(path, blocks));
         judge.run(contest)?;
     }
-    let (file, blocks) = (subject::open(path, POOL_MIB)?, draws(1_000_000, 10_000, 1));
-    subject::stream(&file, &blocks)?;
-    write_list(&blocks)?;
-    let contest = Contest::new("Cached random", blocks.len(), "page")
-        .subject(command::NAME, || Ok(time_cached_run(&mut line("128MiB"))?.unchecked()))
-        .peer("library", Target::None, || measure(|| subject::stream(&file, &blocks)));
-    judge.run(contest)
+    let (file, server) = (subject::open(path, POOL_MIB)?, input.server(Input::SETTINGS)?);
+    for (name, pages) in [("700 hot pages", 700), ("Cached random", 10_000)] {
+        let blocks = draws(1_000_000, pages, 1);
+        subject::stream(&file, &blocks)?;
+        server.iter().try_for_each(|it| it.time_stream(Input::TABLE, &blocks).map(drop))?;
+        write_list(&blocks)?;
+        let contest = Contest::new(name, blocks.len(), "page")
+            .subject(command::NAME, || Ok(time_cached_run(&mut line("128MiB"))?.unchecked()))
+            .peer("library", Target::None, || measure(|| subject::stream(&file, &blocks)))
+            .peer_at_best("PostgreSQL 18", Target::Speedup(5.0), &server, |server| {
+                server.time_stream(Input::TABLE, &blocks)
+            });
+        judge.run(contest)?;
+    }
+    Ok(())
 }

@@ -67,10 +67,15 @@ impl Scan {
         plan(cluster, pool, &query)
     }
 
-    fn command(self, foreread: &Foreread, cluster: &Cluster, pool_mib: usize) -> Command {
+    /// The command that prints the rows, in the table's order.
+    fn printing(self, foreread: &Foreread, cluster: &Cluster, pool_mib: usize) -> Command {
         let arguments =
             [self.table(), "--where", &self.condition(), "--pool", &format!("{pool_mib}MiB")];
-        let mut line = foreread.line("scan", cluster.directory(), &arguments);
+        foreread.line("scan", cluster.directory(), &arguments)
+    }
+
+    fn command(self, foreread: &Foreread, cluster: &Cluster, pool_mib: usize) -> Command {
+        let mut line = self.printing(foreread, cluster, pool_mib);
         match self {
             Scan::Table(_) => line.arg("--count"),
             Scan::Index(column, _, direction) => line
@@ -150,12 +155,17 @@ fn cached(judge: &mut dyn Judge, cases: &[(&str, Scan, f64)], relations: &[&str]
             contest = contest.peer("reading each cache line", Target::Within(1.3), lines);
         }
         judge.run(contest)?;
-        let contest = Contest::new(name, scan.rows(), "row")
+        let mut contest = Contest::new(name, scan.rows(), "row")
             .rounds(3)
             .subject(command::NAME, || {
                 time_cached_run(&mut scan.command(&foreread, cluster, CACHE_MIB))
             })
             .peer(POSTGRES, target, || scan.on_server(&server));
+        if let Scan::Table(_) = scan {
+            contest = contest.peer("without `--count`", Target::None, || {
+                Ok(time_cached_run(&mut scan.printing(&foreread, cluster, CACHE_MIB))?.unchecked())
+            });
+        }
         judge.run(contest)?;
     }
     Ok(())
