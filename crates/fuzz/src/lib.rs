@@ -1,10 +1,14 @@
 //! What the fuzz targets share. A target fails by panicking, looping or allocating without bound.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bufmgr::{Caching, EngineKind, Pool};
 use heapam::{Align, Column, PAGE_SIZE, Schema, Width};
 use pgdata::{Cluster, Type};
+use tempfile::{NamedTempFile, TempDir};
+
+const IN_MEMORY: &str = "/dev/shm";
 
 /// Splits an input into a page, filled up with zeros, and the rest. A real page is a good seed.
 pub fn page_and_rest(input: &[u8]) -> ([u8; PAGE_SIZE], &[u8]) {
@@ -36,6 +40,18 @@ pub fn types() -> impl Iterator<Item = Type> {
 /// The data directory of a scratch copy of the test cluster, which `.ci/fuzz` unpacks.
 pub fn scratch_cluster() -> PathBuf {
     std::env::var_os("FOREREAD_FUZZ_CLUSTER").expect("FOREREAD_FUZZ_CLUSTER is not set").into()
+}
+
+/// A folder in memory.
+pub fn scratch_folder() -> TempDir {
+    tempfile::tempdir_in(IN_MEMORY).unwrap()
+}
+
+/// A file in memory that holds `bytes`, for a parser that takes a path.
+pub fn scratch_file(bytes: &[u8]) -> NamedTempFile {
+    let mut file = NamedTempFile::new_in(IN_MEMORY).unwrap();
+    file.write_all(bytes).unwrap();
+    file
 }
 
 /// Opens a cluster on a small pool of its own.
