@@ -359,6 +359,9 @@ impl<A: Access> Cursor<A> {
 impl<A: Access> Drop for Cursor<A> {
     fn drop(&mut self) {
         self.release();
+        if let Some(block) = self.fetch.as_ref().map(|(fetch, _)| fetch.key().block) {
+            self.log.end_wait(block);
+        }
         self.claim(0);
         self.reserve(0);
         self.log.finish();

@@ -2,9 +2,11 @@
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::Waker,
     thread,
 };
 
+use bufmgr::ahead::{Cursor, Fetched, Waiter};
 use bufmgr::{Activity, Cause, EngineKind, FileOptions, Label, Pool, Totals, WritePolicy};
 use read_stream::{Options, Pages, ReadStream};
 
@@ -37,6 +39,19 @@ fn open_and_dropped_clients_and_owned_pins_all_count_under_their_labels() {
     assert_eq!((of(&open, "").hits, of(&open, "").misses), (2, 1));
     assert_eq!((open.all.hits, open.all.misses), (5, 53));
     assert!(open.all.pages_unused() > 0);
+}
+
+#[test]
+fn a_cursor_that_is_dropped_while_it_waits_has_its_wait_counted() {
+    let rig = Rig::new(64);
+    let (file, task) = (rig.file("a", 10), Waiter::Task(Waker::noop()));
+    let mut cursor = Label::new("scan").scope(|| Cursor::new(&rig.pool));
+    let start_ns = rig.pool.now_ns();
+    assert!(matches!(cursor.fetch(file.page(1), task).unwrap(), Fetched::Blocked));
+    drop(rig.pool.pin(file.page(5)).unwrap());
+    drop(cursor);
+    let waits = of(&rig.pool.totals(), "scan").waits(Cause::Read);
+    assert_eq!((waits.count, waits.ns), (1, rig.pool.now_ns() - start_ns));
 }
 
 #[test]
