@@ -63,6 +63,13 @@ const SHARED_LOAD: std::ops::RangeInclusive<f64> = 0.5..=2.5;
 /// A request may then cost this part of the budget, so that the budget holds several.
 const LONGEST_SHARED: f64 = 0.3;
 
+/// If one such read at a time still slows urgent ones too much, it is shortened, to this part at
+/// most. The length that seems free is too long where completions come in bursts.
+const LEAST_LENGTH_PART: f64 = 0.25;
+/// When the whole machine stands still, this many rounds see it. They must not raise the costs:
+/// requests would be cut shorter, and short ones can never show the old rate of bytes again.
+const ROUNDS_OF_A_STALL: u64 = 2;
+
 /// Rule 4: a cut goes to this load. It leaves no queue if the latency is right.
 const CUT_LOAD: f64 = 0.75;
 /// A device that does less than this part of its best may be short of requests.
@@ -112,6 +119,10 @@ pub(super) struct Model {
     /// How busy the full device was, at these costs. It corrects them where reads and writes mix.
     capacity: f64,
     shared_load: f64,
+    /// The part of their usual length that reads may have on a shared device.
+    length_part: f64,
+    /// Rounds in a row in which the shared device did far less than its costs promise.
+    overrated_rounds: u64,
     lone_reads: LoneReads,
     has_been_full: bool,
     prober: Prober,
@@ -128,6 +139,8 @@ impl Model {
             round: Round::default(),
             capacity: 1.0,
             shared_load: 1.0,
+            length_part: 1.0,
+            overrated_rounds: 0,
             lone_reads: LoneReads::default(),
             has_been_full: false,
             prober: Prober::default(),
@@ -245,11 +258,11 @@ impl Model {
         match (mode, self.costs(direction), self.latency_ns(Direction::Read)) {
             (Mode::Shared, Some(costs), Some(latency_ns)) => {
                 let longest_ns = LONGEST_SHARED * self.shared_load * latency_ns;
-                let free_bytes = match direction {
-                    Direction::Read => self.knee.harmless_bytes(costs),
-                    Direction::Write => costs.free_bytes(),
+                let (free_bytes, part) = match direction {
+                    Direction::Read => (self.knee.harmless_bytes(costs), self.length_part),
+                    Direction::Write => (costs.free_bytes(), 1.0),
                 };
-                free_bytes.max(longest_ns / costs.byte_ns) as usize
+                (part * free_bytes.max(longest_ns / costs.byte_ns)) as usize
             }
             _ => usize::MAX,
         }
@@ -381,13 +394,21 @@ impl Model {
         let aim = if busy < IDLE_BELOW { URGENT_SLOWDOWN_WHEN_IDLE } else { URGENT_SLOWDOWN };
         // With no urgent request to go by, the budget creeps up to what suits an ideal device.
         let blind = (URGENT_SLOWDOWN / self.shared_load).clamp(1.0, BLIND_GROWTH);
-        let wanted = self.urgent_slowdown().map_or(blind, |it| aim / it);
+        let slowdown = self.urgent_slowdown();
+        let wanted = slowdown.map_or(blind, |it| aim / it);
         // Half a step, since the effect of one shows a round late.
-        let step = wanted.sqrt().max(1.0 - LARGEST_CUT);
-        if wanted < SLOWED_BELOW && self.shared_load <= *SHARED_LOAD.start() && busy < SLOWED_BELOW
-        {
-            // The least budget still queues on a device that seems idle, so its costs are too low.
+        let step_towards = |wanted: f64| wanted.sqrt().max(1.0 - LARGEST_CUT);
+        let step = step_towards(wanted);
+        // If the least budget still queues on a device that seems idle, its costs are too low.
+        let is_at_least = self.shared_load <= *SHARED_LOAD.start();
+        let is_overrated = wanted < SLOWED_BELOW && is_at_least && busy < SLOWED_BELOW;
+        self.overrated_rounds = if is_overrated { self.overrated_rounds + 1 } else { 0 };
+        if self.overrated_rounds > ROUNDS_OF_A_STALL {
             self.costs.iter_mut().flatten().for_each(|costs| costs.slow_down(1.0 / step));
+        }
+        let length_step = slowdown.map_or(1.0, |it| step_towards(URGENT_SLOWDOWN_WHEN_IDLE / it));
+        if is_at_least || length_step > 1.0 {
+            self.length_part = (self.length_part * length_step).clamp(LEAST_LENGTH_PART, 1.0);
         }
         self.shared_load =
             (self.shared_load * step).clamp(*SHARED_LOAD.start(), *SHARED_LOAD.end());
@@ -418,5 +439,65 @@ impl Model {
             Mode::Shared if self.shared_load <= *SHARED_LOAD.start() => Doubt::Slight,
             _ => Doubt::None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LATENCY_NS: u64 = 25_000;
+
+    /// A device whose free length is 100,000 bytes, and its clock.
+    struct Shared(Model, u64);
+
+    impl Shared {
+        fn new() -> Self {
+            let latency = Duration::from_nanos(LATENCY_NS);
+            let guess = Estimate { latency, requests_per_second: 5e4, bytes_per_second: 5e9 };
+            Self(Model::new(Some(guess)), 0)
+        }
+
+        /// Serves urgent reads that each take so many latencies, behind a scan that has more waiting.
+        /// Gives the longest read that the scan may then make.
+        fn serve(&mut self, reads: usize, latencies: f64) -> usize {
+            for _ in 0..reads {
+                let started_ns = self.1;
+                self.1 += (latencies * LATENCY_NS as f64) as u64;
+                let sample = Sample {
+                    direction: Direction::Read,
+                    bytes: 8192,
+                    started_ns,
+                    finished_ns: self.1,
+                    is_urgent: true,
+                    ahead: 16,
+                    was_alone: false,
+                };
+                self.0.note_limited();
+                self.0.observe(sample, Mode::Shared);
+            }
+            self.0.longest_bytes(Mode::Shared, Direction::Read)
+        }
+    }
+
+    #[test]
+    fn stalls_of_the_machine_leave_a_shared_device_s_rates_and_reads_as_they_were() {
+        let mut device = Shared::new();
+        device.serve(100, 2.5);
+        let longest = device.serve(400, 1.8);
+        for _ in 0..20 {
+            device.serve(1, 1000.0);
+            assert_eq!(device.serve(400, 1.8), longest);
+        }
+        let rate = device.0.estimate(Direction::Read).unwrap().bytes_per_second;
+        assert_eq!(rate.round(), 5e9);
+    }
+
+    #[test]
+    fn reads_are_shortened_only_while_the_least_budget_is_too_much_for_urgent_ones() {
+        let mut device = Shared::new();
+        let usual = device.serve(400, 2.0);
+        assert_eq!(device.serve(400, 3.0), usual / 4);
+        assert!(device.serve(400, 1.8) >= usual);
     }
 }
