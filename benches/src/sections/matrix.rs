@@ -127,6 +127,7 @@ pub fn pools(judge: &mut dyn Judge) -> Result<()> {
             let name = format!("pool of {}, {threads} threads", ByteSize::mib(POOL_MIB as u64));
             contest = contest.peer(&name, Target::None, move || {
                 let file = subject::open(path, POOL_MIB)?;
+                wake_free_memory(2 * POOL_MIB)?;
                 measure(|| in_parallel(threads, blocks, |share| subject::stream(&file, share)))
             });
         }
