@@ -180,6 +180,7 @@ pub fn on_disk(judge: &mut dyn Judge) -> Result<()> {
 /// What the disk allows, with no pool: a thread of direct `pread`s beside the ceiling's loop, which
 /// is held to ever smaller requests.
 pub fn ceiling(judge: &mut dyn Judge) -> Result<()> {
+    type Loop<'a> = &'a (dyn Fn(Tuning) -> Result<Sample> + Sync);
     const BEST: Tuning = Tuning::new(32, 256);
     if !ceiling::is_available() {
         return Ok(());
@@ -190,8 +191,7 @@ pub fn ceiling(judge: &mut dyn Judge) -> Result<()> {
     let (points, run) = (&scattered(8192, GIB_PAGES), &forward(GIB_PAGES / 4));
     let read = |tuning| ceiling::read(path, run, tuning);
     let write = |tuning| ceiling::write(written, run, tuning);
-    let sides: [(&str, &(dyn Fn(Tuning) -> Result<Sample> + Sync)); 2] =
-        [("sequential reads", &read), ("sequential writes", &write)];
+    let sides: [(&str, Loop); 2] = [("sequential reads", &read), ("sequential writes", &write)];
 
     let mut table = Table::new(&["`pread`s beside", "In flight", "They keep", "It keeps", "Met"]);
     for (name, side) in sides {
