@@ -171,7 +171,8 @@ fn a_store_that_panics_in_a_completion_fails_that_read_alone() {
 /// A store that completes at once has wakers called on the thread that cleans for tasks.
 #[test]
 fn a_waker_on_the_pool_s_own_thread_gets_pages_cleaned() {
-    without_hanging(|| {
+    // On a slow machine a frame can be clean before the pin has had to wait, so it is tried again.
+    let has_waited = |_| {
         let (rig, memory) = (Rig::real(8), MemoryStore::new("memory", pages(0..20)));
         let file = rig.pool.attach(memory, FileOptions::writable(Steal)).unwrap();
         let (go_on, gate) = mpsc::channel::<()>();
@@ -185,10 +186,14 @@ fn a_waker_on_the_pool_s_own_thread_gets_pages_cleaned() {
             pinned.send(pages.map(|pages| pages.len())).unwrap();
         });
         let mut starved = pin!(rig.pool.pin_async(file.page(8)));
-        assert!(poll_once(starved.as_mut(), &waker).is_pending());
+        let is_pending = poll_once(starved.as_mut(), &waker).is_pending();
         drop(go_on);
-        assert_eq!(was_pinned.recv().unwrap().unwrap(), 8);
-    });
+        if is_pending {
+            assert_eq!(was_pinned.recv().unwrap().unwrap(), 8);
+        }
+        is_pending
+    };
+    without_hanging(move || assert!((0..100).any(has_waited)));
 }
 
 /// A miss is run while wakes are put aside, and on a simulator its thread must complete it too.
