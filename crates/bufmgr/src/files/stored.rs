@@ -3,7 +3,14 @@
 //! The pool keeps the file's length as users see it. The store is grown only when a page is to be
 //! written past its end, or at a sync; until then the pages past its end are zeroes.
 
-use std::{collections::BTreeSet, io::ErrorKind, ops::Range, path::Path, sync::OnceLock};
+use std::{
+    collections::BTreeSet,
+    io::ErrorKind,
+    mem::discriminant,
+    ops::Range,
+    path::Path,
+    sync::{OnceLock, TryLockError},
+};
 
 use pageio::Buffer;
 use pagestore::{
@@ -206,7 +213,10 @@ impl StoredFile {
 
     /// Passes on `result`, which is about to be returned to the user.
     pub(crate) fn report<T>(&self, result: Result<T>) -> Result<T> {
-        if result.is_err() && self.failure.get().is_some() {
+        // A call may be refused for another reason, such as a pin, before it comes to the failure.
+        if let (Err(error), Some(failure)) = (&result, self.failure.get())
+            && discriminant(error) == discriminant(failure)
+        {
             self.failure_is_known.store(true, Relaxed);
         }
         result
@@ -272,7 +282,8 @@ impl StoredFile {
 
     /// Whether the store has only a part of `block`.
     pub(crate) fn is_partial(&self, block: u64) -> bool {
-        self.has_partial_page.load(Relaxed) && block + 1 == self.stored_pages()
+        // In this order, since `shorten` changes them in the other.
+        block + 1 == self.stored_pages() && self.has_partial_page.load(Relaxed)
     }
 
     /// Gives the store room for the whole of `block`, if it has only a part. That is left until the
@@ -297,6 +308,7 @@ impl StoredFile {
     /// Forgets the pages from `pages` on. The caller holds `resizing` and the directory lock.
     pub(crate) fn shorten(&self, pages: u64) {
         self.pages.fetch_min(pages, AcqRel);
+        self.has_partial_page.fetch_and(pages >= self.stored_pages(), Relaxed);
         self.stored_pages.fetch_min(pages, AcqRel);
     }
 
@@ -338,6 +350,12 @@ impl StoredFile {
     /// Whether the store may have changed since it was last synced.
     pub(crate) fn is_unsynced(&self) -> bool {
         self.unsynced.load(Acquire)
+    }
+
+    /// Whether some thread is resizing or syncing it, or moving its header.
+    pub(crate) fn is_busy(&self) -> bool {
+        let is_held = |it: &Mutex<()>| matches!(it.try_lock(), Err(TryLockError::WouldBlock));
+        is_held(&self.resizing) || is_held(&self.syncing)
     }
 
     /// Tells the store that a sync is about to come, unless one is under way.

@@ -187,6 +187,11 @@ impl Cleaner {
         let mut has_started = false;
         for keys in keys.chunk_by(|a, b| a.file == b.file) {
             let Ok(file) = self.files.get(keys[0].file) else { continue };
+            // Where jobs have no thread of their own, a waker may run this one inside the very call
+            // that keeps the file busy.
+            if pagestore::may_be_completing() && file.is_busy() {
+                continue;
+            }
             let blocks: Vec<u64> = keys.iter().map(|key| key.block).collect();
             let mut rest = &blocks[..];
             // A hook's panic has nobody to go to here. Its round has left the pages dirty.

@@ -84,3 +84,21 @@ fn a_sync_that_fails_in_a_drop_fails_the_next_checkpoint() {
     assert!(matches!(pool.checkpoint(), Err(Error::Lost { .. })));
     pool.checkpoint().unwrap();
 }
+
+#[test]
+fn a_refusal_for_another_reason_does_not_count_as_news_of_a_failed_sync() {
+    let tables = [Table::new(1), Table::new(1)];
+    let disk = Arc::new(Simulator::new(Device::NVME));
+    let pool = pool_of(16).engine(disk.clone()).build().unwrap();
+    let files = tables.each_ref().map(|table| table.open_with(&pool, steal()));
+    files.iter().for_each(|file| put(file, 0, 7));
+    let pins = files.each_ref().map(|file| pool.pin(file.page(0)).unwrap());
+    disk.inject(Fault::io_error().on(Operation::Sync));
+    // It can name only one of the two.
+    assert!(matches!(pool.checkpoint(), Err(Error::Sync { .. })));
+    for file in &files {
+        assert!(matches!(file.discard(..), Err(Error::Pinned { .. })));
+    }
+    drop((pins, files));
+    assert!(matches!(pool.checkpoint(), Err(Error::Lost { .. })));
+}

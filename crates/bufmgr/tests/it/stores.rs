@@ -1,7 +1,11 @@
 //! Stores that are not local files.
 
 use std::{
-    sync::{Arc, Mutex, mpsc},
+    sync::{
+        Arc, Barrier, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc,
+    },
     thread,
 };
 
@@ -185,4 +189,79 @@ fn a_partial_last_page_can_be_overwritten_and_is_otherwise_left_alone() {
     drop(rig.pool.client().overwrite(file.page(1), fill).unwrap());
     file.close().unwrap();
     assert!(memory.to_vec() == pages(0..2));
+}
+
+/// Virtual time has no threads, so the cleaning that the pin asks for runs inside the waker.
+#[test]
+fn in_virtual_time_a_waker_may_pin_inside_a_call_that_keeps_a_dirty_file_busy() {
+    without_hanging(|| {
+        let (rig, (sender, held)) = (Rig::new(8), mpsc::channel());
+        let (slow, dirty) =
+            (MemoryStore::new("slow", pages(0..1)), MemoryStore::new("dirty", pages(0..7)));
+        let holds = Routed(slow.clone(), move |transfer| sender.send(transfer).unwrap());
+        let held = Mutex::new(held);
+        let releases = Routed(dirty.clone(), move |transfer| {
+            let released = held.lock().unwrap().try_recv();
+            released.into_iter().for_each(|it| slow.run(it));
+            dirty.run(transfer);
+        });
+        let slow = rig.pool.attach(holds, FileOptions::read_only()).unwrap();
+        let options = FileOptions::writable(Steal).header_bytes(PAGE as u64);
+        let (dirty, other) = (rig.pool.attach(releases, options).unwrap(), rig.file("other", 8));
+        (0..6).for_each(|block| drop(rig.pool.pin(dirty.page(block)).unwrap()));
+
+        let (pinned, was_pinned) = mpsc::channel();
+        let is_armed = AtomicBool::new(true);
+        let waker = waker_of(move || {
+            if is_armed.swap(false, SeqCst) {
+                pinned.send(touch(&other, 0..8)).unwrap();
+            }
+        });
+        let mut waiting = std::pin::pin!(rig.pool.pin_async(slow.page(0)));
+        assert!(poll_once(waiting.as_mut(), &waker).is_pending());
+        (0..6).for_each(|block| stamp(&dirty, block, 7));
+        assert_eq!(dirty.read_header().unwrap(), page_of(0));
+        assert_eq!(was_pinned.try_recv(), Ok(0));
+    });
+}
+
+/// A store in memory that calls `F` before it is resized.
+struct Resizing<F>(MemoryStore, F);
+
+impl<F: Fn() + Send + Sync + 'static> PageStore for Resizing<F> {
+    fn info(&self) -> StoreInfo {
+        self.0.info()
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        self.0.length()
+    }
+
+    fn submit(&self, transfers: Vec<Transfer>) {
+        self.0.submit(transfers);
+    }
+
+    fn resize(&self, bytes: u64) -> pagestore::Result<()> {
+        self.1();
+        self.0.resize(bytes)
+    }
+
+    fn sync(&self) -> pagestore::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_whole_page_does_not_seem_partial_while_a_partial_one_is_cut_off() {
+    let (rig, meeting) = (Rig::new(8), Arc::new(Barrier::new(2)));
+    let in_store = meeting.clone();
+    let meet_twice = move || (0..2).for_each(|_| _ = in_store.wait());
+    let store = Resizing(MemoryStore::new("torn", [1; PAGE + 100]), meet_twice);
+    let file = rig.pool.attach(store, FileOptions::writable(Steal)).unwrap();
+    let meanwhile = thread::scope(|scope| {
+        scope.spawn(|| file.truncate(1).unwrap());
+        meeting.wait();
+        (file.byte_count(), meeting.wait()).0
+    });
+    assert_eq!(meanwhile, PAGE as u64);
 }

@@ -333,7 +333,7 @@ impl SegmentSet {
     pub(super) fn sync(&self) -> Result<()> {
         let mut durable_name = lock(&self.durable_name);
         let begun = self.start_syncs(&mut durable_name);
-        self.syncs.finish(&self.io).inspect_err(|_| *durable_name = None).and(begun)
+        self.syncs.finish(&self.io).and(begun)
     }
 
     /// Starts the syncs without waiting, if the engine can run them meanwhile. An error is ignored,

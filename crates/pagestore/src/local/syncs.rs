@@ -16,7 +16,7 @@ pub(super) struct Syncs(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     unfinished: usize,
-    /// The first, until it has been reported.
+    /// The first. It stays, since the writes that it may have lost are in no later sync.
     failure: Option<Error>,
     waiter: Option<Waker>,
 }
@@ -42,7 +42,7 @@ impl Syncs {
         }
     }
 
-    /// Waits for all that have been started, and gives the first failure among them.
+    /// Waits for all that have been started, and gives the first failure of any so far.
     pub(super) fn finish(&self, io: &Io) -> Result<()> {
         io.block_on(|waker| {
             let mut state = lock(&self.0);
@@ -50,7 +50,7 @@ impl Syncs {
                 state.waiter = Some(waker.clone());
                 return Poll::Pending;
             }
-            Poll::Ready(state.failure.take().map_or(Ok(()), Err))
+            Poll::Ready(state.failure.clone().map_or(Ok(()), Err))
         })
     }
 }
