@@ -215,6 +215,10 @@ impl ReadLog {
 
     /// Ends the wait for `block`, if there was one.
     pub(crate) fn end_wait(&mut self, block: u64) {
+        // Drops come here, and a child may find any lock held.
+        if self.meter.io().is_forked() {
+            return;
+        }
         if std::mem::take(&mut self.awaits_mail)
             && let Some(mailbox) = &self.mailbox
         {

@@ -1,11 +1,12 @@
 //! A forked child has copies of the handles, but the pool stays its parent's.
 
 use crate::{child::*, files::*, support::*};
-use bufmgr::{Error, FileOptions};
+use bufmgr::{Error, FileOptions, pagestore::RateLimit};
 use read_stream::ReadStream;
 use std::{
     any::Any,
     fs,
+    num::NonZero,
     task::{Context, Poll, Waker},
 };
 
@@ -64,6 +65,26 @@ fn a_child_drops_borrowed_pages_and_latches() {
             drop(pages);
             table.scan(&file, 0..2);
         });
+    });
+}
+
+/// Ending the wait would take locks, which the pool's thread may have held at the fork.
+#[test]
+fn a_child_gives_up_a_waiting_stream_without_ending_the_wait() {
+    in_child(|| {
+        let (table, pool) = (Table::new(2), pool_of(16).build().unwrap());
+        let file = table.open_with(&pool, steal());
+        let one_a_second = RateLimit { requests_per_second: NonZero::new(1), ..Default::default() };
+        file.device().set_rate_limit(one_a_second);
+        drop(pool.pin(file.page(0)).unwrap());
+        let mut stream = ReadStream::new(&pool, wanted(&file, 1..2));
+        assert!(stream.poll_advance(&mut Context::from_waker(Waker::noop())).is_pending());
+        let mut waits_after_giving_up = || {
+            stream.stop_waiting();
+            stream.stats().waits
+        };
+        Forked::start(|| assert_eq!(waits_after_giving_up(), 0)).join();
+        assert_eq!(waits_after_giving_up(), 1);
     });
 }
 

@@ -6,6 +6,8 @@ use std::{
     task::Waker,
 };
 
+use pageio::Process;
+
 use crate::lock;
 
 /// When an alarm is due, and a number that keeps alarms of the same time in order.
@@ -27,6 +29,7 @@ struct List {
 pub struct Alarm {
     list: Weak<Alarms>,
     key: Key,
+    process: Process,
 }
 
 impl Alarms {
@@ -35,7 +38,7 @@ impl Alarms {
         list.added += 1;
         let key = (due_ns, list.added);
         list.wakers.insert(key, waker);
-        Alarm { list: Arc::downgrade(self), key }
+        Alarm { list: Arc::downgrade(self), key, process: Process::current() }
     }
 
     pub(super) fn next_due_ns(&self) -> Option<u64> {
@@ -60,7 +63,8 @@ impl Alarm {
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        if let Some(list) = self.list.upgrade() {
+        // A forked child may find the list locked for ever.
+        if let Some(list) = self.list.upgrade().filter(|_| !self.process.is_forked()) {
             let waker = lock(&list.0).wakers.remove(&self.key);
             // Dropping a waker runs the user's code, so the lock has gone by now.
             drop(waker);
