@@ -14,6 +14,8 @@ pub(crate) struct Parameters {
     pub(crate) uses_kernel_cache: bool,
     /// SQLite's own parameter, by which the user promises that nothing changes the database.
     pub(crate) is_immutable: bool,
+    /// Tests turn this off, to stand for a file system whose clock is too coarse to show a write.
+    pub(crate) sees_times: bool,
 }
 
 impl Parameters {
@@ -35,6 +37,7 @@ impl Parameters {
             reads_ahead: switch("read_ahead")?,
             uses_kernel_cache: switch("kernel_cache")?,
             is_immutable: flag("immutable", false),
+            sees_times: !cfg!(feature = "coarse-clock") || switch("file_times")?,
         })
     }
 }

@@ -96,7 +96,11 @@ unsafe extern "C" fn sqlite3_forereadsqlite_init(
         unsafe { *message = host.give(&last_error().unwrap_or_default()) };
         return code;
     }
-    RESULT_TEXT.get_or_init(|| result_text);
+    // A second copy of SQLite in the process does without the function, which would answer it
+    // through the first copy's code.
+    if !ptr::fn_addr_eq(*RESULT_TEXT.get_or_init(|| result_text), result_text) {
+        return SQLITE_OK_LOAD_PERMANENTLY;
+    }
     let (name, none) = (c"foreread_last_error".as_ptr(), ptr::null_mut());
     // It fails only for want of memory, or if it is there and in use. The VFS is registered either
     // way, so the library must stay loaded.

@@ -72,7 +72,7 @@ impl Local {
             last_snapshot: None,
             snapshots,
             pool,
-            locks: Locks::new(parameters.is_immutable),
+            locks: Locks::new(parameters),
             path: path.into(),
             identity: path.metadata().ok().filter(|_| !stock.has_moved()).map(|it| (&it).into()),
             uses_kernel_cache: parameters.uses_kernel_cache,

@@ -9,13 +9,14 @@
 //! its count of backfilled frames stay the same, no page that a reader wants from the file has been
 //! written. Other pages may be stale or torn in the pool, where only guesses see them.
 
-use std::time::SystemTime;
+use std::os::unix::fs::MetadataExt;
 
 use bufmgr::pageio;
 
 use crate::{
     ffi::{StockFile, WalIndex},
     format::Layout,
+    parameters::Parameters,
 };
 
 /// Positions in the WAL index, in words: the first copy of its header, and the checkpoint's record.
@@ -32,7 +33,9 @@ pub(super) struct Version {
     contents: Contents,
     /// These also show most changes that were not made by SQLite, such as a copy over the file.
     bytes: u64,
-    modified: Option<SystemTime>,
+    /// When the inode last changed, in seconds and nanoseconds. A copy can keep the time of
+    /// modification, but not this.
+    changed: Option<(i64, i64)>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -71,12 +74,13 @@ pub(super) struct Locks {
     mode: Mode,
     has_shared: bool,
     has_read_mark: bool,
+    sees_times: bool,
 }
 
 impl Locks {
-    pub(super) fn new(is_immutable: bool) -> Self {
-        let mode = if is_immutable { Mode::Immutable } else { Mode::Journal };
-        Self { mode, has_shared: false, has_read_mark: false }
+    pub(super) fn new(parameters: &Parameters) -> Self {
+        let mode = if parameters.is_immutable { Mode::Immutable } else { Mode::Journal };
+        Self { mode, has_shared: false, has_read_mark: false, sees_times: parameters.sees_times }
     }
 
     pub(super) fn note(&mut self, change: LockChange) {
@@ -107,7 +111,8 @@ impl Locks {
             Mode::Journal | Mode::Wal(_) => return None,
         };
         let metadata = file.as_std().metadata().ok()?;
-        Some(Version { contents, bytes: metadata.len(), modified: metadata.modified().ok() })
+        let changed = self.sees_times.then(|| (metadata.ctime(), metadata.ctime_nsec()));
+        Some(Version { contents, bytes: metadata.len(), changed })
     }
 }
 

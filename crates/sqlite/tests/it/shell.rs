@@ -78,6 +78,7 @@ def report():
 
 kept = report()
 if os.fork() == 0:
+    kept.close()
     report()
     os._exit(0)
 os.wait()

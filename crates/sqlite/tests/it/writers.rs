@@ -13,6 +13,8 @@ use rusqlite::Connection;
 use crate::rig::*;
 
 const MODES: [&str; 4] = ["DELETE", "TRUNCATE", "PERSIST", "WAL"];
+/// As on a file system whose clock is too coarse to show the writes.
+const COARSE_CLOCK: &str = "file_times=off";
 
 fn random_change(rng: &mut Rng) -> String {
     let rows = format!("k % 50 = {}", rng.u8(..50));
@@ -85,10 +87,8 @@ fn readers_see_what_their_twins_do_between_commits_rollbacks_and_checkpoints() {
 #[test]
 fn reads_that_end_after_the_lock_do_not_bring_in_changes_that_are_rolled_back() {
     let (database, rig) = (Database::aged("", 20_000), Simulated::new());
-    let (ours, writer) = (database.open(&rig.vfs, ""), database.stock());
+    let (ours, writer) = (database.open(&rig.vfs, COARSE_CLOCK), database.stock());
     let expected = rows(&writer, SCAN);
-    let file = std::fs::File::open(&database.path).unwrap();
-    let modified = file.metadata().unwrap().modified().unwrap();
 
     rows(&ours, "SELECT v FROM t ORDER BY k LIMIT 150");
     assert!(rig.pool.usage().under_io > 0);
@@ -97,8 +97,6 @@ fn reads_that_end_after_the_lock_do_not_bring_in_changes_that_are_rolled_back() 
         rig.device.advance(Duration::from_secs(1));
     }
     writer.execute_batch("ROLLBACK").unwrap();
-    // As on a file system whose clock is too coarse to show the writes.
-    file.set_modified(modified).unwrap();
     let before = rig.pool.stats().pages_read;
     assert_eq!(rows(&ours, SCAN), expected);
     // The pages that were read in time have stayed.
@@ -112,13 +110,11 @@ fn reads_that_end_after_the_lock_do_not_bring_in_changes_that_are_rolled_back() 
 fn commits_and_checkpoints_are_seen_where_the_file_keeps_its_length_and_time() {
     for mode in ["DELETE", "WAL"] {
         let database = Database::aged(&format!("PRAGMA journal_mode = {mode}"), 3000);
-        let file = std::fs::File::open(&database.path).unwrap();
-        let modified = file.metadata().unwrap().modified().unwrap();
         let vfs = register(|vfs| vfs);
         // It keeps the pool going, and takes no lock.
-        let _idle = Connection::open(database.uri(&vfs, "")).unwrap();
+        let _idle = Connection::open(database.uri(&vfs, COARSE_CLOCK)).unwrap();
         for _ in 0..2 {
-            let (ours, writer) = (database.open(&vfs, ""), database.stock());
+            let (ours, writer) = (database.open(&vfs, COARSE_CLOCK), database.stock());
             // `NOOP` leaves the commit in the log, so the next checkpoint is of the same log.
             for checkpoint in ["NOOP", "PASSIVE", "PASSIVE", "TRUNCATE", "TRUNCATE", "NOOP"] {
                 assert_eq!(rows(&ours, SCAN), rows(&writer, SCAN), "{mode}");
@@ -127,7 +123,6 @@ fn commits_and_checkpoints_are_seen_where_the_file_keeps_its_length_and_time() {
                     .execute_batch(&format!("UPDATE t SET v = v + 1 WHERE {rows_changed}"))
                     .unwrap();
                 rows(&writer, &format!("PRAGMA wal_checkpoint({checkpoint})"));
-                file.set_modified(modified).unwrap();
             }
         }
     }
@@ -219,9 +214,7 @@ fn every_answer_is_of_one_commit_while_a_thread_or_a_process_writes() {
 #[test]
 fn new_page_sizes_new_modes_and_exclusive_writers_are_seen() {
     let (database, vfs) = (Database::aged("", 3000), register(|vfs| vfs));
-    let file = std::fs::File::open(&database.path).unwrap();
-    let modified = file.metadata().unwrap().modified().unwrap();
-    let ours = database.open(&vfs, "");
+    let ours = database.open(&vfs, COARSE_CLOCK);
     let change = "UPDATE t SET v = v + 1";
     for sql in [
         format!("{change}; PRAGMA page_size = 512; VACUUM"),
@@ -236,7 +229,6 @@ fn new_page_sizes_new_modes_and_exclusive_writers_are_seen() {
     ] {
         rows(&ours, "PRAGMA quick_check");
         database.stock().execute_batch(&sql).unwrap();
-        file.set_modified(modified).unwrap();
         for query in [SCAN, RANGE] {
             assert_eq!(rows(&ours, query), rows(&database.stock(), query), "{sql}");
         }
@@ -247,15 +239,30 @@ fn new_page_sizes_new_modes_and_exclusive_writers_are_seen() {
 #[test]
 fn an_exclusive_writer_of_a_log_is_seen_by_the_next_connection() {
     let database = Database::aged("PRAGMA journal_mode = WAL", 3000);
-    let file = std::fs::File::open(&database.path).unwrap();
-    let (modified, vfs) = (file.metadata().unwrap().modified().unwrap(), register(|vfs| vfs));
-    let _keeps_the_pool = Connection::open(database.uri(&vfs, "")).unwrap();
+    let vfs = register(|vfs| vfs);
+    let _keeps_the_pool = Connection::open(database.uri(&vfs, COARSE_CLOCK)).unwrap();
     for _ in 0..3 {
         let writer = Connection::open(&database.path).unwrap();
         writer.execute_batch("PRAGMA locking_mode = EXCLUSIVE; UPDATE t SET v = v + 1").unwrap();
         let expected = rows(&writer, SCAN);
         drop(writer);
-        file.set_modified(modified).unwrap();
-        assert_eq!(rows(&database.open(&vfs, ""), SCAN), expected);
+        assert_eq!(rows(&database.open(&vfs, COARSE_CLOCK), SCAN), expected);
     }
+}
+
+/// Builds that are meant to be reproducible give every file the same time.
+#[test]
+fn a_copy_that_keeps_the_length_the_header_and_the_time_is_seen_by_the_next_connection() {
+    let [old, new] = [1, 2].map(|it| Database::new(&format!("CREATE TABLE t AS SELECT {it} AS v")));
+    let (vfs, query) = (register(|vfs| vfs), "SELECT v FROM t");
+    let idle = old.open(&vfs, "");
+    assert_eq!(rows(&idle, query), rows(&old.stock(), query));
+
+    let file = std::fs::File::open(&old.path).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    // Longer than a tick of any kernel's clock.
+    thread::sleep(Duration::from_millis(20));
+    std::fs::copy(&new.path, &old.path).unwrap();
+    file.set_modified(modified).unwrap();
+    assert_eq!(rows(&old.open(&vfs, ""), query), rows(&new.stock(), query));
 }
