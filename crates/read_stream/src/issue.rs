@@ -83,10 +83,10 @@ pub(crate) struct Issuer<A> {
 
 impl<A: Access> Issuer<A> {
     /// For a queue whose payloads are `T`.
-    pub(crate) fn new<T>(depth: Depth) -> Self {
+    pub(crate) fn new<T>(pool: &Pool, depth: Depth) -> Self {
         Self {
             ramp: Ramp::default(),
-            pace: Pace::default(),
+            pace: Pace::new(pool.io().hand_off()),
             horizon: Horizon::new(),
             planner: Planner::new(),
             depth,

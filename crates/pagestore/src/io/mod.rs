@@ -36,6 +36,9 @@ use self::{
 };
 use crate::lock;
 
+/// Waking a core that sleeps, as measured in virtual machines. Bare hardware is quicker.
+const HAND_OFF: Duration = Duration::from_micros(30);
+
 /// The users' engines that some `Io` is running. Two would take each other's completions.
 static ENGINES_IN_USE: Mutex<Vec<Weak<dyn Engine>>> = Mutex::new(Vec::new());
 
@@ -254,6 +257,12 @@ impl Io {
     /// an engine of the user's, or a simulated one, it does not.
     pub fn allows_own_calls(&self) -> bool {
         self.0.origin == Origin::BuiltIn
+    }
+
+    /// About what it takes to pass requests to the engine's thread, beside their own time. It is
+    /// nothing if the engine has no thread.
+    pub fn hand_off(&self) -> Duration {
+        self.0.driver.thread.get().map_or(Duration::ZERO, |_| HAND_OFF)
     }
 
     /// Carries out the request that `make` builds from a tag, and waits for it.

@@ -24,6 +24,8 @@ pub(crate) enum HoldBack {
         since_ns: u64,
         submit_ns: u64,
         timed: u8,
+        /// The pages that have come so far, and the last of them.
+        arrived: u64,
         last_block: u64,
     },
     /// The stream may look ahead.
@@ -59,6 +61,7 @@ impl HoldBack {
                     since_ns: start_ns,
                     submit_ns: took_ns,
                     timed: 1,
+                    arrived: 0,
                     last_block: 0,
                 }
             }
@@ -71,15 +74,16 @@ impl HoldBack {
 
     /// `block` has come, without look-ahead.
     pub(crate) fn note_arrival(&mut self, block: u64) {
-        if let Self::Holding { last_block, .. } = self {
-            *last_block = block;
+        if let Self::Holding { arrived, last_block, .. } = self {
+            (*arrived, *last_block) = (*arrived + 1, block);
         }
     }
 
-    /// Weighs a submit against the time that has passed.
+    /// Weighs a submit against the time that has passed. One that seems to cost more than a whole
+    /// wait was timed with cold caches, and counts as a wait.
     pub(crate) fn judge(&mut self, now_ns: u64) {
-        if let Self::Holding { since_ns, submit_ns, .. } = *self
-            && submit_ns <= now_ns.saturating_sub(since_ns) / PARTS
+        if let Self::Holding { since_ns, submit_ns, arrived, .. } = *self
+            && (submit_ns <= now_ns.saturating_sub(since_ns) / PARTS || arrived >= PARTS)
         {
             *self = Self::Over;
         }
@@ -106,7 +110,8 @@ mod tests {
 
     #[test]
     fn it_lasts_until_a_submit_is_small_beside_the_time_gone() {
-        assert_eq!([1_000, 30_000].map(|submit_ns| read_alone(submit_ns, None, 10)), [1, 10]);
+        let submits_ns = [1_000, 30_000, 500_000];
+        assert_eq!(submits_ns.map(|submit_ns| read_alone(submit_ns, None, 10)), [1, 10, 32]);
     }
 
     #[test]

@@ -7,6 +7,11 @@
 //!
 //! Falling short costs a wait, and going too far costs next to nothing. So a faster consumer or a
 //! slower read is believed at once, and the opposite only by degrees.
+//!
+//! Handing reads to the pool's thread can take longer than a fast device does. The margin is then
+//! counted in hand-offs instead, so that each carries many reads, and none is waited for.
+
+use std::time::Duration;
 
 /// Looking at a page id takes a fair part of this, so no consumer counts as faster. The search for
 /// the next miss then stays cheap beside the miss itself.
@@ -17,6 +22,11 @@ const DECAY: f64 = 1.0 / 64.0;
 const TURNS_PER_DISTANCE: usize = 8;
 /// A consumer may slow down at any time, so no more pages than this go without a turn.
 const LONGEST_STRIDE: usize = 32;
+/// The least margin, in hand-offs.
+const HAND_OFFS_PER_MARGIN: f64 = 32.0;
+/// Where that is the margin, the stride is this many times as long. The consumer then works for
+/// several hand-offs between two, and the pool's thread can sleep meanwhile.
+const BATCHED_STRIDES: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Pace {
@@ -24,6 +34,7 @@ pub(crate) struct Pace {
     page_ns: Option<f64>,
     latency_ns: f64,
     round_trip_ns: f64,
+    least_margin_ns: f64,
     /// When the consumer last got a page from a turn, unless it has gone another way since.
     resumed_ns: Option<u64>,
     /// Pages that it has had since then, and that it may have before the next turn.
@@ -32,11 +43,18 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
+    /// For a pool in which passing reads on takes `hand_off`.
+    pub(crate) fn new(hand_off: Duration) -> Self {
+        let least_margin_ns = HAND_OFFS_PER_MARGIN * hand_off.as_nanos() as f64;
+        Self { least_margin_ns, ..Self::default() }
+    }
+
     /// The look-ahead distance, in page ids.
     pub(crate) fn distance(&self) -> usize {
-        let lead_ns = self.round_trip_ns.max(self.latency_ns) + self.latency_ns;
+        let round_trip_ns = self.round_trip_ns.max(self.latency_ns);
+        let lead_ns = round_trip_ns + self.latency_ns.max(self.least_margin_ns);
         match self.page_ns {
-            Some(page_ns) if lead_ns > 0.0 => (lead_ns / page_ns).ceil() as usize,
+            Some(page_ns) if round_trip_ns > 0.0 => (lead_ns / page_ns).ceil() as usize,
             _ => usize::MAX,
         }
     }
@@ -76,7 +94,8 @@ impl Pace {
     pub(crate) fn end_turn(&mut self, now_ns: u64) {
         (self.resumed_ns, self.taken) = (Some(now_ns), 1);
         let stride = (self.distance() / TURNS_PER_DISTANCE).min(LONGEST_STRIDE);
-        self.stride = self.page_ns.map_or(0, |_| stride);
+        let strides = if self.latency_ns < self.least_margin_ns { BATCHED_STRIDES } else { 1 };
+        self.stride = self.page_ns.map_or(0, |_| strides * stride);
     }
 
     /// The time from here to the next turn says nothing of the consumer's pace.
@@ -109,6 +128,21 @@ mod tests {
         assert_eq!(distance_after(&mut pace, 1, MS / 100), 200);
         assert!(distance_after(&mut pace, 1, MS) > 190);
         assert_eq!(distance_after(&mut pace, 400, MS), 2);
+    }
+
+    #[test]
+    fn on_a_fast_device_each_hand_off_carries_many_pages() {
+        let distance_and_stride = |hand_off_us, latency_ns| {
+            let mut pace = Pace::new(Duration::from_micros(hand_off_us));
+            pace.note_latency(latency_ns);
+            pace.end_turn(0);
+            pace.begin_turn(10_000);
+            pace.end_turn(10_000);
+            (pace.distance(), pace.stride)
+        };
+        assert_eq!(distance_and_stride(0, 20_000), (4, 0));
+        assert_eq!(distance_and_stride(30, 20_000), (98, 48));
+        assert_eq!(distance_and_stride(30, MS), distance_and_stride(0, MS));
     }
 
     #[test]

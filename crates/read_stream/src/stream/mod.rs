@@ -112,7 +112,7 @@ impl<S: Source> ReadStream<S> {
             phase: Phase::AllHits,
             warmed: 0,
             options,
-            issuer: Issuer::new::<S::Payload>(options.depth),
+            issuer: Issuer::new::<S::Payload>(pool, options.depth),
             visits: Visits::default(),
             awaited: None,
         }
