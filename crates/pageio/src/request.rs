@@ -1,6 +1,9 @@
 //! Requests, completions, and the one place that decides when to try again.
 
-use crate::{Buffer, Error, File, sys};
+use crate::{
+    Buffer, Error, File,
+    sys::{self, file::FileSystem},
+};
 use smallvec::SmallVec;
 use std::{
     io::{self, ErrorKind, IoSlice, IoSliceMut},
@@ -11,6 +14,8 @@ use std::{
 pub(crate) const MAX_STALLS: u8 = 64;
 /// The largest file offset. io_uring would take `u64::MAX` to mean the file's own position.
 const MAX_OFFSET: u64 = i64::MAX as u64;
+
+type ReadCall = fn(&std::fs::File, &mut [IoSliceMut<'_>], u64) -> io::Result<usize>;
 
 /// What a [`Request`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -134,6 +139,25 @@ impl Request {
         }
     }
 
+    /// Carries out a read at once, if the kernel has all of its bytes in memory. It never waits for
+    /// a device, but may start the kernel's own read-ahead.
+    ///
+    /// # Errors
+    /// Gives the request back, still to be done, in any other case.
+    pub fn run_if_cached(mut self) -> Result<Completion, Self> {
+        let read = match (self.operation, self.file.file_system) {
+            (Operation::Read, FileSystem::Tmpfs) => sys::file::read_at,
+            (Operation::Read, _) if !self.file.is_direct() => sys::file::read_cached_at,
+            _ => return Err(self),
+        };
+        let remaining = self.remaining();
+        if self.read_with(read).is_ok_and(|count| count == remaining) {
+            let len = self.len();
+            return Ok(self.complete(Ok(len)));
+        }
+        Err(self)
+    }
+
     /// Ends it with `result`: the number of bytes moved, or why it failed. A read may count fewer
     /// bytes than its buffer holds only where the file ends; a write that does so has failed.
     #[inline]
@@ -178,17 +202,21 @@ impl Request {
         self.buffer.iter_mut().flat_map(move |buffer| buffer.window(moved))
     }
 
+    fn read_with(&mut self, read: ReadCall) -> io::Result<usize> {
+        let position = self.position();
+        let window = self.buffer.iter_mut().flat_map(|buffer| buffer.window(self.moved));
+        let mut parts: SmallVec<[_; 16]> = window.map(IoSliceMut::new).collect();
+        read(self.file.as_std(), &mut parts, position)
+    }
+
     /// Makes one blocking system call towards it.
     pub(crate) fn attempt(&mut self) -> io::Result<usize> {
         let position = self.position();
         let file = self.file.as_std();
-        let window = self.buffer.iter_mut().flat_map(|buffer| buffer.window(self.moved));
         match self.operation {
-            Operation::Read => {
-                let mut parts: SmallVec<[_; 16]> = window.map(IoSliceMut::new).collect();
-                sys::file::read_at(file, &mut parts, position)
-            }
+            Operation::Read => self.read_with(sys::file::read_at),
             Operation::Write => {
+                let window = self.buffer.iter_mut().flat_map(|buffer| buffer.window(self.moved));
                 let parts: SmallVec<[_; 16]> = window.map(|part| IoSlice::new(part)).collect();
                 sys::file::write_at(file, &parts, position)
             }

@@ -72,6 +72,19 @@ pub(crate) fn read_at(
     }?)
 }
 
+/// As [`read_at`] on a buffered file, but it stops or fails where it would wait for the device.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(crate) fn read_cached_at(
+    file: &fs::File,
+    parts: &mut [IoSliceMut<'_>],
+    offset: u64,
+) -> io::Result<usize> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::io::preadv2(file, parts, offset, rustix::io::ReadWriteFlags::NOWAIT)?);
+    #[cfg(not(target_os = "linux"))]
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub(crate) fn write_at(file: &fs::File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
     Ok(rustix::io::pwritev(file, parts, offset)?)
 }
@@ -135,6 +148,8 @@ pub(crate) enum FileSystem {
     Fuse,
     /// Maps the file beneath it instead of its own.
     Overlay,
+    /// Has no device to wait for, but cannot be asked not to.
+    Tmpfs,
     Other,
 }
 
@@ -147,11 +162,13 @@ pub(crate) fn file_system(file: &fs::File) -> FileSystem {
         const ZFS: u32 = 0x2fc1_2fc1;
         const FUSE: u32 = 0x6573_5546;
         const OVERLAY: u32 = 0x794c_7630;
+        const TMPFS: u32 = 0x0102_1994;
         return match stat.f_type as u32 {
             BTRFS | F2FS => FileSystem::BuffersPartialBlocks(stat.f_bsize as usize),
             ZFS => FileSystem::Zfs,
             FUSE => FileSystem::Fuse,
             OVERLAY => FileSystem::Overlay,
+            TMPFS => FileSystem::Tmpfs,
             _ => FileSystem::Other,
         };
     }

@@ -1,6 +1,7 @@
 //! The crate's tests, inside it so that they can reach the boundary with the kernel.
 #![allow(unsafe_code)]
 
+mod cached;
 mod conformance;
 mod files;
 mod power_loss;

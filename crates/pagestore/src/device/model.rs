@@ -45,7 +45,8 @@ const BATCH_NS: f64 = 2e6;
 const BATCH_BYTES: f64 = (8 << 20) as f64;
 /// A batch of long requests is so few that a device may finish them all at once. So only this part
 /// of its bytes is in flight, and the thread that collects those begins the rest straight away.
-const BYTES_IN_FLIGHT: f64 = 0.5;
+/// Those keep the device busy while the consumer wakes up.
+const BYTES_IN_FLIGHT: f64 = 0.75;
 /// Completions belong to one group if they are closer than this part of a request's cost.
 const GROUPED_WITHIN: f64 = 0.25;
 

@@ -12,9 +12,12 @@
 //! 5. The requests that a batch's callbacks start are submitted together, after the last callback.
 //!    But a device that has finished nearly everything would stand idle for that long, so they go
 //!    at once whenever they outnumber those in the engine: one, then two, then four.
+//! 6. For the same reason a long list is submitted in parts, none much longer than what the engine
+//!    has. Submitting a request takes about as long as a fast device needs to serve one.
 
 use std::{
     cell::Cell,
+    collections::VecDeque,
     io::ErrorKind,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock,
@@ -29,6 +32,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Alarm, alarms::Alarms, deferring_wakes, wake};
 use crate::lock;
+
+/// Rule 6: submitting this many requests takes about a fast device's latency.
+const SHORTEST_PART: isize = 8;
 
 /// What is done with a request's completion.
 pub(crate) type Callback = Box<dyn FnOnce(Completion) + Send>;
@@ -66,7 +72,7 @@ pub(super) struct Driver {
 struct State {
     callbacks: FxHashMap<u64, Callback>,
     /// Requests for our thread to submit.
-    unsent: Vec<Request>,
+    unsent: VecDeque<Request>,
     /// Requests that the engine has. They are counted after it has taken them, so that no driver
     /// waits for one that is not there yet; the count can therefore dip below zero.
     in_engine: isize,
@@ -118,7 +124,7 @@ impl Driver {
         }
         match self.engine.doorbell().filter(|_| self.thread.get().is_some()) {
             Some(doorbell) => {
-                state.unsent.append(&mut requests);
+                state.unsent.extend(requests);
                 if state.is_running_dry() && self.is_driven_here() {
                     self.send_unsent(state);
                 } else if std::mem::take(&mut state.needs_doorbell) {
@@ -140,8 +146,10 @@ impl Driver {
         lock(&self.state).in_engine += count;
     }
 
+    /// Submits the oldest part of the unsent requests (rule 6).
     fn send_unsent(&self, mut state: MutexGuard<'_, State>) {
-        let requests = std::mem::take(&mut state.unsent);
+        let count = state.unsent.len().min(state.in_engine.max(SHORTEST_PART).cast_unsigned());
+        let requests = state.unsent.drain(..count).collect();
         self.send(state, requests);
     }
 

@@ -1,5 +1,6 @@
 //! Files and block devices of this machine, as stores.
 
+mod cached;
 mod descriptors;
 mod options;
 mod segments;
@@ -21,6 +22,7 @@ use pageio::{Completion, File, Request};
 
 pub use self::options::{LocalOptions, Locking};
 use self::{
+    cached::CachedReads,
     descriptors::{Attempt, Purpose},
     segments::{Segment, SegmentSet},
 };
@@ -43,6 +45,8 @@ struct Shared {
     resize_gate: Option<Mutex<ResizeGate>>,
     /// Transfers that found every descriptor in use, oldest first.
     without_descriptor: Mutex<VecDeque<Transfer>>,
+    /// `None` if the engine must see every request.
+    cached_reads: Option<CachedReads>,
 }
 
 #[derive(Default)]
@@ -106,6 +110,7 @@ impl LocalFile {
             info,
             resize_gate,
             without_descriptor: Mutex::default(),
+            cached_reads: io.allows_own_calls().then(CachedReads::default),
         })))
     }
 }
@@ -169,8 +174,11 @@ impl Shared {
                 Ok(Attempt::Got(file)) => {
                     self.segments.note_caching(&file);
                     let (request, transfer) = to_request(transfer, file, offset, io.tag());
-                    let done: Callback = Box::new(move |it| finish(transfer, &segment, it));
-                    batch.push((request, done));
+                    let done = move |completion| finish(transfer, &segment, completion);
+                    match self.run_if_cached(request) {
+                        Ok(completion) => done(completion),
+                        Err(request) => batch.push((request, Box::new(done) as Callback)),
+                    }
                 }
                 Ok(Attempt::Busy) => {
                     return self.await_descriptor([transfer].into_iter().chain(transfers));
@@ -179,6 +187,11 @@ impl Shared {
             }
         }
         io.submit(batch);
+    }
+
+    fn run_if_cached(&self, request: Request) -> Result<Completion, Request> {
+        let Some(cached_reads) = &self.cached_reads else { return Err(request) };
+        cached_reads.try_run(request)
     }
 
     fn await_descriptor(self: &Arc<Self>, transfers: impl Iterator<Item = Transfer>) {

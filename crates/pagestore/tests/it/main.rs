@@ -1,3 +1,4 @@
 //! Stores and the scheduler, through the public API.
 
+mod local;
 mod stores;
