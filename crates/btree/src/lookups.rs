@@ -252,6 +252,10 @@ impl<T: Clone> TidSource for Lookups<'_, T> {
         }
     }
 
+    fn is_forward_only(&self) -> bool {
+        true
+    }
+
     fn stop_waiting(&mut self) {
         self.descents.stop_waiting();
         self.walk.stop_waiting();

@@ -142,6 +142,32 @@ fn a_wrong_key_or_a_far_turn_is_an_error_and_never_a_wrong_row() {
 }
 
 #[test]
+fn short_turns_lose_none_of_the_batches_that_were_read_ahead() {
+    let rig = Rig::new(2000);
+    load(&rig, 10);
+    let (heap, index) =
+        (Heap::open(&rig.pool, rig.path("heap"), UNCHECKED).unwrap(), rig.open(int_key()));
+    let options = ScanOptions::default();
+    let scan = || {
+        let keys = (0..1000).map(|nth| (KeyRange::all().equal(nth * 7 % 1000), ()));
+        heap.index_scan(index.look_up(keys, &options), &Snapshot::frozen(), &options)
+    };
+    let (mut turning, mut tids) = (scan(), Vec::new());
+    while let Some(tid) = turning.next_row(Forward).unwrap().map(|row| row.tid()) {
+        if let Some(&last) = tids.last() {
+            assert_eq!(turning.next_row(Backward).unwrap().unwrap().tid(), last);
+            assert_eq!(turning.next_row(Forward).unwrap().unwrap().tid(), tid);
+        }
+        tids.push(tid);
+    }
+    let mut straight = scan();
+    assert!(
+        tids.into_iter()
+            .eq(std::iter::from_fn(|| Some(straight.next_row(Forward).unwrap()?.tid())))
+    );
+}
+
+#[test]
 fn dead_entries_are_reported_to_their_own_leaves() {
     let rig = Rig::new(256);
     let entries = load(&rig, 90);

@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::{BatchRequest, Direction, Error, Supply, Tid, TidBatch, TidSource};
 
 /// Tuple ids that are in memory, as a [`TidSource`].
+///
+/// They are those that an index entry would have. A version that a HOT update made is reached through
+/// the first tuple id of its chain, and its own gives no row.
 #[derive(Clone, Debug, Default)]
 pub struct TidList(Vec<Tid>);
 

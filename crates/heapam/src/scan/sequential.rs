@@ -34,15 +34,13 @@ pub struct SeqScan<A: Access = ReadOnly> {
     failure: Option<Error>,
 }
 
-/// One scan's share of a heap that is cut into stripes, counted from where the scans start.
+/// How a heap is cut into stripes, which are counted from where the scans start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Striping {
     /// The pages in a stripe.
     pub pages: NonZeroU32,
     /// How many scans take turns.
     pub scans: NonZeroU32,
-    /// Which one this is, from 0. It takes stripes `scan`, `scan + scans` and so on.
-    pub scan: u32,
 }
 
 impl<A: Access> Heap<A> {
@@ -68,22 +66,26 @@ impl<A: Access> Heap<A> {
         SeqScan::new(PageWalk::new(&self.file, blocks, direction, options), snapshot, options)
     }
 
-    /// One of several scans that take turns along the heap, so that their threads can hand on rows
-    /// in the heap's order without holding many. It is at no stripe until the first call of
-    /// [`SeqScan::next_stripe`], and its rows end with each stripe.
+    /// Scans that take turns along the heap, so that their threads can hand on rows in the heap's
+    /// order without holding many. The nth takes stripes n, n + `scans` and so on. Each is at no stripe
+    /// until the first call of [`SeqScan::next_stripe`], and its rows end with each stripe.
     pub fn scan_stripes(
         &self,
-        Striping { pages, scans, scan }: Striping,
+        Striping { pages, scans }: Striping,
         snapshot: &Snapshot,
         direction: Direction,
         options: &ScanOptions,
-    ) -> SeqScan<A> {
-        let (pages, others) = (pages.get(), scans.get() - 1);
-        let gap = pages.saturating_mul(others);
-        let mut stripes = Stripes { rest: 0..self.page_count(), pages, gap };
-        stripes.take(pages.saturating_mul(scan), direction);
-        let walk = PageWalk::with_stripes(&self.file, 0..0, stripes, direction, options);
-        SeqScan::new(walk, snapshot, options)
+    ) -> Vec<SeqScan<A>> {
+        // It is read once, so that all agree on the stripes of a heap that is growing.
+        let (page_count, pages) = (self.page_count(), pages.get());
+        let gap = pages.saturating_mul(scans.get() - 1);
+        let nth = |scan| {
+            let mut stripes = Stripes { rest: 0..page_count, pages, gap };
+            stripes.take(pages.saturating_mul(scan), direction);
+            let walk = PageWalk::with_stripes(&self.file, 0..0, stripes, direction, options);
+            SeqScan::new(walk, snapshot, options)
+        };
+        (0..scans.get()).map(nth).collect()
     }
 
     /// One scan for each of `parts` threads. Their rows, taken one scan after another, are those

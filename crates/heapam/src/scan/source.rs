@@ -66,6 +66,13 @@ pub trait TidSource {
         Poll::Ready(self.read_batch(request, batch))
     }
 
+    /// Whether it gives each batch only once, and only going forward. A scan that turns round then
+    /// keeps the batches that it has read ahead.
+    #[inline]
+    fn is_forward_only(&self) -> bool {
+        false
+    }
+
     /// A request that was pending, if there is one, has been given up.
     #[inline]
     fn stop_waiting(&mut self) {}

@@ -30,9 +30,37 @@ enum Reached {
     Failure,
 }
 
+/// Where the position is, against the row that the user was last given. A step passes entries that
+/// have no visible row, so one that fails or is given up can leave the two apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    /// No step has moved it since the start.
+    Unstarted,
+    /// It has set out this way, and has come neither to a row nor to the end.
+    SetOut(Direction),
+    OnRow,
+    /// It has left the row this way, and has come neither to another nor to the end.
+    PastRow(Direction),
+    /// No visible row lies between it and the end that the user was last told of.
+    Outside,
+}
+
+impl Standing {
+    /// What it is once the position has moved in `direction`, to no row.
+    #[inline]
+    fn moved(self, direction: Direction) -> Self {
+        match self {
+            Self::Unstarted => Self::SetOut(direction),
+            Self::OnRow => Self::PastRow(direction),
+            apart => apart,
+        }
+    }
+}
+
 pub(super) struct Walk<A: Access, S: TidSource> {
     /// The entry of the current batch that was last visited; one outside it at either end.
     position: isize,
+    standing: Standing,
     /// The entries whose page is pinned or skipped, and their run. Empty if there are none.
     entered: Range<isize>,
     run: isize,
@@ -45,7 +73,7 @@ pub(super) struct Walk<A: Access, S: TidSource> {
     reached: Found,
     prefetch: CpuPrefetch,
     judge: Judge,
-    mark: isize,
+    mark: (isize, Standing),
     latch: LatchWait<A>,
     failure: Option<Error>,
     /// Of a writable heap: the entered run's rows, and the current row if it is not among those.
@@ -65,6 +93,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     ) -> Self {
         Walk {
             position: 0,
+            standing: Standing::Unstarted,
             entered: 0..0,
             run: 0,
             block: 0,
@@ -74,7 +103,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             reached: Found::default(),
             prefetch: options.cpu_prefetch.unwrap_or(CpuPrefetch::ALL),
             judge: Judge::new(snapshot, options),
-            mark: 0,
+            mark: (0, Standing::Unstarted),
             latch: LatchWait::default(),
             failure: None,
             run_copy: RunCopy::default(),
@@ -137,14 +166,29 @@ impl<A: Access, S: TidSource> Walk<A, S> {
 
     #[inline(never)]
     fn advance_slowly(&mut self, direction: Direction, waiter: Waiter<'_>) -> Poll<Reached> {
-        Poll::Ready(match ready!(self.find_row(direction, waiter)) {
-            Ok(true) => Reached::Row,
-            Ok(false) => Reached::End,
-            Err(error) => {
-                self.failure = Some(error);
-                Reached::Failure
+        if self.standing == Standing::SetOut(direction.reversed()) {
+            self.restart();
+        }
+        loop {
+            match ready!(self.find_row(direction, waiter)) {
+                // Coming back, the first row is the one that the user has had already.
+                Ok(true) if self.standing == Standing::PastRow(direction.reversed()) => {
+                    self.standing = Standing::OnRow;
+                }
+                Ok(true) => {
+                    self.standing = Standing::OnRow;
+                    return Poll::Ready(Reached::Row);
+                }
+                Ok(false) => {
+                    self.standing = Standing::Outside;
+                    return Poll::Ready(Reached::End);
+                }
+                Err(error) => {
+                    self.failure = Some(error);
+                    return Poll::Ready(Reached::Failure);
+                }
             }
-        })
+        }
     }
 
     #[inline(always)]
@@ -166,6 +210,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
             if is_visible {
                 return Poll::Ready(Ok(true));
             }
+            self.standing = self.standing.moved(direction);
         }
     }
 
@@ -195,21 +240,27 @@ impl<A: Access, S: TidSource> Walk<A, S> {
     }
 
     pub fn mark(&mut self) {
-        self.mark = self.position;
+        self.mark = (self.position, self.standing);
         self.stream.source_mut().mark();
     }
 
     pub fn restore(&mut self) {
         self.stream.source_mut().restore();
-        (self.position, self.entered) = (self.mark, 0..0);
+        ((self.position, self.standing), self.entered) = (self.mark, 0..0);
     }
 
     pub fn rescan<R>(&mut self, change: impl FnOnce(&mut S) -> R) -> R {
+        self.restart();
+        change(&mut self.stream.source_mut().source)
+    }
+
+    /// Goes back to before the first entry of either end, and has the mark there too.
+    #[cold]
+    fn restart(&mut self) {
         self.stream.reset();
-        (self.position, self.entered, self.mark) = (0, 0..0, 0);
-        let window = self.stream.source_mut();
-        window.restart();
-        change(&mut window.source)
+        self.mark = (0, Standing::Unstarted);
+        ((self.position, self.standing), self.entered) = (self.mark, 0..0);
+        self.stream.source_mut().restart();
     }
 
     pub fn stats(&self) -> ReadStats {
@@ -344,6 +395,7 @@ impl<A: Access, S: TidSource> Walk<A, S> {
                 return Poll::Ready(Ok(false));
             }
             self.position = outside(window, direction.reversed());
+            self.standing = self.standing.moved(direction);
             if !window.tids().is_empty() {
                 self.run = window.current.runs.first(direction);
                 return Poll::Ready(Ok(true));

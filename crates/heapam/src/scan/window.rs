@@ -172,7 +172,11 @@ impl<A: Access, S: TidSource> Window<A, S> {
         }
         self.shift(direction);
         let behind = &mut self.sides[direction.reversed() as usize];
-        let kept = if std::mem::replace(&mut self.started, true) { BATCHES_BEHIND } else { 0 };
+        let kept = match std::mem::replace(&mut self.started, true) {
+            false => 0,
+            true if direction == Direction::Backward && self.source.is_forward_only() => usize::MAX,
+            true => BATCHES_BEHIND,
+        };
         for held in behind.batches.drain(kept.min(behind.batches.len())..) {
             behind.beyond = Beyond::Unknown;
             if self.marked == Some(held.serial) && self.set_aside.is_none() {

@@ -62,7 +62,8 @@ pub trait SerializableHook: Send + Sync {
 }
 
 /// A transaction that writes, and the command that it has reached. The engine gives out the id,
-/// and commits or aborts it by changing what [`Transactions::status`] says.
+/// and commits or aborts it by changing what [`Transactions::status`] says. It must be a top-level
+/// id: subtransactions' rows can be read, but not written.
 #[derive(Debug)]
 pub struct Transaction {
     pub(crate) xid: Xid,

@@ -3,6 +3,9 @@
 use crate::{Edit, HookError, PAGE_SIZE, Tid, Value};
 
 /// A position in the engine's log. Later records have greater ones, and all are above 0.
+///
+/// They must also be above every one in the table's pages, such as those that PostgreSQL or an
+/// earlier log wrote. [`Table::redo`](crate::Table::redo) skips a record that is not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lsn(pub u64);
 

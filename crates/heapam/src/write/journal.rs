@@ -107,9 +107,10 @@ impl Latched<'_> {
                 lsn: Header::of(page.0.bytes()).lsn(),
                 bytes: page.0.bytes(),
             });
-            // A page whose flag is clear has a clear bit.
-            if let Some(bit) = edit.change.all_visible().filter(|&bit| bit || page.is_all_visible())
-            {
+            // A page whose flag is clear has a clear bit. But for a page that is new, the map may
+            // have one left from an earlier table of the same name.
+            let may_have_bit = page.is_all_visible() || page.0.is_new();
+            if let Some(bit) = edit.change.all_visible().filter(|&bit| bit || may_have_bit) {
                 let map_block = Some(MapEntry::of(block).block);
                 if std::mem::replace(&mut last_map_block, map_block) != map_block {
                     map_pages.push(table.latch_map(pins)?);

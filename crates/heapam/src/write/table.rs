@@ -133,14 +133,20 @@ impl Table {
 
     /// Makes every change from before this call durable, while other threads go on.
     pub fn checkpoint(&self) -> Result<(), Error> {
-        self.heap.file.checkpoint()?;
-        Ok(self.map.checkpoint()?)
+        self.on_both_files(File::checkpoint)
     }
 
     /// Closes the table's files, as [`File::close`] does. Its scans must have ended.
     pub fn close(&self) -> Result<(), Error> {
-        self.heap.file.close()?;
-        Ok(self.map.close()?)
+        self.on_both_files(File::close)
+    }
+
+    fn on_both_files(&self, save: fn(&File<Writable>) -> bufmgr::Result<()>) -> Result<(), Error> {
+        match save(&self.heap.file) {
+            // A close may have got past the heap, and then failed on the map.
+            Ok(()) | Err(bufmgr::Error::Closed) => Ok(save(&self.map)?),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub(super) fn space(&self) -> MutexGuard<'_, FreeSpace> {

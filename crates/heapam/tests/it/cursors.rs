@@ -1,5 +1,6 @@
 //! Index, index-only and bitmap scans, moved at random beside a position in a list.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
@@ -170,6 +171,41 @@ fn a_cursor_follows_its_model() {
         assert!(log.lock().unwrap().dead.is_subset(dead));
         assert_eq!(rig.pool.usage().pinned, 0);
     });
+}
+
+#[test]
+fn a_call_that_fails_leaves_the_cursor_on_its_row_whichever_way_the_next_one_goes() {
+    let Scene { heap, snapshot, tids, dead, rig } = patchy(16);
+    let failures = Cell::new(0);
+    for_seeds(200, |rng| {
+        let order = Vec::from_iter((0..rng.usize(..60)).map(|_| {
+            if rng.bool() { *rng.choice(&tids).unwrap() } else { *rng.choice(&dead).unwrap() }
+        }));
+        let live = Vec::from_iter(order.iter().copied().filter(|tid| !dead.contains(tid)));
+        let source = Fickle::new(&order, rng.u64(..));
+        let mut scan = heap.index_scan(source, &snapshot, &random_options(rng));
+        let (mut at, mut mark, len) = (None, None, live.len() as isize);
+        for _ in 0..60 {
+            match rng.u8(..12) {
+                0 => (scan.mark(), mark = at).0,
+                1 => (scan.restore(), at = mark).0,
+                2..6 => rig.disk.inject(Fault::io_error().after(rng.u64(..3))),
+                _ => {}
+            }
+            let direction = random_direction(rng);
+            let from = at.unwrap_or(if direction == Forward { -1 } else { len });
+            let to = (from + direction.step()).clamp(-1, len);
+            match scan.next_row(direction) {
+                Ok(row) => {
+                    assert_eq!(row.map(|row| row.tid()), live.get(to as usize).copied());
+                    at = Some(to);
+                }
+                Err(_) => failures.set(failures.get() + 1),
+            }
+            rig.disk.clear_faults();
+        }
+    });
+    assert!(failures.get() > 100, "{failures:?}");
 }
 
 #[test]

@@ -43,15 +43,9 @@ fn every_way_of_scanning_gives_the_loaded_rows() {
         );
 
         let [pages, count] = [9, 5].map(|most| rng.u32(1..most).try_into().unwrap());
-        let striped = |scan| {
-            heap.scan_stripes(
-                Striping { pages, scans: count, scan },
-                &snapshot,
-                direction,
-                &options,
-            )
-        };
-        let (mut scans, mut in_turn) = (Vec::from_iter((0..count.get()).map(striped)), Vec::new());
+        let striping = Striping { pages, scans: count };
+        let mut scans = heap.scan_stripes(striping, &snapshot, direction, &options);
+        let mut in_turn = Vec::new();
         for turn in (0..scans.len()).cycle() {
             if !scans[turn].next_stripe() {
                 break;

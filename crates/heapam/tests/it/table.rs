@@ -229,3 +229,29 @@ fn a_page_that_a_panic_left_half_changed_is_an_error_for_a_scan_that_has_it_pinn
     let error = scan.next_row(Direction::Forward).err();
     assert!(matches!(error, Some(Error::Pool(bufmgr::Error::Poisoned { .. }))), "{error:?}");
 }
+
+#[test]
+fn the_map_of_an_earlier_table_of_the_same_name_makes_no_row_visible() {
+    let (rig, manager) = (Rig::new(16), Arc::new(Manager::default()));
+    rig.load(3, 100);
+    std::fs::remove_file(rig.path()).unwrap();
+    let table = rig.table(manager.unlogged());
+    let transaction = manager.begin();
+    let tid = Row::new(1).with_values(|row| table.insert(&transaction, row)).unwrap();
+    manager.end(transaction, Status::Aborted);
+    let (reader, options) = (manager.reader(), ScanOptions::default());
+    let mut scan =
+        table.heap().index_only_scan(TidList::new(vec![tid]), &reader.snapshot, &options);
+    assert!(scan.next_entry(Direction::Forward).unwrap().is_none());
+}
+
+#[test]
+fn a_close_that_got_only_as_far_as_the_heap_can_be_finished() {
+    let (rig, manager) = (Rig::new(16), Arc::new(Manager::default()));
+    rig.load(3, 100);
+    let table = rig.table(manager.unlogged());
+    table.heap().file().close().unwrap();
+    table.checkpoint().unwrap();
+    table.close().unwrap();
+    assert!(table.close().is_err());
+}

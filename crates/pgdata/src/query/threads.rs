@@ -22,7 +22,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use bufmgr::{Label, ReadStats};
-use heapam::{ScanOptions, Striping};
+use heapam::{ScanOptions, SeqScan, Striping};
 
 use super::consumer::{Consumer, Program};
 use super::plan::{FRAMES_PER_SCAN, Files, Plan};
@@ -136,16 +136,20 @@ impl Job<'_, '_> {
             results.flush()?;
         }
         let (job, steps_before) = (&self, progress.steps);
+        let Self { plan, files, options, pages, scans, .. } = self;
+        let (striping, snapshot) = (Striping { pages, scans }, plan.cluster.snapshot());
+        let mut scans = files.heap.scan_stripes(striping, snapshot, plan.direction, options);
+        let first = scans.remove(0);
         let shares = thread::scope(|scope| {
             let mut others = Vec::new();
-            for scan in 1..job.scans.get() {
-                let work = on_callers_behalf(move || job.work(scan, &mut |_| ()));
+            for (scan, rows) in (1..).zip(scans) {
+                let work = on_callers_behalf(move || job.work(scan, rows, &mut |_| ()));
                 match thread::Builder::new().name("pgdata-scan".into()).spawn_scoped(scope, work) {
                     Ok(thread) => others.push(thread),
                     Err(cause) => job.fail(Error::Thread(cause.into())),
                 }
             }
-            let own = job.work(0, &mut |pages| (progress.report)(steps_before + pages));
+            let own = job.work(0, first, &mut |pages| (progress.report)(steps_before + pages));
             let joined = others.into_iter().map(|thread| {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             });
@@ -160,12 +164,15 @@ impl Job<'_, '_> {
     }
 
     /// One thread's share. `report` hears how many pages come before each stripe.
-    fn work(&self, scan: u32, report: &mut dyn FnMut(u64)) -> (Totals, ReadStats) {
+    fn work(
+        &self,
+        scan: u32,
+        mut rows: SeqScan,
+        report: &mut dyn FnMut(u64),
+    ) -> (Totals, ReadStats) {
         let Self { plan, program, files, options, pages, scans, .. } = *self;
-        let (striping, snapshot) = (Striping { pages, scans, scan }, plan.cluster.snapshot());
         let stripe = Cell::new(scan);
         let mut sink = InTurn { job: self, stripe: &stripe };
-        let mut rows = files.heap.scan_stripes(striping, snapshot, plan.direction, options);
         let mut results = Results::new(None, plan.summary, &mut sink);
         let unpacker = &mut Unpacker::new(files.toast.as_deref(), options);
         let mut ignore = |_| ();
