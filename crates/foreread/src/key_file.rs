@@ -67,7 +67,7 @@ impl KeyFile {
         };
         let key = match text.strip_prefix('"').map(|rest| rest.trim_end().strip_suffix('"')) {
             // A null prints as an empty line, and equals nothing.
-            None if text.trim().is_empty() => return Ok(()),
+            None if text.is_empty() => return Ok(()),
             None => text.to_owned(),
             Some(Some(inner)) if !inner.replace("\"\"", "").contains('"') => {
                 inner.replace("\"\"", "\"")
@@ -80,5 +80,17 @@ impl KeyFile {
         self.keys.push(key);
         self.lines.push(line);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_line_is_no_key_and_a_line_of_spaces_is_one() {
+        let mut file = KeyFile { name: String::new(), keys: Vec::new(), lines: Vec::new() };
+        file.parse(&b"x\n\n   \r\n"[..]).unwrap();
+        assert_eq!((file.keys, file.lines), (vec!["x".to_owned(), "   ".to_owned()], vec![1, 3]));
     }
 }

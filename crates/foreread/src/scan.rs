@@ -112,7 +112,7 @@ impl Scan {
             ));
         }
 
-        let mut runs = Runs::start(options, &[])?;
+        let mut runs = Runs::start(options, self.keys.as_deref().as_slice())?;
         for _ in 0..options.repeat {
             let bar = (!quiet).then(|| progress::bar("Scanning", plan.steps()));
             let mut report = |steps| bar.iter().for_each(|bar| bar.set_position(steps));

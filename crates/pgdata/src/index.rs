@@ -123,6 +123,21 @@ impl Index {
         Ok(part)
     }
 
+    /// Refuses `part`, one of its [`parts`](Self::parts), if that sorts in another way. PostgreSQL
+    /// attaches a partition's index whatever its `DESC` and `NULLS FIRST`.
+    pub(crate) fn check_order_of(&self, part: &Self) -> Result<(), Error> {
+        let order = |key: &IndexKey| (key.column.order, key.column.nulls);
+        if self.keys.iter().map(order).eq(part.keys.iter().map(order)) {
+            return Ok(());
+        }
+        let reason = format!(
+            "has the part \"{}\", which differs from it in DESC or NULLS FIRST; a bitmap scan \
+             needs no order",
+            part.class.name
+        );
+        Err(Object::Index.unsupported(&self.class.name, reason))
+    }
+
     pub(crate) fn check_whole(&self) -> Result<(), Error> {
         let reason = "is a partial index, so it lacks the rows outside its WHERE clause; \
                       to read just the rows that it has, ask for that with --partial";

@@ -190,6 +190,16 @@ fn keys_give_their_rows_in_turn_however_the_file_was_saved() {
 }
 
 #[test]
+fn no_output_overwrites_the_file_of_keys() {
+    let copy = fixture::unpack();
+    for output in ["--stats", "--trace"] {
+        let ended = with_keys(&copy, &format!("--index history_id {output} ./keys"), b"3\n");
+        assert_eq!(ended.code, Some(2), "{ended:?}");
+        assert_eq!(fs::read(copy.path().join("keys")).unwrap(), b"3\n");
+    }
+}
+
+#[test]
 fn a_bad_key_is_refused_by_its_line_before_any_row() {
     let copy = fixture::unpack();
     for (arguments, keys, cause) in [

@@ -81,8 +81,10 @@ fn check_bare(value: &str) -> Result<(), ConditionError> {
 
 fn has_second_condition(value: &str) -> bool {
     let joins = |word: &&str| word.eq_ignore_ascii_case("and") || word.eq_ignore_ascii_case("or");
-    let mut joined = value.split_whitespace().skip(1).skip_while(|word| !joins(word));
-    joined.any(|word| word.contains(is_symbol) || word.eq_ignore_ascii_case("null"))
+    let joined = value.split_whitespace().skip(1).skip_while(|word| !joins(word));
+    let joined = Vec::from_iter(joined).join(" ").to_ascii_lowercase() + " ";
+    let tests = [" null ", " is true ", " is false ", " is not ", " in (", " in(", " between "];
+    joined.contains(is_symbol) || tests.iter().any(|test| joined.contains(test))
 }
 
 /// `text` without its last word, if that is `word` in either case.

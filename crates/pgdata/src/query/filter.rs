@@ -120,7 +120,11 @@ pub(super) fn can_be_stored(catalog: &Catalog, ty: Type, literal: &str) -> bool 
 }
 
 /// Refuses a condition on text unless comparing bytes gives PostgreSQL's answer.
-fn check_collation(catalog: &mut Catalog, column: &Column, needs_order: bool) -> Result<(), Error> {
+pub(super) fn check_collation(
+    catalog: &mut Catalog,
+    column: &Column,
+    needs_order: bool,
+) -> Result<(), Error> {
     let collation = catalog.collation(column.collation)?;
     let name = &collation.name;
     let reason = if !collation.deterministic {

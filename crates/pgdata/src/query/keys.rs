@@ -6,7 +6,7 @@ use std::sync::Arc;
 use btree::Key;
 use heapam::Direction;
 
-use super::filter::can_be_stored;
+use super::filter::{can_be_stored, check_collation};
 use super::plan::IndexUse;
 use super::range::key_bounds;
 use super::{Operator, Query};
@@ -20,7 +20,7 @@ const QUOTED_CHARS: usize = 60;
 
 /// The keys of `query` that a row can have, in order, if it has keys.
 pub(super) fn stored_keys(
-    catalog: &Catalog,
+    catalog: &mut Catalog,
     table: &Table,
     query: &Query,
     index: Option<&(IndexUse, Index)>,
@@ -42,12 +42,21 @@ pub(super) fn stored_keys(
              so we cannot look keys up in it"
         ));
     };
+    // The index may have a collation of its own, but a key is compared under the column's.
+    if ty.ty().is_collated() {
+        let own = table.columns().iter().find(|it| it.name == *column);
+        check_collation(catalog, own.expect("an index holds its table's columns"), false)?;
+    }
     let mut keys = Vec::with_capacity(literals.len());
     for (position, literal) in literals.iter().enumerate() {
         let bounds = match can_be_stored(catalog, ty.ty(), literal) {
             true => Bounds::new(ty, Operator::Equal, literal),
             false => Err("ASCII text, as the database is not in the UTF-8 encoding"),
         };
+        // Spaces are a value of text. For any other type they are a blank line.
+        if bounds.is_err() && !literal.is_empty() && literal.trim().is_empty() {
+            continue;
+        }
         let bounds = bounds.map_err(|expected| {
             let value = literal.chars().take(QUOTED_CHARS).collect();
             Refusal::Key { position, column: column.to_string(), value, expected }

@@ -113,11 +113,15 @@ impl Plan {
         if let Some((_, index)) = &index {
             trees = index.parts(catalog, &family)?.into_iter();
         }
-        match &index {
+        let in_order = index.as_ref().filter(|(used, _)| {
+            *used != IndexUse::Bitmap && (sum_needs_order || work.summary == Summary::Nothing)
+        });
+        if let Some((_, index)) = in_order {
+            trees.as_slice().iter().try_for_each(|part| index.check_order_of(part))?;
+        }
+        match in_order {
             _ if members.len() < 2 => {}
-            Some((IndexUse::Ordered | IndexUse::Only, index))
-                if sum_needs_order || work.summary == Summary::Nothing =>
-            {
+            Some((_, index)) => {
                 check_room_to_merge(cluster, index, members.len())?;
                 merge = Some(MergeOrder::new(index, &work.filters, query.direction)?);
             }

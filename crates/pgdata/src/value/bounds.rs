@@ -39,6 +39,12 @@ impl Bounds {
         let word = literal.trim();
         const TIMESTAMP: &str = "a timestamp such as 2024-01-31 12:00:00.5+01";
         match ty {
+            // PostgreSQL may read a leading zero as octal.
+            Type::Oid
+                if matches!(word.trim_start_matches('+').as_bytes(), [b'0', b'0'..=b'9', ..]) =>
+            {
+                Err("a whole number with no leading zero")
+            }
             Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid => {
                 let value = parse_integer(word).filter(|&value| ty != Type::Oid || value >= 0);
                 value.map(|value| Self::ranks(operator, value)).ok_or("a whole number")

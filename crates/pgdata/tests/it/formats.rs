@@ -46,7 +46,14 @@ fn conditions_parse_as_people_type_them() {
     for text in ["a = \"b\"", "a = ‘b c’", "a = “”"] {
         assert_eq!(text.parse::<Condition>(), Err(ConditionError::OtherQuotes), "{text}");
     }
-    for text in ["a = b AND c IS NULL", "a = b AND c = d", "a>b or c<'d'"] {
+    for text in [
+        "a = b AND c IS NULL",
+        "a = b AND c = d",
+        "a>b or c<'d'",
+        "a = b AND c IN(1,2)",
+        "a = b AND c BETWEEN 1 AND 5",
+        "a = b OR c IS TRUE",
+    ] {
         assert_eq!(text.parse::<Condition>(), Err(ConditionError::Several), "{text}");
     }
     for text in ["a = E'b'", "a = date '2024-01-31'", "a = lower('B')", "a = NULL::text"] {

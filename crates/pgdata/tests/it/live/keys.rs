@@ -99,3 +99,28 @@ fn keys_give_the_rows_of_a_join_in_their_order() {
     assert!(error_of(&server, &unknown).contains("order we do not know"));
     assert!(error_of(&server, &Query::new("t").keys(["5"])).contains("needs an index"));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn keys_that_could_be_misread_are_read_as_postgresql_does_or_refused() {
+    let server = Server::new();
+    server.sql(
+        "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+         CREATE TABLE t (code char(3) COLLATE \"C\", email text COLLATE any_case, owner oid);
+         INSERT INTO t VALUES ('', 'a', 16), ('x', 'A', 20);
+         CREATE INDEX t_code ON t (code);
+         CREATE INDEX t_email ON t (email COLLATE \"C\");
+         CREATE INDEX t_owner ON t (owner);",
+    );
+    let by = |index: &str, keys: &[&str]| {
+        Query::new("t").access(AccessPath::Index(index.into())).keys(keys.iter().copied())
+    };
+    let cases = [
+        Case::new(by("t_code", &["   "]), "SELECT * FROM t WHERE code = ''"),
+        Case::new(by("t_owner", &[" ", "20", "0"]), "SELECT * FROM t WHERE owner = 20"),
+    ];
+    compare(&server, &cases);
+    server.stop();
+    assert!(error_of(&server, &by("t_email", &["a"])).contains("nondeterministic"));
+    assert!(error_of(&server, &by("t_owner", &["020"])).contains("no leading zero"));
+}

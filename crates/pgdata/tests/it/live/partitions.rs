@@ -192,3 +192,38 @@ fn only_what_depends_on_an_order_that_we_do_not_know_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_partition_s_index_that_sorts_the_other_way_gives_no_rows_in_order() {
+    let server = Server::new();
+    server.sql(
+        "CREATE TABLE t (id int, n int) PARTITION BY RANGE (id);
+         CREATE TABLE t_low PARTITION OF t FOR VALUES FROM (0) TO (10);
+         CREATE TABLE t_high PARTITION OF t FOR VALUES FROM (10) TO (20);
+         INSERT INTO t SELECT n, nullif(n, 3) FROM generate_series(0, 19) AS n;
+         CREATE INDEX adopted_id ON t_low (id DESC);
+         CREATE INDEX adopted_n ON t_low (n NULLS FIRST);
+         CREATE INDEX t_id ON t (id);
+         CREATE INDEX t_n ON t (n);
+         CREATE TABLE one (id int) PARTITION BY RANGE (id);
+         CREATE TABLE one_all PARTITION OF one DEFAULT;
+         CREATE INDEX adopted_one ON one_all (id DESC);
+         CREATE INDEX one_id ON one (id);",
+    );
+    let through = |table, index: &str| Query::new(table).access(AccessPath::Index(index.into()));
+    let bitmap = Query::new("t").access(AccessPath::Bitmap("t_id".into()));
+    let cases = [
+        Case::new(filtered(bitmap, "id > 4"), "SELECT * FROM t WHERE id > 4 ORDER BY id"),
+        Case::new(
+            filtered(through("t", "t_id").output(Output::Sum("id".into())), "id < 15"),
+            "SELECT sum(id) FROM t WHERE id < 15",
+        ),
+    ];
+    compare(&server, &cases);
+    server.stop();
+    for query in [through("t", "t_id").limit(3), through("t", "t_n"), through("one", "one_id")] {
+        let error = error_of(&server, &query);
+        assert!(error.contains("has the part \"adopted_"), "{error}");
+    }
+}
