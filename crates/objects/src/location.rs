@@ -27,6 +27,8 @@ pub struct Location {
     pub(crate) first_guess: Estimate,
     /// The store was made for one web address, so its root is an object and not a bucket.
     pub(crate) is_web: bool,
+    /// Its URL in a bucket ends in a slash, which `path` cannot hold.
+    pub(crate) is_folder: bool,
     /// Fetches a web address whose path ends in a slash. The service's store leaves that out, since
     /// it puts one before each name that is joined to it.
     pub(crate) exact_store: Option<Arc<dyn ObjectStore>>,
@@ -57,7 +59,15 @@ impl Location {
         let runtime = Runtime::get().map_err(|it| cannot_open(name, it.kind(), it))?;
         let service = Arc::new(Service::new(store, runtime));
         let name = std::path::Path::new(name).into();
-        Ok(Self { service, path, name, first_guess: FIRST_GUESS, is_web: false, exact_store: None })
+        Ok(Self {
+            service,
+            path,
+            name,
+            first_guess: FIRST_GUESS,
+            is_web: false,
+            is_folder: false,
+            exact_store: None,
+        })
     }
 
     /// What lies at `relative`, such as `2024/part-0.parquet`, in this folder.
@@ -69,7 +79,7 @@ impl Location {
         let relative = Path::parse(relative)
             .map_err(|it| cannot_open(&name.to_string_lossy(), ErrorKind::InvalidInput, it))?;
         let path = self.path.parts().chain(relative.parts()).collect();
-        Ok(Self { path, name: name.into(), exact_store: None, ..self.clone() })
+        Ok(Self { path, name: name.into(), is_folder: false, exact_store: None, ..self.clone() })
     }
 
     /// What a pool takes the store's reads to cost until it has measured some. The default is a

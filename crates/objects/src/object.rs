@@ -62,11 +62,11 @@ impl Object {
     /// HEAD, and this shows at once whether the server honours ranges.
     pub(crate) async fn open(location: Location) -> Result<Self, pageio::Error> {
         let refuse = |why| Err(pageio::Error::new(ErrorKind::Unsupported, why));
-        if location.path.as_ref().is_empty() && !location.is_web {
-            return Err(pageio::Error::new(
-                ErrorKind::IsADirectory,
-                "it is a bucket, not an object",
-            ));
+        let is_bucket = location.path.as_ref().is_empty() && !location.is_web;
+        if is_bucket || location.is_folder {
+            let why =
+                format!("it is a {}, not an object", if is_bucket { "bucket" } else { "folder" });
+            return Err(pageio::Error::new(ErrorKind::IsADirectory, why));
         }
         let connection = location.service.connections.acquire().await;
         let meta = match location.get_in_turn(GetOptions::new().with_range(Some(0..1))).await {
@@ -118,6 +118,10 @@ impl PageStore for Object {
     }
 
     fn length(&self) -> Result<u64> {
+        if self.0.closed.get().is_some() {
+            let why = "its file was closed; open the object again for another";
+            return Err(pageio::Error::new(ErrorKind::NotConnected, why).into());
+        }
         Ok(self.0.meta.size)
     }
 

@@ -77,7 +77,8 @@ impl Location {
             cannot_open(&name, ErrorKind::InvalidInput, without_secrets(&why, &settings))
         })?;
         let is_web = scheme_of(url).is_some_and(|(_, variables)| variables.is_none());
-        Ok(Self { is_web, exact_store, ..Self::named(store, path, &name)? })
+        let is_folder = !is_web && url.ends_with('/');
+        Ok(Self { is_web, is_folder, exact_store, ..Self::named(store, path, &name)? })
     }
 }
 
@@ -144,6 +145,9 @@ fn bucket_client(
             "a bucket's name has no colon: give a server's address in {variables}* variables"
         ));
     }
+    if name.starts_with('/') {
+        return Err("its name begins with an empty path segment".into());
+    }
     let path = Path::from_url_path(name).map_err(|why| match why {
         path::Error::BadSegment { .. } => {
             "its name has . or .. for a folder, or has a control character".into()
@@ -188,10 +192,14 @@ fn check_setting(name: &str, value: &str) -> Result<(), String> {
 
 /// A builder's complaint may quote the setting that it could not understand.
 fn without_secrets(message: &str, settings: &[(String, String)]) -> String {
-    let is_secret = |name: &str| ["key", "secret", "token"].iter().any(|word| name.contains(word));
-    let secrets = settings.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
+    // A key is easily put where the path of its file belongs.
+    let words = ["key", "secret", "token", "credentials", "service_account"];
+    let is_secret = |name: &str| words.iter().any(|word| name.contains(word));
+    let secrets = settings.iter().filter(|(name, it)| is_secret(name) && !it.trim().is_empty());
     let hide = |message: String, (name, value): &(String, String)| {
-        message.replace(value, &format!("<{name}>"))
+        message.replace(value.trim(), &format!("<{name}>"))
     };
+    // After these words the parser of JSON quotes what it found, which may come from a file.
+    let message = message.split_inclusive("invalid type").next().unwrap_or(message);
     without_signatures(&secrets.fold(message.to_owned(), hide))
 }

@@ -96,14 +96,21 @@ fn refused_urls_and_settings_give_nothing_away() {
     }
     for (url, name, value) in [
         ("gs://bucket/name", "GOOGLE_SERVICE_ACCOUNT_KEY", format!("\"{TOKEN}\"")),
+        ("gs://bucket/name", "GOOGLE_SERVICE_ACCOUNT_KEY", format!("\"\\u0041{TOKEN}\"\n")),
+        (
+            "gs://bucket/name",
+            "GOOGLE_SERVICE_ACCOUNT",
+            format!("{{\"private_key\": \"{TOKEN}\"}}\n"),
+        ),
+        ("gs://bucket/name", "GOOGLE_APPLICATION_CREDENTIALS", format!("{{\"key\": \"{TOKEN}\"}}")),
         (
             "az://bucket/name",
             "AZURE_STORAGE_ENDPOINT",
             format!("http://127.0.0.1:port/?sig={TOKEN}"),
         ),
     ] {
-        let error =
-            Location::parse_with(url, good().into_iter().chain([(name, value)])).unwrap_err();
+        let others = good().into_iter().filter(|(it, _)| *it != "GOOGLE_SERVICE_ACCOUNT_KEY");
+        let error = Location::parse_with(url, others.chain([(name, value)])).unwrap_err();
         assert_public(&format!("{error} {error:?}"));
     }
 }

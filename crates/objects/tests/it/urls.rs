@@ -33,6 +33,7 @@ fn bad_urls_are_refused_by_their_cause() {
         ("data/file", "it is not an s3://"),
         ("s3:///name", "it names no bucket"),
         ("s3://bucket/a//b", "empty path segment"),
+        ("s3://bucket//name", "empty path segment"),
         ("s3://bucket/name?versionId=3", "give settings in AWS_* variables"),
         ("s3://127.0.0.1:9000/bucket/name", "give a server's address in AWS_* variables"),
         ("s3://bucket/old/../name", "has . or .. for a folder"),
@@ -65,6 +66,22 @@ fn a_last_slash_or_space_is_not_lost() {
         parse(&format!("{web}/file/?id=7")).join("part").unwrap(),
     ];
     assert_eq!(places.map(|it| it.open().unwrap().meta().size), [1, 2, 3, 4]);
+
+    let folder = parse("s3://bucket/file/");
+    assert!(folder.open().unwrap_err().to_string().ends_with("it is a folder, not an object"));
+    assert_eq!(folder.join("part").unwrap().open().unwrap().meta().size, 4);
+}
+
+#[test]
+fn an_object_whose_file_was_closed_cannot_be_attached_again() {
+    let origin = Origin::start().unwrap();
+    origin.put("file", vec![0; 8192]);
+    let location = Location::parse_with("s3://bucket/file", settings(origin.address())).unwrap();
+    let object = std::sync::Arc::new(location.open().unwrap());
+    let pool = bufmgr::Pool::builder().memory(1 << 20).build().unwrap();
+    let attach = || pool.attach(object.clone(), bufmgr::FileOptions::read_only());
+    attach().unwrap().close().unwrap();
+    assert!(attach().unwrap_err().to_string().contains("open the object again"));
 }
 
 #[test]
