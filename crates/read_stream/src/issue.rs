@@ -78,6 +78,8 @@ pub(crate) struct Issuer<A> {
     scanned: (usize, usize),
     /// The first entry's wait has been counted.
     head_awaited: bool,
+    /// A read has failed, or a missing page could have none.
+    has_seen_failure: bool,
     reporter: Reporter,
 }
 
@@ -98,6 +100,7 @@ impl<A: Access> Issuer<A> {
             id_bytes: 2 * size_of::<Entry<A, T>>() + PLAN_BYTES_PER_ID,
             scanned: (0, 0),
             head_awaited: false,
+            has_seen_failure: false,
             reporter: Reporter::default(),
         }
     }
@@ -142,7 +145,21 @@ impl<A: Access> Issuer<A> {
         for read in cursor.finished_reads() {
             self.pace.note_round_trip(read.collected_ns.saturating_sub(read.issued_ns));
             self.planner.note_finished_read();
+            self.has_seen_failure |= !read.ok;
         }
+    }
+
+    /// Has the first entry's page read again if it is missing after all. A consumer that waits needs
+    /// no such help: it reads the page itself.
+    pub(crate) fn recover_head(&mut self, pool: &Pool, page: PageId<A>) {
+        if self.planner.passed() > 0 && pool.residency(page) == Residency::Missing {
+            self.plan_again();
+        }
+    }
+
+    /// Whether it has seen a read fail since the last call.
+    pub(crate) fn take_failure(&mut self) -> bool {
+        std::mem::take(&mut self.has_seen_failure)
     }
 
     /// Whether the first entry may be delivered without a turn of looking ahead.
@@ -391,7 +408,9 @@ impl<A: Access> Issuer<A> {
                 self.scanned = (self.scanned.0 + 1, self.scanned.1 + pages);
                 self.last_read = Cover { pages: 0..pages, span, ..cover };
             }
-            Issued::Nothing => {}
+            Issued::Nothing => {
+                self.has_seen_failure |= reads.pool().residency(page) == Residency::Missing;
+            }
             Issued::NoFrames => return Err(Ended::At(Stop::Pins)),
         }
         self.planner.pass(page);

@@ -36,6 +36,7 @@ mod plan;
 mod planner;
 mod policy;
 mod ranges;
+mod retry;
 mod source;
 mod stream;
 mod terms;

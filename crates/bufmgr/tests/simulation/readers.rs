@@ -75,6 +75,8 @@ struct Scan<A: Access> {
     expected: VecDeque<Option<Ticket<A>>>,
     /// Out of order, an error does not say which entry it used up.
     unattributed: usize,
+    /// It has been asked whether it is ready, and so may be trying again for a page that failed.
+    may_retry: bool,
 }
 
 /// A pin that lasts from step to step.
@@ -125,13 +127,23 @@ impl<A: Access> Side<A> {
         self.held().any(|page| inside(page.id()))
     }
 
+    /// Whether something does, or may.
+    pub fn may_be_pinned(&self, file: usize, blocks: &Range<u64>) -> bool {
+        let retrying = self.scans.iter().filter(|scan| scan.may_retry);
+        let mut expected = retrying.flat_map(|scan| scan.expected.iter().flatten());
+        self.is_pinned(file, blocks)
+            || expected.any(|it| it.file == file && blocks.contains(&it.id.block()))
+    }
+
     pub fn is_latched(&self, id: PageId<A>) -> bool {
         self.pins.iter().any(|it| it.ticket.id == id && it.latch.is_some())
     }
 
     /// How many frames it may have pinned.
     pub fn most_pins(&self) -> usize {
-        self.held().count() + self.ranges.most_pins()
+        self.held().count()
+            + self.ranges.most_pins()
+            + self.scans.iter().filter(|it| it.may_retry).count()
     }
 
     /// Notes what the pinned pages hold, which must not change once their file is dropped.
@@ -235,7 +247,10 @@ impl<A: Access> Side<A> {
                 self.scans[nth].stream.source_mut().list.extend(&more);
                 self.scans[nth].expected.extend(more);
             }
-            6 => _ = self.scans[nth].stream.is_ready(),
+            6 => {
+                self.scans[nth].stream.is_ready();
+                self.scans[nth].may_retry = true;
+            }
             7 => self.client.prefetch(ticket.id, world.rng.u64(..20)),
             8 => self.forget_a_pin(world, ticket),
             9 => self.invalidate(world, ticket),
@@ -289,7 +304,7 @@ impl<A: Access> Side<A> {
         if rng.u8(..4) == 0 {
             stream.expect_pages([rng.u64(..50), u64::MAX][rng.usize(..2)]);
         }
-        self.scans.push(Scan { stream, order, expected, unattributed: 0 });
+        self.scans.push(Scan { stream, order, expected, unattributed: 0, may_retry: false });
     }
 
     fn consume(&mut self, world: &mut World, nth: usize) {
@@ -382,7 +397,8 @@ impl<A: Access> Side<A> {
         match error {
             Error::Pinned { block, .. } => {
                 assert!(
-                    self.is_pinned(file, &(block..block + 1)) || self.ranges.may_pin(file, block)
+                    self.may_be_pinned(file, &(block..block + 1))
+                        || self.ranges.may_pin(file, block)
                 );
             }
             Error::Dirty { block, .. } => {

@@ -129,7 +129,7 @@ impl Side<Writable> {
             Err(error) => {
                 world.note_error(error);
                 match error {
-                    Error::Pinned { .. } => assert!(self.is_pinned(nth, blocks), "{error}"),
+                    Error::Pinned { .. } => assert!(self.may_be_pinned(nth, blocks), "{error}"),
                     _ => world.excuse(error),
                 }
             }

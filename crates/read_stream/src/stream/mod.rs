@@ -21,6 +21,7 @@ use crate::{
     feed::Feed,
     issue::{Caller, Head, Issuer},
     policy::{Ending, HoldBack},
+    retry::Retry,
     trace,
 };
 
@@ -54,6 +55,8 @@ pub struct ReadStream<
     visits: Visits,
     /// The page that a task is waiting for out of turn.
     awaited: Option<PageId<A>>,
+    /// Of the first entry's page, for a consumer that does not wait.
+    retry: Option<Retry<A>>,
 }
 
 impl<A: Access, T, I: Iterator<Item = (PageId<A>, T)>> ReadStream<Pages<I>> {
@@ -115,6 +118,7 @@ impl<S: Source> ReadStream<S> {
             issuer: Issuer::new::<S::Payload>(pool, options.depth),
             visits: Visits::default(),
             awaited: None,
+            retry: None,
         }
     }
 
@@ -213,9 +217,10 @@ impl<S: Source> ReadStream<S> {
     }
 
     /// Looks ahead and starts reads, without waiting, and says whether the next call for a page
-    /// would find one, or the end, at once.
+    /// would find one, an error or the end at once.
     ///
     /// Where submits have proved costly, an unhinted stream starts no read here in its first moments.
+    /// After a read has failed, it may keep the next page's frame pinned until it is called again.
     pub fn is_ready(&mut self) -> bool {
         if self.feed.entries.is_empty() {
             match self.feed.poll_pull(&mut Context::from_waker(Waker::noop())) {
@@ -236,11 +241,28 @@ impl<S: Source> ReadStream<S> {
         if self.phase != Phase::LookingAhead && matches!(self.hold_back, HoldBack::Holding { .. }) {
             return self.pool().residency(self.feed.entries[0].page) == Residency::Cached;
         }
-        self.look_ahead(Caller {
-            waiter: Waiter::Thread,
-            blocks_for_head: false,
-            order: self.options.order,
-        }) == Head::Ready
+        if self.is_head_failed() {
+            return true;
+        }
+        self.issuer.recover_head(self.cursor.pool(), self.feed.entries[0].page);
+        let order = self.options.order;
+        self.look_ahead(Caller { waiter: Waiter::Thread, blocks_for_head: false, order })
+            == Head::Ready
+            || self.retry_head()
+    }
+
+    fn is_head_failed(&self) -> bool {
+        self.retry.as_ref().is_some_and(|it| it.has_failed(self.feed.entries[0].page))
+    }
+
+    /// Follows the first entry's page, if some read has failed. Says whether that page has.
+    fn retry_head(&mut self) -> bool {
+        let page = self.feed.entries[0].page;
+        self.retry = match self.retry.take().filter(|it| it.is_for(page)) {
+            Some(retry) => retry.step(),
+            None => self.issuer.take_failure().then(|| Retry::start(self.pool(), page)).flatten(),
+        };
+        self.is_head_failed()
     }
 
     /// Whether the source has finished and every page has been delivered.
@@ -285,7 +307,7 @@ impl<S: Source> ReadStream<S> {
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();
         self.give_back_memory();
-        (self.phase, self.warmed) = (Phase::AllHits, 0);
+        (self.phase, self.warmed, self.retry) = (Phase::AllHits, 0, None);
         trace::reset(&self.cursor);
     }
 

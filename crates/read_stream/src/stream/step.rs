@@ -128,6 +128,14 @@ impl<S: Source> ReadStream<S> {
         &mut self,
         waiter: Waiter<'_>,
     ) -> Poll<Result<Option<S::Payload>, S::Error>> {
+        if let Some(retry) = self.retry.take()
+            && let Some(error) = self.feed.entries.front().and_then(|it| retry.into_error(it.page))
+        {
+            self.cursor.release();
+            self.end_wait();
+            self.take_first();
+            return Poll::Ready(Err(error.into()));
+        }
         if self.issuer.allows_skip()
             && let Some(entry) = self.feed.entries.front()
             && self.cursor.hit(entry.page, entry.frame)

@@ -1,12 +1,19 @@
-//! Sources and latches that make a task wait.
+//! Sources and latches that make a task wait, and consumers that never do.
 
-use std::task::{Context, Poll, Waker};
+use std::{
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
 
-use bufmgr::{FileOptions, PageId, ReadOnly, WritePolicy, pagestore::MemoryStore};
-use read_stream::{Answer, LatchWait, Next, Options, ReadStream, Source, Urgency, in_task};
+use bufmgr::{
+    FileOptions, PageId, ReadOnly, WritePolicy,
+    pageio::{Device, Fault},
+    pagestore::MemoryStore,
+};
+use read_stream::{Answer, LatchWait, Next, Options, Order, ReadStream, Source, Urgency, in_task};
 use tokio::{sync::mpsc, task::yield_now};
 
-use crate::rig::{PAGE, Rig, stamp_of};
+use crate::rig::{PAGE, Rig, source, stamp_of};
 
 fn on_one_thread(test: impl Future<Output = ()>) {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(test);
@@ -89,4 +96,43 @@ fn a_latch_is_awaited_while_a_task_on_the_same_thread_holds_it() {
         );
         assert_eq!(read.await, 7);
     });
+}
+
+#[test]
+fn a_consumer_that_never_waits_is_told_of_each_page_that_cannot_be_had() {
+    for order in [Order::Source, Order::Completion] {
+        let rig = Rig::new(Device::NVME, 256);
+        let file = rig.stamped(0, 100);
+        let bad = [10, 40, 41, 100, 500];
+        for block in bad.map(|it| it * PAGE as u64) {
+            rig.device.inject(Fault::io_error().bytes(block..block + 1));
+        }
+        let blocks = [10, 3, 500, 38, 39, 40, 41, 42, 100, 100, 7];
+        let options = Options::default().order(order);
+        let mut stream = ReadStream::with_options(&rig.pool, source(&file, blocks), options);
+        let (mut delivered, mut errors) = (Vec::new(), 0);
+        for _ in 0..1000 {
+            match stream.try_advance() {
+                Poll::Ready(Ok(block)) => delivered.extend(block),
+                Poll::Ready(Err(_)) => errors += 1,
+                Poll::Pending => rig.device.advance(Duration::from_micros(50)),
+            }
+        }
+        delivered.sort_unstable();
+        assert_eq!((delivered, errors), (vec![3, 7, 38, 39, 42], 6), "{order:?}");
+        assert_eq!(rig.pool.usage().pinned, 0);
+    }
+}
+
+#[test]
+fn a_page_that_is_dropped_before_its_consumer_asks_again_is_read_again() {
+    let rig = Rig::new(Device::NVME, 256);
+    let file = rig.stamped(0, 100);
+    let mut stream = ReadStream::with_options(&rig.pool, source(&file, [5]), Options::default());
+    assert!(!stream.is_ready());
+    drop(rig.pool.pin(file.page(5)).unwrap());
+    file.invalidate(..).unwrap();
+    assert!(!stream.is_ready());
+    rig.device.advance(Duration::from_millis(1));
+    assert!(stream.is_ready());
 }
