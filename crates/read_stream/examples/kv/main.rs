@@ -11,7 +11,12 @@ mod power_cuts;
 #[cfg(test)]
 mod tests;
 
-use std::{io::Write, process::ExitCode};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+    process::ExitCode,
+};
 
 use bufmgr::Pool;
 use engine::{PAGE_SIZE, Result, store::Store, tree::Session};
@@ -28,7 +33,7 @@ fn run(mut arguments: impl Iterator<Item = String>, out: &mut impl Write) -> Res
         }
     }
 
-    std::fs::create_dir_all(&dir).map_err(|why| format!("{dir}: {why}"))?;
+    make_folder(&std::path::absolute(&dir)?).map_err(|why| format!("{dir}: {why}"))?;
     let store = Store::open(&Pool::builder().page_size(PAGE_SIZE).build()?, dir.as_ref())?;
     let session = Session::new(&store);
     pairs.into_iter().try_for_each(|(key, value)| session.put(key, value))?;
@@ -45,6 +50,14 @@ fn run(mut arguments: impl Iterator<Item = String>, out: &mut impl Write) -> Res
         }
     }
     Ok(())
+}
+
+/// Makes a folder and any above it. Until its parent is synced, a power cut can lose a new one.
+fn make_folder(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    make_folder(parent)?;
+    fs::create_dir_all(path)?;
+    fs::File::open(parent)?.sync_all()
 }
 
 fn main() -> ExitCode {
