@@ -139,8 +139,8 @@ impl Request {
         }
     }
 
-    /// Carries out a read at once, if the kernel has all of its bytes in memory. It never waits for
-    /// a device, but may start the kernel's own read-ahead.
+    /// Carries out a read at once, if the kernel has all of its bytes in memory. It waits for no
+    /// device but that of swap, and may start the kernel's own read-ahead.
     ///
     /// # Errors
     /// Gives the request back, still to be done, in any other case.

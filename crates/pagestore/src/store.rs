@@ -35,7 +35,7 @@ pub trait PageStore: Send + Sync + 'static {
     /// If that cannot be found out.
     fn length(&self) -> Result<u64>;
 
-    /// Starts `transfers`, without blocking. Each may be completed before this returns or later,
+    /// Starts `transfers`, without waiting for them. Each may be completed before this returns or later,
     /// on any thread and in any order. A read sees every write that completed before it came.
     ///
     /// Completing or dropping a transfer may start the next one of its device, so this can be called

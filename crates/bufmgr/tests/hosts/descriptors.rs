@@ -1,11 +1,17 @@
 //! More files than descriptors.
 
 use crate::{child::*, files::*, support::*};
-use bufmgr::EngineKind;
-use pageio::{Device, Simulator};
+use bufmgr::{
+    EngineKind,
+    pagestore::{Direction, Io, LocalFile, LocalOptions, PageStore, Transfer, wake},
+};
+use pageio::{Buffer, Device, Simulator};
 use read_stream::ReadStream;
 use rustix::process::Resource;
-use std::sync::Arc;
+use std::{
+    sync::{Arc, OnceLock},
+    task::Wake,
+};
 
 #[test]
 fn a_moment_without_descriptors_loses_no_page_and_shrinks_nothing() {
@@ -145,5 +151,38 @@ fn the_only_descriptor_to_be_had_is_busy_with_a_read() {
         let _taken: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/").ok()).collect();
         second.scan(&second.open(&pool), 0..10);
         first.scan(&file, 0..10);
+    });
+}
+
+#[test]
+fn a_read_that_waits_for_a_descriptor_starts_before_any_waker_is_called() {
+    /// Notes how many requests the disk has had when it is woken.
+    struct Watcher(Arc<Simulator>, OnceLock<usize>);
+    impl Wake for Watcher {
+        fn wake(self: Arc<Self>) {
+            self.1.get_or_init(|| self.0.take_log().len());
+        }
+    }
+    in_child(|| {
+        limit(Resource::Nofile, 32);
+        let (tables, disk) =
+            ([Table::new(1), Table::new(1)], Arc::new(Simulator::new(Device::NVME).with_log()));
+        let io = Io::with_engine(disk.clone()).unwrap();
+        let open =
+            |table: &Table| LocalFile::open(&io, &table.path, LocalOptions::new(4096)).unwrap();
+        let waits = open(&tables[0]);
+        let _taken: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/").ok()).collect();
+        let has_the_descriptor = open(&tables[1]);
+
+        let watcher = Arc::new(Watcher(disk, OnceLock::new()));
+        let waker = watcher.clone().into();
+        let page = || Buffer::zeroed(4096);
+        has_the_descriptor
+            .submit(vec![Transfer::new(Direction::Read, 0, page(), |_, _| wake(waker))]);
+        let moved = io.await_callback(|done| {
+            waits.submit(vec![Transfer::new(Direction::Read, 0, page(), |moved, _| done(moved))]);
+        });
+        moved.unwrap();
+        assert_eq!(watcher.1.get(), Some(&2));
     });
 }

@@ -212,3 +212,36 @@ fn a_file_that_was_opened_by_a_relative_name_outlasts_a_change_of_directory() {
         });
     });
 }
+
+/// A second link, and then the removal of the first, publishes a file without overwriting another.
+#[test]
+fn a_file_whose_only_name_cannot_be_found_gets_no_segment_that_would_be_lost() {
+    on_every_engine(16, |pool| {
+        let table = Table::segmented(2, 4);
+        let (file, published) = (table.open_with(pool, steal()), table.path.with_extension("done"));
+        fs::hard_link(&table.path, &published).unwrap();
+        fs::remove_file(&table.path).unwrap();
+        file.extend(2).unwrap();
+        file.checkpoint().unwrap();
+        file.extend(1).unwrap();
+        assert!(matches!(file.checkpoint(), Err(bufmgr::Error::Replaced { .. })));
+        file.truncate(4).unwrap();
+    });
+}
+
+#[test]
+fn a_file_whose_only_name_cannot_be_found_keeps_its_descriptor() {
+    in_child(|| {
+        with_few_descriptors(|pool, crowd_out| {
+            let table = Table::new(2);
+            let (file, published) =
+                (table.open_with(pool, steal()), table.path.with_extension("done"));
+            fs::hard_link(&table.path, &published).unwrap();
+            fs::remove_file(&table.path).unwrap();
+            crowd_out();
+            put(&file, 0, 7);
+            file.close().unwrap();
+            assert_eq!(on_disk(&published)[0], 7);
+        });
+    });
+}

@@ -240,7 +240,8 @@ impl Driver {
             state.unfinished -= count;
             let wakers = std::mem::take(&mut state.after_next_completion);
             drop(state);
-            wakers.into_iter().for_each(wake);
+            // These are ours, and start transfers that a user's waker may be about to wait for.
+            wakers.into_iter().for_each(Waker::wake);
         });
     }
 

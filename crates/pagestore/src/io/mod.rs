@@ -20,7 +20,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pageio::{Completion, Engine, EngineInfo, EngineKind, Process, Request};
+use pageio::{Completion, Engine, EngineInfo, EngineKind, PerProcess, Process, Request};
 
 pub(crate) use self::driver::Callback;
 pub use self::{
@@ -40,7 +40,7 @@ use crate::lock;
 const HAND_OFF: Duration = Duration::from_micros(30);
 
 /// The users' engines that some `Io` is running. Two would take each other's completions.
-static ENGINES_IN_USE: Mutex<Vec<Weak<dyn Engine>>> = Mutex::new(Vec::new());
+static ENGINES_IN_USE: PerProcess<Mutex<Vec<Weak<dyn Engine>>>> = PerProcess::new();
 
 /// Runs an [`Engine`] for a pool and its local files. Clones share it.
 #[derive(Clone)]
@@ -81,7 +81,7 @@ impl Io {
     /// # Errors
     /// If another `Io` is running it.
     pub fn with_engine(engine: Arc<dyn Engine>) -> Result<Self, pageio::Error> {
-        let mut in_use = lock(&ENGINES_IN_USE);
+        let mut in_use = lock(ENGINES_IN_USE.get());
         if in_use.iter().any(|other| std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(&engine))) {
             let why = "the engine belongs to another pool, which has not been dropped";
             return Err(pageio::Error::new(ErrorKind::ResourceBusy, why));
@@ -330,7 +330,7 @@ impl Shared {
         }
         if self.driver.stop() && self.origin == Origin::User {
             let own = Arc::as_ptr(&self.driver.engine);
-            lock(&ENGINES_IN_USE).retain(|other| !std::ptr::addr_eq(other.as_ptr(), own));
+            lock(ENGINES_IN_USE.get()).retain(|other| !std::ptr::addr_eq(other.as_ptr(), own));
         }
     }
 }

@@ -6,8 +6,8 @@
 //! 1. A descriptor is given up under an [`Anchor`], which keeps the file's lock, its inode
 //!    number and any write error that a sync has yet to report. So nothing is synced first, and no
 //!    other file can pass for this one.
-//! 2. An anchor also tells where its file has been renamed to. A file that has no name left cannot
-//!    be opened again, so its descriptor is kept.
+//! 2. An anchor also tells where its file has been renamed to. A file whose name cannot be found,
+//!    or that has none left, could not be opened again, so its descriptor is kept.
 //! 3. A file may still lose its name later. So read-only files go first, and files with changes
 //!    waiting in a pool go last.
 //! 4. When the rest of the process has taken every descriptor, ours are exchanged one for one. The
@@ -29,7 +29,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use pageio::{Anchor, File, FileIdentity, Process};
+use pageio::{Anchor, File, FileIdentity, PerProcess, Process};
 use rustix::{
     io::Errno,
     process::{Resource, getrlimit},
@@ -42,6 +42,7 @@ use crate::{Io, lock};
 const TRIES_WHILE_IN_USE: u32 = 1000;
 
 /// Open descriptors of one kind of file.
+#[derive(Default)]
 struct List {
     /// Oldest first. Those that were closed since are dropped as they come up.
     queue: Mutex<VecDeque<Weak<Descriptor>>>,
@@ -49,8 +50,8 @@ struct List {
     open: AtomicUsize,
 }
 
-static READ_ONLY: List = List::new();
-static WRITABLE: List = List::new();
+static READ_ONLY: PerProcess<List> = PerProcess::new();
+static WRITABLE: PerProcess<List> = PerProcess::new();
 
 /// What an attempt to get a descriptor came to.
 pub(super) enum Attempt<T> {
@@ -81,7 +82,7 @@ impl Purpose {
     }
 
     fn list(&self) -> &'static List {
-        if matches!(self, Self::Reading) { &READ_ONLY } else { &WRITABLE }
+        if matches!(self, Self::Reading) { READ_ONLY.get() } else { WRITABLE.get() }
     }
 }
 
@@ -240,7 +241,8 @@ impl Descriptor {
         if Arc::strong_count(file) > 1 {
             return GivenUp::NotYet;
         }
-        if file.is_unlinked() {
+        // No name that is known could open it again.
+        if !leads_to(&state.path, self.identity) && file.current_path().is_none() {
             return GivenUp::None;
         }
         if state.anchor.is_none() {
@@ -271,10 +273,6 @@ impl Drop for Descriptor {
 }
 
 impl List {
-    const fn new() -> Self {
-        Self { queue: Mutex::new(VecDeque::new()), open: AtomicUsize::new(0) }
-    }
-
     fn add(&self, descriptor: &Arc<Descriptor>) {
         let open = self.open.fetch_add(1, Relaxed) + 1;
         let mut queue = lock(&self.queue);
@@ -290,7 +288,7 @@ impl List {
         let listed = lock(&self.queue).len();
         for _ in 0..listed {
             let Some(oldest) = lock(&self.queue).pop_front() else { break };
-            let Some(descriptor) = oldest.upgrade().filter(|it| !it.process.is_forked()) else {
+            let Some(descriptor) = oldest.upgrade() else {
                 continue;
             };
             if descriptor.purpose.is_dirty() == of_dirty_file {
@@ -309,11 +307,11 @@ impl List {
 /// single descriptor to take turns with.
 fn give_up_one(budget: usize, pressure: Pressure) -> GivenUp {
     let even_dirty = pressure != Pressure::Exhausted { for_dirty_file: false };
-    let mut order = vec![(&READ_ONLY, false), (&WRITABLE, false)];
-    if READ_ONLY.open.load(Relaxed) <= budget / 4 {
+    let mut order = vec![(READ_ONLY.get(), false), (WRITABLE.get(), false)];
+    if READ_ONLY.get().open.load(Relaxed) <= budget / 4 {
         order.reverse();
     }
-    order.extend(even_dirty.then_some((&WRITABLE, true)));
+    order.extend(even_dirty.then_some((WRITABLE.get(), true)));
     let mut best = GivenUp::None;
     for (list, of_dirty_file) in order {
         best = best.max(list.give_up_one(of_dirty_file, pressure));
@@ -340,7 +338,7 @@ pub(super) fn try_open(
 ) -> Result<Attempt<File>, pageio::Error> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let budget = usize::try_from(limit / 2).unwrap_or(usize::MAX).max(1);
-    while READ_ONLY.open.load(Relaxed) + WRITABLE.open.load(Relaxed) >= budget {
+    while READ_ONLY.get().open.load(Relaxed) + WRITABLE.get().open.load(Relaxed) >= budget {
         match give_up_one(budget, Pressure::Budget) {
             GivenUp::One => {}
             GivenUp::NotYet if io.is_busy() => return Ok(Attempt::Busy),

@@ -308,10 +308,17 @@ impl SegmentSet {
         }
     }
 
+    fn is_deleted(&self) -> Result<bool> {
+        self.get(0).map_or(Ok(true), |first| Ok(self.file(&first)?.is_unlinked()))
+    }
+
     fn add_segment(&self, number: u64) -> Result<()> {
         let stem = self.stem();
         let path = match &stem {
             Some(stem) => numbered(stem, number),
+            // It goes by a name that we cannot find, such as a second hard link. Whoever opens
+            // that would not find the segment.
+            None if !self.is_deleted()? => return Err(Error::Replaced { path: self.name.clone() }),
             // The file has been deleted, and its name may be another's by now. Like it, the
             // segment will have no name.
             None => numbered(&self.last()?.1.descriptor.last_seen(), fastrand::u64(1 << 63..)),
