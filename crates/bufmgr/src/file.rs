@@ -38,6 +38,8 @@ pub struct File<A = ReadOnly> {
     handle: Arc<Handle>,
     /// That of its flushes, if the user has set one.
     priority: Option<Priority>,
+    /// It works for a task, which may never get to hear what its calls return.
+    is_for_task: bool,
     access: PhantomData<A>,
 }
 
@@ -141,6 +143,7 @@ impl<A: Access> File<A> {
             id: file.id,
             handle: Arc::new(Handle { file, pool: pool.clone() }),
             priority: None,
+            is_for_task: false,
             access: PhantomData,
         })
     }
@@ -149,7 +152,8 @@ impl<A: Access> File<A> {
     fn operate<T>(&self, operation: impl FnOnce(&Layers, &OpenFile) -> Result<T>) -> Result<T> {
         let Handle { file, pool } = &*self.handle;
         pool.layers.check_process()?;
-        file.report(operation(&pool.layers, file))
+        let result = operation(&pool.layers, file);
+        if self.is_for_task { result } else { file.report(result) }
     }
 
     /// As `operate`, and counts the call as a wait for write-back.
@@ -271,9 +275,9 @@ impl File<Writable> {
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.pool().layers.check_process()?;
-        let file = self.clone();
-        let label = Label::current();
-        self.pool().io().unblock(move || label.scope(|| work(&file))).await
+        let (file, label) = (Self { is_for_task: true, ..self.clone() }, Label::current());
+        let result = self.pool().io().unblock(move || label.scope(|| work(&file))).await;
+        self.operate(|_, _| result)
     }
 
     /// Adds `pages` pages of zeroes, without I/O, and gives the first one's block. Fill them with

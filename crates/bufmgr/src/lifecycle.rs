@@ -4,10 +4,12 @@
 //!
 //! 1. A dropped steal file is flushed. If a page is latched, the file stays open until that latch
 //!    is released, and the releasing thread finishes the job.
-//! 2. Changes that cannot be saved are discarded, so that the file can be opened again. The next
+//! 2. Changes that cannot be saved are discarded, so that the file can be opened again. A later
 //!    checkpoint then fails, unless the user has heard already that the file has failed.
+//! 3. A failure counts as heard only once its caller has it. A task may be gone before its job ends.
 
 use std::{
+    collections::VecDeque,
     io::ErrorKind,
     ops::Range,
     panic::{self, AssertUnwindSafe},
@@ -20,7 +22,7 @@ use crate::{
     cache::Cache,
     directory::LockedDirectory,
     error::{Error, Result},
-    files::{Files, OpenFile},
+    files::{Files, OpenFile, StoredFile},
     frame::{Awaited, Finished, FrameId, State, Veto},
     sync::{Arc, Mutex, MutexGuard, lock},
     waiting::{Obstacle, Place},
@@ -33,9 +35,12 @@ pub(crate) struct Lifecycle {
     cache: Arc<Cache>,
     files: Arc<Files>,
     writer: Arc<Writer>,
-    /// The first loss since the last checkpoint (rule 2).
-    lost: Mutex<Option<Error>>,
+    /// The losses that no checkpoint has reported, oldest first (rule 2).
+    lost: Mutex<VecDeque<Error>>,
 }
+
+/// The first file that a checkpoint could not save, and why.
+pub(crate) struct Unsaved(Arc<StoredFile>, Error);
 
 /// What came of trying to drop a range of pages.
 enum Dropped<T> {
@@ -167,7 +172,7 @@ impl Lifecycle {
     }
 
     /// Flushes every steal file and syncs every writable one, all at once. It goes on past a failure.
-    pub(crate) fn checkpoint(&self, priority: Priority) -> Result<()> {
+    pub(crate) fn checkpoint(&self, priority: Priority) -> Option<Unsaved> {
         let all = self.files.all();
         let writable = all.iter().map(|file| &**file).filter(|file| file.policy.is_some());
         let (steal, mut to_sync): (Vec<_>, Vec<_>) = writable.partition(|file| file.is_stealable());
@@ -180,17 +185,20 @@ impl Lifecycle {
         }
         let stored = to_sync.iter().map(|file| file.stored.clone()).collect();
         outcomes.extend(to_sync.into_iter().zip(sync_files(&self.cache.waiting.io, stored)));
-        let mut result = Ok(());
-        for (file, outcome) in outcomes {
-            match outcome {
-                // Whoever closed the file meanwhile has been told of any failure.
-                Err(Error::Closed) => {}
-                done if result.is_ok() => result = file.report(done),
-                _ => {}
-            }
+        // Whoever closed a file meanwhile has been told of any failure.
+        outcomes.into_iter().find_map(|(file, outcome)| {
+            let error = outcome.err().filter(|it| !matches!(it, Error::Closed))?;
+            Some(Unsaved(file.stored.clone(), error))
+        })
+    }
+
+    /// What a checkpoint that has ended returns to its caller (rule 3).
+    pub(crate) fn report(&self, unsaved: Option<Unsaved>) -> Result<()> {
+        match unsaved {
+            // Losses are then kept for the next checkpoint.
+            Some(Unsaved(file, error)) => file.report(Err(error)),
+            None => lock(&self.lost).pop_front().map_or(Ok(()), Err),
         }
-        // If another failure is returned now, the loss is kept for the next checkpoint.
-        result.and_then(|()| lock(&self.lost).take().map_or(Ok(()), Err))
     }
 
     /// Makes durable what the file's policy lets the pool write.
@@ -361,7 +369,7 @@ impl Lifecycle {
             // Before the file is seen to be closed, so that no checkpoint can miss both.
             if let Some(cause) = error.clone().filter(|_| !file.is_known_to_have_failed()) {
                 let cause = Arc::new(cause);
-                lock(&self.lost).get_or_insert(Error::Lost { path: file.path(), pages, cause });
+                lock(&self.lost).push_back(Error::Lost { path: file.path(), pages, cause });
             }
             file.mark_closed();
             pages

@@ -12,6 +12,7 @@ use crate::{
     error::Result,
     id::{Access, PageId},
     layers::Layers,
+    lifecycle::Unsaved,
     observe::Label,
     pins::{Anchors, OwnedPage, Preview},
     stats::{PoolStats, PoolUsage},
@@ -60,8 +61,8 @@ impl Pool {
     /// A no-steal file's dirty pages stay where they are.
     ///
     /// # Errors
-    /// The first failure; the other files are still done. [`Error::Lost`](crate::Error::Lost), once,
-    /// if a file has been dropped with changes that could not be saved.
+    /// The first failure; the other files are still done. [`Error::Lost`](crate::Error::Lost), once
+    /// for each file that has been dropped with changes that could not be saved.
     pub fn checkpoint(&self) -> Result<()> {
         self.checkpoint_with(Priority::Normal)
     }
@@ -72,6 +73,10 @@ impl Pool {
     /// As for `checkpoint`.
     pub fn checkpoint_with(&self, priority: Priority) -> Result<()> {
         self.layers.check_process()?;
+        self.layers.lifecycle.report(self.save_all(priority))
+    }
+
+    fn save_all(&self, priority: Priority) -> Option<Unsaved> {
         let _timer = self.layers.cache.observer.time_flush();
         self.layers.lifecycle.checkpoint(priority)
     }
@@ -84,7 +89,8 @@ impl Pool {
     pub async fn checkpoint_async(&self, priority: Priority) -> Result<()> {
         self.layers.check_process()?;
         let (pool, label) = (self.clone(), Label::current());
-        self.io().unblock(move || label.scope(|| pool.checkpoint_with(priority))).await
+        let unsaved = self.io().unblock(move || label.scope(|| pool.save_all(priority))).await;
+        self.layers.lifecycle.report(unsaved)
     }
 
     /// Which engine runs the I/O of local files, and why if it has fallen back, at the start or since.

@@ -102,3 +102,17 @@ fn a_refusal_for_another_reason_does_not_count_as_news_of_a_failed_sync() {
     drop((pins, files));
     assert!(matches!(pool.checkpoint(), Err(Error::Lost { .. })));
 }
+
+#[test]
+fn each_lost_file_is_reported_by_a_checkpoint_of_its_own() {
+    let tables = [Table::new(1), Table::new(1)];
+    let disk = Arc::new(Simulator::new(Device::NVME));
+    let pool = pool_of(16).engine(disk.clone()).build().unwrap();
+    disk.inject(Fault::no_space().on(Operation::Write));
+    tables.iter().for_each(|table| put(&table.open_with(&pool, steal()), 0, 7));
+    for table in &tables {
+        let error = pool.checkpoint().unwrap_err();
+        assert!(matches!(&error, Error::Lost { path, .. } if **path == table.path), "{error}");
+    }
+    pool.checkpoint().unwrap();
+}

@@ -225,6 +225,53 @@ fn in_virtual_time_a_waker_may_pin_inside_a_call_that_keeps_a_dirty_file_busy() 
     });
 }
 
+/// A store in memory whose syncs fail, but only once the gate is open.
+struct Doomed(MemoryStore, Mutex<mpsc::Receiver<()>>);
+
+impl PageStore for Doomed {
+    fn info(&self) -> StoreInfo {
+        self.0.info()
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        self.0.length()
+    }
+
+    fn submit(&self, transfers: Vec<Transfer>) {
+        self.0.submit(transfers);
+    }
+
+    fn sync(&self) -> pagestore::Result<()> {
+        let _ = self.1.lock().unwrap().recv();
+        Err(bufmgr::pageio::Error::new(std::io::ErrorKind::Other, "the disk is gone").into())
+    }
+}
+
+#[test]
+fn a_failure_that_only_a_dropped_future_got_is_still_reported() {
+    for is_of_pool in [false, true] {
+        let (rig, (gate, opens)) = (Rig::real(8), mpsc::channel());
+        let store = Doomed(MemoryStore::new("doomed", pages(0..1)), opens.into());
+        let file = rig.pool.attach(store, FileOptions::writable(Steal)).unwrap();
+        stamp(&file, 0, 7);
+        let (woken, has_ended) = mpsc::channel();
+        let waker = waker_of(move || woken.send(()).unwrap());
+        let checkpoint = async {
+            match is_of_pool {
+                true => rig.pool.checkpoint_async(bufmgr::Priority::Normal).await,
+                false => file.unblocked(bufmgr::File::checkpoint).await,
+            }
+        };
+        let mut checkpoint = Box::pin(checkpoint);
+        assert!(poll_once(checkpoint.as_mut(), &waker).is_pending());
+        drop(gate);
+        has_ended.recv().unwrap();
+        drop(checkpoint);
+        drop(file);
+        assert!(matches!(rig.pool.checkpoint(), Err(Error::Lost { .. })), "{is_of_pool}");
+    }
+}
+
 /// A store in memory that calls `F` before it is resized.
 struct Resizing<F>(MemoryStore, F);
 
