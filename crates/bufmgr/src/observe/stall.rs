@@ -142,12 +142,13 @@ impl Observer {
     }
 
     /// Runs `wait`, in which the calling thread's flush waits for a page's latch.
-    pub(crate) fn time_latch_in_flush(&self, wait: impl FnOnce()) {
+    pub(crate) fn time_latch_in_flush<T>(&self, wait: impl FnOnce() -> T) -> T {
         let since_ns = self.io.now_ns();
-        wait();
+        let outcome = wait();
         if IS_FLUSHING.get() {
             FLUSH_LATCH_NS.set(FLUSH_LATCH_NS.get() + self.io.now_ns().saturating_sub(since_ns));
         }
+        outcome
     }
 
     fn note_without_client(&self, label: Label, cause: Cause, stall_ns: u64) {

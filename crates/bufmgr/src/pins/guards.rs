@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    frame::{Latch, State, Touch},
+    frame::{Header, Latch, State, Touch},
     id::{Access, PageId, Writable},
 };
 
@@ -164,7 +164,11 @@ impl<P: PagePin<Access = Writable>> ReadLatched<P> {
     /// # Errors
     /// As for [`Pinned::write`]. The latch is then released.
     pub fn upgrade(mut self) -> Result<Upgrade<P>> {
-        let state = if self.make_counted()? { self.hold().latch(Latch::Upgrade)? } else { None };
+        let state = if self.make_counted(reentry::note_latch)? {
+            self.hold().latch(Latch::Upgrade)?
+        } else {
+            None
+        };
         self.conclude_upgrade(state)
     }
 
@@ -174,10 +178,13 @@ impl<P: PagePin<Access = Writable>> ReadLatched<P> {
     /// # Errors
     /// As for `upgrade`.
     pub async fn upgrade_async(mut self) -> Result<Upgrade<P>> {
-        let is_counted = self.make_counted()?;
+        let is_counted = self.make_counted(|_| Share::BY_TASK)?;
         let hold = self.hold();
         let state = if is_counted { hold.latch_async(Latch::Upgrade).await? } else { None };
-        self.conclude_upgrade(state)
+        Ok(match self.conclude_upgrade(state)? {
+            Upgrade::Granted(guard) => Upgrade::Granted(guard.of_task()),
+            refused => refused,
+        })
     }
 
     /// As [`upgrade`](Self::upgrade), but it is refused wherever that would wait.
@@ -185,15 +192,18 @@ impl<P: PagePin<Access = Writable>> ReadLatched<P> {
     /// # Errors
     /// As for `upgrade`.
     pub fn try_upgrade(mut self) -> Result<Upgrade<P>> {
-        let state =
-            if self.make_counted()? { self.hold().try_latch(Latch::Upgrade)? } else { None };
+        let state = if self.make_counted(reentry::note_latch)? {
+            self.hold().try_latch(Latch::Upgrade)?
+        } else {
+            None
+        };
         self.conclude_upgrade(state)
     }
 
     /// Only a counted latch can be exchanged. False if this cannot become one.
-    fn make_counted(&mut self) -> Result<bool> {
+    fn make_counted(&mut self, count: fn(&Header) -> Share) -> Result<bool> {
         if self.share == Share::ANNOUNCED && self.hold().count_announced_latch()? {
-            self.share = reentry::note_latch(self.page.header());
+            self.share = count(self.page.header());
         }
         Ok(self.share != Share::ANNOUNCED)
     }
@@ -242,6 +252,8 @@ const WAS_CLEAN: u8 = 1;
 const IS_CHANGED: u8 = 2;
 /// A change that is made during unwinding is a finished one.
 const WAS_PANICKING: u8 = 4;
+/// A task took it, so no thread will be counted as its holder after a downgrade.
+const IS_OF_TASK: u8 = 8;
 
 impl<P: PagePin<Access = Writable>> WriteLatched<P> {
     #[inline(always)]
@@ -253,7 +265,12 @@ impl<P: PagePin<Access = Writable>> WriteLatched<P> {
     pub(crate) async fn take_async(page: P) -> Result<Self> {
         let hold = page.hold();
         let state = hold.latch_async(Latch::Exclusive).await?.expect(ONLY_UPGRADES_ARE_REFUSED);
-        Self::guarding(page, state)
+        Self::guarding(page, state).map(Self::of_task)
+    }
+
+    fn of_task(mut self) -> Self {
+        self.flags |= IS_OF_TASK;
+        self
     }
 
     #[inline]
@@ -313,8 +330,9 @@ impl<P: PagePin<Access = Writable>> WriteLatched<P> {
 
     /// Exchanges this for the shared latch, with no other writer in between.
     pub fn downgrade(self) -> ReadLatched<P> {
-        let page = self.into_pin_alone();
-        let guard = ReadLatched { share: reentry::note_latch(page.header()), page };
+        let (is_of_task, page) = (self.flags & IS_OF_TASK != 0, self.into_pin_alone());
+        let share = if is_of_task { Share::BY_TASK } else { reentry::note_latch(page.header()) };
+        let guard = ReadLatched { share, page };
         guard.hold().downgrade();
         guard
     }

@@ -176,7 +176,8 @@ impl Pinned<Writable> {
     /// neither read, written nor pinned again until it is [discarded](crate::File::discard).
     ///
     /// # Errors
-    /// At a no-steal file's dirty limit, on a poisoned page, or if the file is closed or has failed.
+    /// On a poisoned page. On a clean one, also at a no-steal file's dirty limit, or if the file is
+    /// closed or has failed.
     #[inline]
     pub fn write(&self) -> Result<WriteGuard<'_>> {
         WriteGuard::take(self)

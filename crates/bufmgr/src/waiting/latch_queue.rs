@@ -53,6 +53,8 @@ pub(super) struct LatchQueue {
     called_tasks: usize,
     called_writers: usize,
     passes: u32,
+    /// A newcomer has been kept out. One that only tries does not join, but is held up all the same.
+    has_refused: bool,
     /// The pauses that have ended since the last call.
     pauses: u32,
     /// How many calls in a row have lapsed.
@@ -76,12 +78,14 @@ impl LatchQueue {
     }
 
     /// Whether somebody who has not queued may try for `latch`.
-    pub(super) fn admits(&self, latch: Latch) -> bool {
-        match latch {
+    pub(super) fn admits(&mut self, latch: Latch) -> bool {
+        let admits = match latch {
             Latch::Shared => self.writers == 0,
             Latch::Exclusive => self.passes < MOST_PASSES,
             Latch::Upgrade => true,
-        }
+        };
+        self.has_refused |= !admits;
+        admits
     }
 
     /// A newcomer has taken the latch.
@@ -146,7 +150,7 @@ impl LatchQueue {
 
     /// If rule 5 needs a timer, and has none, gives the name to start one with.
     pub(super) fn start_pause(&mut self, new_name: impl FnOnce() -> u64) -> Option<u64> {
-        let is_needed = self.called_tasks > 0 && !self.waiting.is_empty();
+        let is_needed = self.called_tasks > 0 && (self.has_refused || !self.waiting.is_empty());
         (is_needed && self.reminder.is_none()).then(|| self.reminder.insert((new_name(), false)).0)
     }
 

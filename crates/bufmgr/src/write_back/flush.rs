@@ -6,12 +6,13 @@ use pagestore::{Direction, Flow, Priority};
 
 use super::{
     round::{Added, Overflow, Progress, Round},
+    turn::Turn,
     writer::Writer,
 };
 use crate::{
     error::{Error, Result},
     files::OpenFile,
-    frame::Awaited,
+    frame::{Awaited, Latch},
     sync::{Arc, Mutex, lock},
     waiting::Obstacle,
 };
@@ -36,6 +37,8 @@ struct Flush<'a> {
     issued: usize,
     /// Those that were being changed or written, and are left for the next pass.
     busy: Vec<u64>,
+    /// The block whose writer it last waited for.
+    awaited: Option<u64>,
     /// Where its next image goes if there is no room.
     overflow: Overflow,
     /// What has kept it from going on.
@@ -116,6 +119,7 @@ impl<'a> Flush<'a> {
             blocks,
             issued: 0,
             busy: Vec::new(),
+            awaited: None,
             overflow: if is_short_and_urgent { Overflow::NewMemory } else { Overflow::Nowhere },
             failure: file.check_usable().and_then(|()| file.check_not_in_hook()).err(),
         }
@@ -131,23 +135,26 @@ impl<'a> Flush<'a> {
             return false;
         }
         if self.has_blocks_in_this_pass() {
-            self.failure = self.issue_round().err();
+            self.failure = self.issue_round(None).err();
             return true;
         }
         (self.blocks, self.issued) = (std::mem::take(&mut self.busy), 0);
         let Some(&first) = self.blocks.first() else { return false };
-        let cache = &self.writer.cache;
-        let frame = cache.directory.lock().find(self.file.key(first));
-        if let Some(frame) = frame {
-            let awaited =
-                if self.latched == Latched::Await { Awaited::Change } else { Awaited::Write };
-            self.file.hurry(first, self.flow.priority());
-            let wait = || cache.block(Obstacle::Frame(frame, awaited));
-            if cache.frames().header(frame).state().is_writing() {
-                wait();
-            } else {
-                cache.observer.time_latch_in_flush(wait);
-            }
+        let (cache, key) = (&*self.writer.cache, self.file.key(first));
+        let Some(frame) = cache.directory.lock().find(key) else { return true };
+        let awaited = if self.latched == Latched::Await { Awaited::Change } else { Awaited::Write };
+        self.file.hurry(first, self.flow.priority());
+        let wait = || cache.block(Obstacle::Frame(frame, awaited));
+        let state = cache.frames().header(frame).state();
+        let awaits_writer = self.latched == Latched::Await && state.conflicts_with(Latch::Shared);
+        if state.is_writing() {
+            wait();
+        } else if awaits_writer && self.awaited.replace(first) == Some(first) {
+            // A writer has got in again before this thread woke up, and could do so for ever.
+            let turn = cache.observer.time_latch_in_flush(|| Turn::await_at(cache, frame, key));
+            self.failure = self.issue_round(turn).err();
+        } else {
+            cache.observer.time_latch_in_flush(wait);
         }
         true
     }
@@ -179,7 +186,8 @@ impl<'a> Flush<'a> {
         staging.vacant() >= half && (in_use <= half || device_wants_more())
     }
 
-    fn issue_round(&mut self) -> Result<()> {
+    /// `turn` is that at the next block, and ends when that has been copied.
+    fn issue_round(&mut self, mut turn: Option<Turn<'_>>) -> Result<()> {
         let Self { writer, file, overflow, .. } = *self;
         let waiting = &writer.cache.waiting;
         let seen = waiting.writes_ended();
@@ -189,7 +197,9 @@ impl<'a> Flush<'a> {
             && !is_full
             && round.pages() < writer.staging.round_pages()
         {
-            match round.add(&self.blocks[self.issued..], overflow) {
+            let added = round.add(&self.blocks[self.issued..], overflow);
+            turn = None;
+            match added {
                 Added::Blocks(count) => self.issued += count,
                 Added::NoRoom => is_full = true,
                 Added::Busy(state) => {
@@ -204,6 +214,7 @@ impl<'a> Flush<'a> {
                 }
             }
         }
+        drop(turn);
         round.submit()?;
         self.overflow = Overflow::Nowhere;
         if !is_full {

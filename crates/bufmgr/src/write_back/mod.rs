@@ -13,6 +13,7 @@ mod round;
 mod setbacks;
 mod staging;
 mod sync;
+mod turn;
 mod writer;
 
 pub(crate) use self::{

@@ -6,10 +6,11 @@ use std::{
     pin::pin,
     sync::{
         Arc, Barrier, Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     task::{Poll, Waker},
     thread,
+    time::Duration,
 };
 
 use bufmgr::{
@@ -169,6 +170,48 @@ fn a_forgotten_writer_s_future_keeps_readers_out_only_for_a_moment() {
 }
 
 #[test]
+fn a_forgotten_writer_s_future_keeps_out_only_for_a_moment_those_who_never_wait() {
+    on_cold_and_hot_pages(|rig, file| {
+        let page = rig.pool.pin(file.page(2)).unwrap();
+        let reader = page.read();
+        let mut writer = Box::pin(page.write_async());
+        assert!(poll_once(writer.as_mut(), Waker::noop()).is_pending());
+        std::mem::forget(writer);
+        drop(reader);
+        assert_eq!(
+            std::iter::repeat_with(|| page.try_read().unwrap()).flatten().next().unwrap()[0],
+            2
+        );
+    });
+}
+
+#[test]
+fn a_task_s_latch_that_changed_its_kind_leaves_no_thread_counted_as_a_holder() {
+    fn at_once<T>(future: impl Future<Output = T>) -> T {
+        let Poll::Ready(guard) = poll_once(pin!(future), Waker::noop()) else { panic!() };
+        guard
+    }
+    on_cold_and_hot_pages(|rig, file| {
+        let page = rig.pool.pin(file.page(2)).unwrap();
+        let upgraded = || match at_once(at_once(page.read_async()).upgrade_async()).unwrap() {
+            Upgrade::Granted(guard) => guard,
+            Upgrade::Refused(_) => panic!(),
+        };
+        let drop_elsewhere = |guard| thread::scope(|it| drop(it.spawn(move || drop(guard))));
+        drop_elsewhere(upgraded().downgrade());
+        drop_elsewhere(at_once(page.write_async()).unwrap().downgrade());
+
+        let reader = at_once(page.read_async());
+        thread::scope(|threads| {
+            threads.spawn(|| page.write().unwrap().fill(9));
+            await_writer(&page);
+            threads.spawn(move || (thread::sleep(Duration::from_millis(50)), drop(reader)));
+            assert_eq!(page.read()[0], 9, "it has passed the writer");
+        });
+    });
+}
+
+#[test]
 fn a_try_gives_nothing_where_a_wait_would_be() {
     on_cold_and_hot_pages(|rig, file| {
         let pin = || rig.pool.pin(file.page(0)).unwrap();
@@ -313,4 +356,28 @@ fn coupled_latches_keep_a_chain_in_order_while_its_pages_open_close_and_are_evic
     thread::scope(|threads| (0..4).for_each(|seed| drop(threads.spawn(move || work(seed)))));
     file.close().unwrap();
     assert_eq!(rig.on_disk("a"), page_of(changes.load(Relaxed)).repeat(PAGES as usize));
+}
+
+#[test]
+fn a_writer_that_never_pauses_keeps_a_flush_waiting_only_so_long() {
+    on_cold_and_hot_pages(|rig, file| {
+        let (page, changes) = (rig.pool.pin(file.page(0)).unwrap(), AtomicU64::new(0));
+        let is_flushed = AtomicBool::new(false);
+        page.write().unwrap()[0] = 1;
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                while !is_flushed.load(Relaxed) && changes.fetch_add(1, Relaxed) < 5000 {
+                    let mut bytes = page.write().unwrap();
+                    bytes[0] ^= 1;
+                    thread::sleep(Duration::from_micros(200));
+                }
+            });
+            while changes.load(Relaxed) < 2 {
+                thread::yield_now();
+            }
+            file.flush().unwrap();
+            is_flushed.store(true, Relaxed);
+        });
+        assert!(changes.load(Relaxed) < 5000);
+    });
 }
