@@ -19,7 +19,7 @@ use crate::output::{self, Appears, is_standard_output, note, print};
 use crate::place::is_url;
 use crate::runs::Trace;
 use crate::scratch::Scratch;
-use crate::table::push_table;
+use crate::table::{printable, push_table};
 use crate::workload::uncache;
 
 /// On a real disk each scan is a thread.
@@ -156,7 +156,8 @@ impl Mix {
             return Ok(());
         }
         let via = self.setup.via(&file);
-        print(format_args!("{} {via}\n\n{}", self.file.display(), self.table(&outcome)))
+        let name = printable(&self.file.to_string_lossy());
+        print(format_args!("{name} {via}\n\n{}", self.table(&outcome)))
     }
 
     fn check_options(&self) -> Result<(), Usage> {
@@ -249,7 +250,10 @@ impl Mix {
     /// Long enough for 400 point reads, and for each scan to make 60 requests and read 8 MB.
     fn time_on(&self, device: Device) -> Duration {
         let scans = u64::from(self.scans);
-        let work = PhaseWork { point_reads: 400, requests: 60 * scans, bytes: 8_000_000 * scans };
+        // Under a limit, what the scans have queued while alone takes most of a phase to drain.
+        let backlog = if self.max_rate.is_some() { 24_000_000 } else { 0 };
+        let bytes = 8_000_000 * scans + backlog;
+        let work = PhaseWork { point_reads: 400, requests: 60 * scans, bytes };
         work.time_on(device, self.rate_limit()).clamp(MIN_TIME, MAX_TIME)
     }
 

@@ -7,7 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use qdepth::{BlockList, Perfetto, Text, TraceReader};
 
-use crate::output::{self, Appears, Output, cannot_write, is_standard_output, note, print};
+use crate::output::{
+    self, Appears, Output, cannot_write, despite_closed_pipe, is_closed_pipe, is_standard_output,
+    note, print,
+};
 use crate::{Usage, input, progress};
 
 /// Explain a recorded run, or compare two
@@ -56,7 +59,12 @@ impl Report {
         let new_list = || self.label.as_deref().map(BlockList::of_label).unwrap_or_default();
         let mut list = blocks.is_some().then(new_list);
         let reports = match (&mut perfetto, &mut list) {
-            (Some(output), list) => export(named, output, list.as_mut())?,
+            (Some(output), list) => match export(named, output, list.as_mut()) {
+                Err(error) if is_closed_pipe(&error) && (html.is_some() || list.is_some()) => {
+                    bail!("standard output was closed before the other outputs were complete")
+                }
+                reports => reports?,
+            },
             (None, Some(list)) => {
                 read_each(named, |name, it| list.add(it).context(name.to_owned()))?
             }
@@ -66,10 +74,12 @@ impl Report {
             let whose =
                 self.label.map_or(String::new(), |label| format!(" of the label {label:?}"));
             ensure!(!list.is_empty(), "{} has no reads{whose} to list", input::name(&self.trace));
-            blocks.write(|file| list.write(BufWriter::new(file)))?;
+            despite_closed_pipe(blocks.write(|file| list.write(BufWriter::new(file))))?;
         }
         if let Some(html) = &mut html {
-            html.write(|file| qdepth::write_html(&reports, BufWriter::new(file)))?;
+            despite_closed_pipe(
+                html.write(|file| qdepth::write_html(&reports, BufWriter::new(file))),
+            )?;
         }
         output::publish([html, perfetto, blocks])?;
 

@@ -14,6 +14,7 @@ use replay::Replay;
 use crate::options::{Prefetch, Setup};
 use crate::output::{self, Appears, print};
 use crate::place::Place;
+use crate::table::printable;
 use crate::workload::{Workload, WorkloadOptions, uncache};
 
 /// Replay at depths 1, 2, 4, ... and at auto, and show where more depth stops paying
@@ -71,7 +72,7 @@ impl Sweep {
         } else if self.json {
             print(serde_json::to_string(&sweep)? + "\n")
         } else {
-            print(format_args!("{name}\n\n{sweep}"))
+            print(format_args!("{}\n\n{sweep}", printable(&name)))
         }
     }
 

@@ -163,6 +163,8 @@ fn classify(line: &str) -> Line {
     } else if cell.is_empty()
         || cell.starts_with('#') && !is_spreadsheet_error(first_column)
         || is_footer(cell)
+        // It tells a spreadsheet what separates the columns.
+        || cell == "sep="
         || COLUMN_NAMES.iter().any(|name| name.eq_ignore_ascii_case(first_column))
             && !cell.contains(|c: char| c.is_ascii_digit())
     {
@@ -183,14 +185,17 @@ fn has_tuple_id(text: &str) -> bool {
 
 /// `#N/A`, `#REF!` and the like stand where a block should, so they are not comments.
 fn is_spreadsheet_error(cell: &str) -> bool {
-    cell == "#N/A" || cell.ends_with(['!', '?']) && cell.len() > 2 && cell == cell.to_uppercase()
+    // Most languages write "not available" as two letters around a slash.
+    let is_missing = cell == "#NV" || cell.chars().count() == 4 && cell.chars().nth(2) == Some('/');
+    (is_missing || cell.ends_with(['!', '?']) && cell.len() > 2) && cell == cell.to_uppercase()
 }
 
 /// psql's `(12 rows)`, in any language, or the time that `\timing` prints.
 fn is_footer(text: &str) -> bool {
     let inside = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
     let is_count = |(count, rows): (&str, &str)| {
-        count.parse::<u64>().is_ok() && rows.chars().all(char::is_alphabetic)
+        // Korean puts a word for counting straight after the number.
+        count.trim_end_matches('개').parse::<u64>().is_ok() && rows.chars().all(char::is_alphabetic)
     };
     inside.and_then(|text| text.split_once(' ')).is_some_and(is_count) || text.starts_with("Time: ")
 }

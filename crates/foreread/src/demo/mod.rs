@@ -13,7 +13,7 @@ use pageio::Device;
 use qdepth::units::{bytes, count, duration, ratio};
 
 use crate::options::{Setup, route};
-use crate::output::{self, Appears, cannot_write, note, print};
+use crate::output::{self, Appears, cannot_write, despite_closed_pipe, note, print};
 use crate::runs::Trace;
 use crate::scratch::{Scratch, uninterrupted};
 use crate::workload::uncache;
@@ -48,16 +48,18 @@ struct Timing {
     avg_depth: f64,
 }
 
+/// Prints. The table and the report are still wanted if nobody reads this.
+fn say(text: impl std::fmt::Display) -> Result<()> {
+    despite_closed_pipe(print(text))
+}
+
 impl Demo {
     pub fn run(self) -> Result<()> {
         let report = match &self.dir {
             Some(dir) => self.run_and_move_to(dir)?,
             None => self.run_in_temporary_folder()?,
         };
-        print(format_args!(
-            "The two index scans on this disk are charted in {}\n",
-            report.display()
-        ))
+        say(format_args!("The two index scans on this disk are charted in {}\n", report.display()))
     }
 
     /// Gives the report's path. `dir` is as it was until the demo has succeeded.
@@ -86,7 +88,7 @@ impl Demo {
         let rows = count(self.rows.into());
         note(format_args!("Building {rows} rows and their index in {}", shown.display()));
         table::build(dir, self.rows)?;
-        print(self.introduction(dir)?)?;
+        say(self.introduction(dir)?)?;
 
         let traces = TRACES.map(|name| dir.join(name));
         for (device, place) in [(None, "this disk"), (Some(Device::CLOUD), "simulated cloud")] {
@@ -98,7 +100,7 @@ impl Demo {
                 let without = self.time(dir, &setup, scan, &off, trace(0))?;
                 let with = self.time(dir, &setup, scan, &ScanOptions::default(), trace(1))?;
                 ensure!(with.answer == without.answer, "the two {name} scans found different rows");
-                print(format_args!(
+                say(format_args!(
                     "{name:<11} {place:<16} {:>11} {:>10} {:>10} {:>8.1}x {:>6.1}\n",
                     count(with.answer.rows),
                     duration(without.elapsed_ns),
@@ -116,7 +118,7 @@ impl Demo {
         let report = dir.join(REPORT);
         let write = |file| qdepth::write_html(&reports, BufWriter::new(file));
         fs::File::create(&report).and_then(write).with_context(|| cannot_write(&report))?;
-        print(format_args!(
+        say(format_args!(
             "\nThe simulated device ({} a read) is timed in virtual time, without CPU time.\n",
             duration(Device::CLOUD.latency.as_nanos() as u64),
         ))

@@ -15,6 +15,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::Usage;
 use crate::scratch::{Scratch, uninterrupted};
@@ -34,10 +35,20 @@ pub fn note(line: impl fmt::Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// Whether the reader of an output has left, as `head` does. That is no failure of the command's.
+/// Whether the reader of standard output has left, as `head` does. That is no failure of the command's.
+/// Any other output was asked for by name, so it is one if that pipe breaks.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    let stdout = io::stdout();
+    let mut polled = [PollFd::new(&stdout, PollFlags::OUT)];
     io_errors.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+        && poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
+/// For a write after which there is more to do, even if nobody reads standard output.
+pub fn despite_closed_pipe(written: Result<()>) -> Result<()> {
+    written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
 pub fn is_standard_output(path: &Path) -> bool {

@@ -96,6 +96,22 @@ fn a_trace_is_kept_when_the_reader_of_the_other_results_leaves() {
 }
 
 #[test]
+fn a_closed_standard_output_spares_the_other_outputs_and_any_other_closed_pipe_is_an_error() {
+    let (folder, _) = Folder::with_data(4);
+    folder.output("replay data --trace trace");
+    let closed = || std::io::pipe().unwrap().1;
+    let code = |arguments| Ended::of(folder.command(arguments).stdout(closed())).code;
+    assert_eq!(code("report trace --html - --blocks list"), Some(0));
+    assert!(!folder.read("list").is_empty());
+    assert_eq!(code("report trace --perfetto - --html page"), Some(1));
+    assert_eq!(code("demo --rows 100 --dir demo"), Some(0));
+    assert!(fs::read_dir(folder.path("demo")).unwrap().count() > 1);
+
+    let mut command = folder.command("replay data --stats /dev/stderr");
+    assert_eq!(command.stderr(closed()).status().unwrap().code(), Some(1));
+}
+
+#[test]
 fn a_replaced_file_keeps_its_permissions_and_the_links_to_it() {
     let (folder, _) = Folder::with_data(4);
     fs::create_dir(folder.path("results")).unwrap();

@@ -61,9 +61,9 @@ impl Evidence<'_> {
                 ),
                 if ratio(counters.pages_read, counters.reads) < 2.0 {
                     "Reads are small, so keep pages that are wanted together next to each other; \
-                     or cache more, or use a faster device."
+                     or cache more, or use a faster device or a higher rate limit."
                 } else {
-                    "Read less, cache more, or use a faster device."
+                    "Read less, cache more, or use a faster device or a higher rate limit."
                 },
             ),
             (Limit::Unused, _) => (

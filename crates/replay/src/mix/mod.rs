@@ -151,7 +151,7 @@ impl Mix<'_> {
     /// # Errors
     /// The first that any actor meets. An empty file is [`Error::PastEnd`].
     pub fn run(&self, file: &File) -> Result<MixOutcome, Error> {
-        drop(file.pool().pin(file.page(0))?);
+        drop(Label::new("point reads").scope(|| file.pool().pin(file.page(0)))?);
         let mut rng = Rng::with_seed(self.seed);
         let mut scan =
             || Scan { order: self.order, priority: self.priority, first: 0, seed: rng.u64(..) };

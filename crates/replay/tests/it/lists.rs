@@ -29,6 +29,13 @@ fn every_way_of_saving_a_list_gives_the_same_blocks() {
 }
 
 #[test]
+fn a_separator_s_hint_and_a_korean_footer_are_passed_over() {
+    for text in ["sep=,\nblock\n7\n", "sep=;\r\n7\r\n", "7\n(1개 행)\n"] {
+        assert_eq!(read_list(text.as_bytes()).unwrap(), [7], "{text}");
+    }
+}
+
+#[test]
 fn a_bad_line_is_named() {
     for bad in [
         "banana",
@@ -45,6 +52,8 @@ fn a_bad_line_is_named() {
         "(1,2) (3,4)",
         "block 5",
         "#N/A",
+        "#NV",
+        "#Н/Д",
         "#DIV/0!",
         "#NAME?,4",
         "#WERT!",
