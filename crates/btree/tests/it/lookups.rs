@@ -142,29 +142,21 @@ fn a_wrong_key_or_a_far_turn_is_an_error_and_never_a_wrong_row() {
 }
 
 #[test]
-fn short_turns_lose_none_of_the_batches_that_were_read_ahead() {
-    let rig = Rig::new(2000);
-    load(&rig, 10);
-    let (heap, index) =
-        (Heap::open(&rig.pool, rig.path("heap"), UNCHECKED).unwrap(), rig.open(int_key()));
-    let options = ScanOptions::default();
-    let scan = || {
-        let keys = (0..1000).map(|nth| (KeyRange::all().equal(nth * 7 % 1000), ()));
-        heap.index_scan(index.look_up(keys, &options), &Snapshot::frozen(), &options)
-    };
-    let (mut turning, mut tids) = (scan(), Vec::new());
-    while let Some(tid) = turning.next_row(Forward).unwrap().map(|row| row.tid()) {
-        if let Some(&last) = tids.last() {
-            assert_eq!(turning.next_row(Backward).unwrap().unwrap().tid(), last);
-            assert_eq!(turning.next_row(Forward).unwrap().unwrap().tid(), tid);
-        }
-        tids.push(tid);
+fn a_turn_loses_none_of_the_batches_that_were_read_ahead() {
+    for rows_before in [100, 400, 1500] {
+        let rig = Rig::new(4000);
+        load(&rig, 10);
+        let (heap, index) =
+            (Heap::open(&rig.pool, rig.path("heap"), UNCHECKED).unwrap(), rig.open(int_key()));
+        let options = ScanOptions::default();
+        let keys = (0..4000).map(|key| (KeyRange::all().equal(key), ()));
+        let mut scan =
+            heap.index_scan(index.look_up(keys, &options), &Snapshot::frozen(), &options);
+        (0..rows_before).for_each(|_| assert!(scan.next_row(Forward).unwrap().is_some()));
+        let rows_back = std::iter::from_fn(|| scan.next_row(Backward).ok()?.map(drop)).count();
+        let rows_after = std::iter::from_fn(|| scan.next_row(Forward).unwrap().map(drop)).count();
+        assert_eq!(rows_before - rows_back + rows_after, 4 * 4000);
     }
-    let mut straight = scan();
-    assert!(
-        tids.into_iter()
-            .eq(std::iter::from_fn(|| Some(straight.next_row(Forward).unwrap()?.tid())))
-    );
 }
 
 #[test]

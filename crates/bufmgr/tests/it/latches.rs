@@ -358,26 +358,30 @@ fn coupled_latches_keep_a_chain_in_order_while_its_pages_open_close_and_are_evic
     assert_eq!(rig.on_disk("a"), page_of(changes.load(Relaxed)).repeat(PAGES as usize));
 }
 
+/// Most of these flushes lose the race for the page twice, and then queue for it.
 #[test]
-fn a_writer_that_never_pauses_keeps_a_flush_waiting_only_so_long() {
+fn flushes_beside_a_writer_that_never_pauses_end_and_write_every_earlier_change() {
     on_cold_and_hot_pages(|rig, file| {
         let (page, changes) = (rig.pool.pin(file.page(0)).unwrap(), AtomicU64::new(0));
-        let is_flushed = AtomicBool::new(false);
-        page.write().unwrap()[0] = 1;
-        thread::scope(|threads| {
+        let is_done = AtomicBool::new(false);
+        let flushes = thread::scope(|threads| {
             threads.spawn(|| {
-                while !is_flushed.load(Relaxed) && changes.fetch_add(1, Relaxed) < 5000 {
+                while !is_done.load(Relaxed) {
                     let mut bytes = page.write().unwrap();
-                    bytes[0] ^= 1;
-                    thread::sleep(Duration::from_micros(200));
+                    bytes.copy_from_slice(&page_of(changes.fetch_add(1, Relaxed) + 1));
+                    thread::sleep(Duration::from_micros(100));
                 }
             });
-            while changes.load(Relaxed) < 2 {
-                thread::yield_now();
-            }
-            file.flush().unwrap();
-            is_flushed.store(true, Relaxed);
+            let flushes = [(); 10].map(|()| {
+                thread::sleep(Duration::from_millis(1));
+                (changes.load(Relaxed), file.flush(), rig.on_disk("a"))
+            });
+            is_done.store(true, Relaxed);
+            flushes
         });
-        assert!(changes.load(Relaxed) < 5000);
+        for (before, flushed, on_disk) in flushes {
+            flushed.unwrap();
+            assert!(u64::from_le_bytes(on_disk.as_chunks().0[0]) >= before);
+        }
     });
 }
