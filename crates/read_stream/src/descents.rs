@@ -239,7 +239,8 @@ impl<T: Tree, I: Iterator<Item = T::Lookup>> Descents<T, I> {
     pub fn try_next(&mut self) -> Poll<Option<Finished<T>>> {
         let finished = self.run(None);
         if finished.is_pending() {
-            self.stop_waiting();
+            self.latch.stop_waiting();
+            self.stream.give_up();
         }
         finished
     }

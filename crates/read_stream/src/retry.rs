@@ -54,9 +54,9 @@ impl<A: Access> Retry<A> {
         page == self.page
     }
 
-    /// Whether it has found that `page` cannot be had.
-    pub(crate) fn has_failed(&self, page: PageId<A>) -> bool {
-        page == self.page && !matches!(self.state, State::Reading(_))
+    /// Whether it has found that its page cannot be had.
+    pub(crate) fn has_failed(&self) -> bool {
+        !matches!(self.state, State::Reading(_))
     }
 
     /// The error to deliver in place of `page`, if finding it again would take a wait.

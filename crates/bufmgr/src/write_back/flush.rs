@@ -1,6 +1,6 @@
 //! Writing pages because the user asked.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use pagestore::{Direction, Flow, Priority};
 
@@ -16,6 +16,9 @@ use crate::{
     sync::{Arc, Mutex, lock},
     waiting::Obstacle,
 };
+
+/// Far longer than most latches are held. It doubles each time that it is not enough.
+const FIRST_PATIENCE: Duration = Duration::from_millis(100);
 
 /// What a flush does about a page that is latched for writing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +42,8 @@ struct Flush<'a> {
     busy: Vec<u64>,
     /// The block whose writer it last waited for.
     awaited: Option<u64>,
+    /// How long it will wait for its next [`Turn`].
+    patience: Duration,
     /// Where its next image goes if there is no room.
     overflow: Overflow,
     /// What has kept it from going on.
@@ -120,6 +125,7 @@ impl<'a> Flush<'a> {
             issued: 0,
             busy: Vec::new(),
             awaited: None,
+            patience: FIRST_PATIENCE,
             overflow: if is_short_and_urgent { Overflow::NewMemory } else { Overflow::Nowhere },
             failure: file.check_usable().and_then(|()| file.check_not_in_hook()).err(),
         }
@@ -151,7 +157,9 @@ impl<'a> Flush<'a> {
             wait();
         } else if awaits_writer && self.awaited.replace(first) == Some(first) {
             // A writer has got in again before this thread woke up, and could do so for ever.
-            let turn = cache.observer.time_latch_in_flush(|| Turn::await_at(cache, frame, key));
+            let await_turn = || Turn::await_at(cache, frame, key, self.patience);
+            let turn = cache.observer.time_latch_in_flush(await_turn);
+            self.patience *= if turn.is_some() { 1 } else { 2 };
             self.failure = self.issue_round(turn).err();
         } else {
             cache.observer.time_latch_in_flush(wait);

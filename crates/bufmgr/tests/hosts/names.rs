@@ -2,7 +2,11 @@
 
 use crate::{child::*, files::*, support::*};
 use bufmgr::{FileOptions, Pool};
-use std::{fs, os::unix::fs::symlink, path::Path};
+use std::{
+    fs,
+    os::{fd::AsRawFd, unix::fs::symlink},
+    path::Path,
+};
 
 /// Renames each segment of `from` to the same segment of `to`.
 fn rename_segments(from: &Path, to: &Path) {
@@ -242,6 +246,22 @@ fn a_file_whose_only_name_cannot_be_found_keeps_its_descriptor() {
             put(&file, 0, 7);
             file.close().unwrap();
             assert_eq!(on_disk(&published)[0], 7);
+        });
+    });
+}
+
+#[test]
+fn a_file_that_never_had_a_name_outlasts_the_descriptor_that_it_was_opened_through() {
+    in_child(|| {
+        with_few_descriptors(|pool, crowd_out| {
+            let nameless = tempfile::tempfile().unwrap();
+            let path = format!("/proc/self/fd/{}", nameless.as_raw_fd());
+            let file = pool.open(path, steal()).unwrap();
+            file.extend(1).unwrap();
+            crowd_out();
+            drop(nameless);
+            put(&file, 0, 7);
+            file.close().unwrap();
         });
     });
 }

@@ -358,6 +358,25 @@ fn coupled_latches_keep_a_chain_in_order_while_its_pages_open_close_and_are_evic
     assert_eq!(rig.on_disk("a"), page_of(changes.load(Relaxed)).repeat(PAGES as usize));
 }
 
+#[test]
+fn a_flush_that_has_queued_for_a_page_gets_past_a_latch_that_is_then_forgotten() {
+    on_cold_and_hot_pages(|rig, file| {
+        thread::scope(|threads| {
+            let page = rig.pool.pin(file.page(0)).unwrap();
+            let mut bytes = page.write().unwrap();
+            bytes.fill(9);
+            threads.spawn(|| file.flush().unwrap());
+            for _ in 0..5 {
+                thread::sleep(Duration::from_millis(2));
+                drop(bytes);
+                bytes = page.write().unwrap();
+            }
+            std::mem::forget(bytes);
+        });
+        assert_eq!(rig.on_disk("a")[0], 9);
+    });
+}
+
 /// Most of these flushes lose the race for the page twice, and then queue for it.
 #[test]
 fn flushes_beside_a_writer_that_never_pauses_end_and_write_every_earlier_change() {

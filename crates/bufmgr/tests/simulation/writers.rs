@@ -91,7 +91,7 @@ impl Side<Writable> {
                 unwind()
             })
         };
-        if !self.is_pinned(ticket.file, &blocks) && unwinds(half_change) {
+        if !self.may_be_pinned(ticket.file, &blocks) && unwinds(half_change) {
             assert!(matches!(self.client.pin(ticket.id), Err(Error::Poisoned { .. })));
             self.discard(world, ticket.file, blocks);
         }

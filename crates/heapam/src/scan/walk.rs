@@ -166,7 +166,9 @@ impl<A: Access, S: TidSource> Walk<A, S> {
 
     #[inline(never)]
     fn advance_slowly(&mut self, direction: Direction, waiter: Waiter<'_>) -> Poll<Reached> {
-        if self.standing == Standing::SetOut(direction.reversed()) {
+        if self.standing == Standing::SetOut(direction.reversed())
+            && !self.stream.source().source.is_forward_only()
+        {
             self.restart();
         }
         loop {

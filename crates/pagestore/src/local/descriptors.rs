@@ -241,8 +241,9 @@ impl Descriptor {
         if Arc::strong_count(file) > 1 {
             return GivenUp::NotYet;
         }
-        // No name that is known could open it again.
-        if !leads_to(&state.path, self.identity) && file.current_path().is_none() {
+        // Rule 2. A path under `/proc` can lead to a file that has no name, but only for a time.
+        let is_found = || leads_to(&state.path, self.identity) || file.current_path().is_some();
+        if file.is_unlinked() || !is_found() {
             return GivenUp::None;
         }
         if state.anchor.is_none() {

@@ -220,7 +220,8 @@ impl<S: Source> ReadStream<S> {
     /// would find one, an error or the end at once.
     ///
     /// Where submits have proved costly, an unhinted stream starts no read here in its first moments.
-    /// After a read has failed, it may keep the next page's frame pinned until it is called again.
+    /// After a read has failed, it may keep the next page's frame pinned until it is called again,
+    /// or [`stop_waiting`](Self::stop_waiting) is.
     pub fn is_ready(&mut self) -> bool {
         if self.feed.entries.is_empty() {
             match self.feed.poll_pull(&mut Context::from_waker(Waker::noop())) {
@@ -241,28 +242,30 @@ impl<S: Source> ReadStream<S> {
         if self.phase != Phase::LookingAhead && matches!(self.hold_back, HoldBack::Holding { .. }) {
             return self.pool().residency(self.feed.entries[0].page) == Residency::Cached;
         }
-        if self.is_head_failed() {
+        if self.retry_head() {
             return true;
         }
-        self.issuer.recover_head(self.cursor.pool(), self.feed.entries[0].page);
         let order = self.options.order;
         self.look_ahead(Caller { waiter: Waiter::Thread, blocks_for_head: false, order })
             == Head::Ready
-            || self.retry_head()
     }
 
-    fn is_head_failed(&self) -> bool {
-        self.retry.as_ref().is_some_and(|it| it.has_failed(self.feed.entries[0].page))
-    }
-
-    /// Follows the first entry's page, if some read has failed. Says whether that page has.
+    /// Sees to it that the first entry's page is read again if it has been lost. Says whether it
+    /// turns out that the page cannot be had.
     fn retry_head(&mut self) -> bool {
-        let page = self.feed.entries[0].page;
+        self.issuer.absorb_finished_reads(&mut self.cursor);
+        let (pool, page) = (self.cursor.pool(), self.feed.entries[0].page);
         self.retry = match self.retry.take().filter(|it| it.is_for(page)) {
             Some(retry) => retry.step(),
-            None => self.issuer.take_failure().then(|| Retry::start(self.pool(), page)).flatten(),
+            None if pool.residency(page) == Residency::Missing && self.issuer.take_failure() => {
+                Retry::start(pool, page)
+            }
+            None => None,
         };
-        self.is_head_failed()
+        if self.retry.is_none() {
+            self.issuer.recover_head(pool, page);
+        }
+        self.retry.as_ref().is_some_and(Retry::has_failed)
     }
 
     /// Whether the source has finished and every page has been delivered.
@@ -307,7 +310,7 @@ impl<S: Source> ReadStream<S> {
         self.issuer.restart(&mut self.cursor);
         self.feed.clear();
         self.give_back_memory();
-        (self.phase, self.warmed, self.retry) = (Phase::AllHits, 0, None);
+        (self.phase, self.warmed) = (Phase::AllHits, 0);
         trace::reset(&self.cursor);
     }
 

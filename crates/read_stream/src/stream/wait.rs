@@ -41,7 +41,7 @@ impl<S: Source> ReadStream<S> {
         // The page may have been evicted since, so this must not block either.
         let stepped = self.step_in_task(&mut Context::from_waker(Waker::noop()));
         if stepped.is_pending() {
-            self.stop_waiting();
+            self.give_up();
         }
         stepped
     }
@@ -76,6 +76,7 @@ impl<S: Source> ReadStream<S> {
     /// a frame pinned for it, and its turn among those who wait. No page is lost.
     pub fn stop_waiting(&mut self) {
         self.give_up();
+        self.retry = None;
     }
 
     /// Whether it has met no missing page for long.
@@ -108,7 +109,8 @@ impl<S: Source> ReadStream<S> {
 }
 
 impl<S: Source, A: Access, T, E> ReadStream<S, A, T, E> {
-    /// [`stop_waiting`](ReadStream::stop_waiting), for where the source's types are not known.
+    /// [`stop_waiting`](ReadStream::stop_waiting), for a caller that will ask again and so keeps its
+    /// retry, and for where the source's types are not known.
     pub(crate) fn give_up(&mut self) {
         match self.awaited.take() {
             Some(page) => self.cursor.end_wait(page),

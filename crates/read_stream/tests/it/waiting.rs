@@ -125,6 +125,28 @@ fn a_consumer_that_never_waits_is_told_of_each_page_that_cannot_be_had() {
 }
 
 #[test]
+fn a_bad_page_of_a_long_read_is_tried_alone_and_giving_up_leaves_no_pin() {
+    let rig = Rig::new(Device::NVME, 256);
+    let file = rig.stamped(0, 64);
+    rig.device.inject(Fault::io_error().bytes(0..1));
+    let mut stream = ReadStream::batch(&rig.pool, (0..64).map(|it| (file.page(it), ())));
+    let mut is_ready_later = || {
+        rig.device.advance(Duration::from_millis(1));
+        rig.pool.io().poll();
+        stream.is_ready()
+    };
+    assert_eq!([(); 3].map(|()| is_ready_later()), [false, false, true]);
+    assert!(stream.next_page().is_err());
+
+    rig.device.inject(Fault::io_error());
+    assert!(!stream.is_ready());
+    rig.device.advance(Duration::from_millis(1));
+    assert!(!stream.is_ready() && rig.pool.usage().pinned == 1);
+    stream.stop_waiting();
+    assert_eq!(rig.pool.usage().pinned, 0);
+}
+
+#[test]
 fn a_page_that_is_dropped_before_its_consumer_asks_again_is_read_again() {
     let rig = Rig::new(Device::NVME, 256);
     let file = rig.stamped(0, 100);
