@@ -61,6 +61,19 @@ pub(super) fn against_ceiling<'a>(
     contest.peer_at_best("ceiling", target, tunings, |&tuning| ceiling::read(path, blocks, tuning))
 }
 
+/// Adds that loop with its target, and the same with as much memory to go round as the pool has.
+pub(super) fn against_both_ceilings<'a>(
+    contest: Contest<'a>,
+    path: &'a Path,
+    blocks: &'a [u64],
+) -> Contest<'a> {
+    let spread = Tuning::for_blocks(blocks).pop().map(|tuning| tuning.spread_over(POOL_MIB));
+    let contest = against_ceiling(contest, Target::Speedup(0.85), path, blocks);
+    contest.peer_at_best("ceiling into 128 MiB", Target::None, spread, |&tuning| {
+        ceiling::read(path, blocks, tuning)
+    })
+}
+
 /// PostgreSQL is faster when it has nothing to evict, so it gets room for the whole input.
 fn servers(input: &Input) -> Result<Vec<Server>> {
     input.servers(Settings { buffers_mib: 1088, ..Input::SETTINGS })
@@ -89,11 +102,7 @@ fn against_ceiling_when_churned(
 ) -> Result<()> {
     let contest = Contest::new(format!("{name}, churned pool"), blocks.len(), "page")
         .subject(NAME, churned(path, blocks)?);
-    let spread = Tuning::for_blocks(blocks).pop().map(|tuning| tuning.spread_over(POOL_MIB));
-    let contest = against_ceiling(contest, Target::Speedup(0.85), path, blocks);
-    judge.run(contest.peer_at_best("ceiling into 128 MiB", Target::None, spread, |&tuning| {
-        ceiling::read(path, blocks, tuning)
-    }))
+    judge.run(against_both_ceilings(contest, path, blocks))
 }
 
 /// Every page in order.

@@ -8,7 +8,7 @@ use bufmgr::{File, FileOptions};
 use tokio::runtime::{Builder, Runtime};
 
 use super::cached::in_parallel;
-use super::cold::{POOL_MIB, RANDOM_PAGES, against_ceiling};
+use super::cold::{POOL_MIB, RANDOM_PAGES, against_both_ceilings};
 use crate::data::{GIB_PAGES, draws, forward, probe, random_file, scattered};
 use crate::input::Input;
 use crate::peers::direct;
@@ -80,7 +80,7 @@ pub fn task_misses(judge: &mut dyn Judge) -> Result<()> {
     let contest = Contest::new("Misses from 1,000 tasks", RANDOM_PAGES as usize, "page")
         .rounds(9)
         .subject(NAME, || cold(&file, || pin_in_tasks(&runtime, &file, &blocks)));
-    judge.run(against_ceiling(contest, Target::Speedup(0.85), path, &blocks))
+    judge.run(against_both_ceilings(contest, path, &blocks))
 }
 
 /// A cold scan in a pool with many streams that stand still, against one in a pool with none.
