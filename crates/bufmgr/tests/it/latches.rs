@@ -159,29 +159,16 @@ fn thousands_of_tasks_on_one_latch_are_each_woken_once_and_in_order() {
 fn a_forgotten_writer_s_future_keeps_readers_out_only_for_a_moment() {
     on_cold_and_hot_pages(|rig, file| {
         let page = rig.pool.pin(file.page(2)).unwrap();
-        let reader = page.read();
-        let mut writer = Box::pin(page.write_async());
-        assert!(poll_once(writer.as_mut(), Waker::noop()).is_pending());
-        std::mem::forget(writer);
-        drop(reader);
-        assert_eq!(page.read()[0], 2);
-        assert_eq!(page.write().unwrap()[0], 2);
-    });
-}
-
-#[test]
-fn a_forgotten_writer_s_future_keeps_out_only_for_a_moment_those_who_never_wait() {
-    on_cold_and_hot_pages(|rig, file| {
-        let page = rig.pool.pin(file.page(2)).unwrap();
-        let reader = page.read();
-        let mut writer = Box::pin(page.write_async());
-        assert!(poll_once(writer.as_mut(), Waker::noop()).is_pending());
-        std::mem::forget(writer);
-        drop(reader);
-        assert_eq!(
-            std::iter::repeat_with(|| page.try_read().unwrap()).flatten().next().unwrap()[0],
-            2
-        );
+        let tries = || std::iter::repeat_with(|| page.try_read().unwrap()).flatten();
+        for only_tries in [false, true] {
+            let reader = page.read();
+            let mut writer = Box::pin(page.write_async());
+            assert!(poll_once(writer.as_mut(), Waker::noop()).is_pending());
+            std::mem::forget(writer);
+            drop(reader);
+            assert_eq!(if only_tries { tries().next().unwrap() } else { page.read() }[0], 2);
+            assert_eq!(page.write().unwrap()[0], 2);
+        }
     });
 }
 

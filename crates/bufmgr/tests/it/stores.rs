@@ -12,6 +12,7 @@ use std::{
 use bufmgr::{
     Error, FileOptions,
     WritePolicy::Steal,
+    pageio::{self, Operation},
     pagestore::{self, MemoryStore, PageStore, StoreInfo, Transfer},
 };
 use read_stream::ReadStream;
@@ -225,10 +226,10 @@ fn in_virtual_time_a_waker_may_pin_inside_a_call_that_keeps_a_dirty_file_busy() 
     });
 }
 
-/// A store in memory whose syncs fail, but only once the gate is open.
-struct Doomed(MemoryStore, Mutex<mpsc::Receiver<()>>);
+/// A store in memory that calls `F` before each resize and sync, and fails if that does.
+struct Asking<F>(MemoryStore, F);
 
-impl PageStore for Doomed {
+impl<F: Fn(Operation) -> pagestore::Result<()> + Send + Sync + 'static> PageStore for Asking<F> {
     fn info(&self) -> StoreInfo {
         self.0.info()
     }
@@ -241,17 +242,24 @@ impl PageStore for Doomed {
         self.0.submit(transfers);
     }
 
+    fn resize(&self, bytes: u64) -> pagestore::Result<()> {
+        self.1(Operation::SetLen).and_then(|()| self.0.resize(bytes))
+    }
+
     fn sync(&self) -> pagestore::Result<()> {
-        let _ = self.1.lock().unwrap().recv();
-        Err(bufmgr::pageio::Error::new(std::io::ErrorKind::Other, "the disk is gone").into())
+        self.1(Operation::Sync)
     }
 }
 
 #[test]
 fn a_failure_that_only_a_dropped_future_got_is_still_reported() {
     for is_of_pool in [false, true] {
-        let (rig, (gate, opens)) = (Rig::real(8), mpsc::channel());
-        let store = Doomed(MemoryStore::new("doomed", pages(0..1)), opens.into());
+        let (rig, (gate, opens)) = (Rig::real(8), mpsc::channel::<()>());
+        let opens = Mutex::new(opens);
+        let store = Asking(MemoryStore::new("doomed", pages(0..1)), move |_| {
+            let _ = opens.lock().unwrap().recv();
+            Err(pageio::Error::new(std::io::ErrorKind::Other, "the disk is gone").into())
+        });
         let file = rig.pool.attach(store, FileOptions::writable(Steal)).unwrap();
         stamp(&file, 0, 7);
         let (woken, has_ended) = mpsc::channel();
@@ -272,38 +280,17 @@ fn a_failure_that_only_a_dropped_future_got_is_still_reported() {
     }
 }
 
-/// A store in memory that calls `F` before it is resized.
-struct Resizing<F>(MemoryStore, F);
-
-impl<F: Fn() + Send + Sync + 'static> PageStore for Resizing<F> {
-    fn info(&self) -> StoreInfo {
-        self.0.info()
-    }
-
-    fn length(&self) -> pagestore::Result<u64> {
-        self.0.length()
-    }
-
-    fn submit(&self, transfers: Vec<Transfer>) {
-        self.0.submit(transfers);
-    }
-
-    fn resize(&self, bytes: u64) -> pagestore::Result<()> {
-        self.1();
-        self.0.resize(bytes)
-    }
-
-    fn sync(&self) -> pagestore::Result<()> {
-        Ok(())
-    }
-}
-
 #[test]
 fn a_whole_page_does_not_seem_partial_while_a_partial_one_is_cut_off() {
     let (rig, meeting) = (Rig::new(8), Arc::new(Barrier::new(2)));
     let in_store = meeting.clone();
-    let meet_twice = move || (0..2).for_each(|_| _ = in_store.wait());
-    let store = Resizing(MemoryStore::new("torn", [1; PAGE + 100]), meet_twice);
+    let store = Asking(MemoryStore::new("torn", [1; PAGE + 100]), move |operation| {
+        if operation == Operation::SetLen {
+            in_store.wait();
+            in_store.wait();
+        }
+        Ok(())
+    });
     let file = rig.pool.attach(store, FileOptions::writable(Steal)).unwrap();
     let meanwhile = thread::scope(|scope| {
         scope.spawn(|| file.truncate(1).unwrap());
