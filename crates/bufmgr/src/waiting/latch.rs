@@ -129,7 +129,11 @@ impl<'a> LatchWait<'a> {
         let turn = if self.is_holder { Turn::Now } else { Turn::AfterWaiters };
         loop {
             match self.header.try_latch(self.request, turn) {
-                Err(state) if state.is_open() && self.request.needs_closed_frame => self.close(),
+                // Closing the frame can take a system call, at whose end the thread may lose its
+                // core. So that is left to `ask_queue`, which stops new readers first.
+                Err(state) if state.is_open() && self.request.needs_closed_frame => {
+                    return Err(state);
+                }
                 Err(state) if spins > 0 && !state.has_waiters() => {
                     spins -= 1;
                     std::hint::spin_loop();
