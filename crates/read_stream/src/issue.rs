@@ -5,6 +5,8 @@
 //! 2. Any other read goes whole or waits, rather than go out in splinters.
 //! 3. A short read also waits until its neighbours have had their chance to be planned.
 //! 4. The source is never called between staging a read and submitting it.
+//! 5. Reads that are done when their submit returns hide no wait, and one in vain costs the consumer
+//!    as much as one that it uses. So after such a batch, the next is short.
 
 use std::collections::VecDeque;
 
@@ -24,6 +26,9 @@ use crate::{
 
 /// What a planned id takes at worst beside its entry: a chunk of the plan, in a half-empty table.
 const PLAN_BYTES_PER_ID: usize = 80;
+
+/// Rule 5: enough to share out the cost of a turn.
+const DISTANCE_WITHOUT_WAITS: usize = 16;
 
 /// Who is having the stream look ahead.
 #[derive(Clone, Copy)]
@@ -80,6 +85,8 @@ pub(crate) struct Issuer<A> {
     head_awaited: bool,
     /// A read has failed, or a missing page could have none.
     has_seen_failure: bool,
+    /// The last batch left no read in flight (rule 5).
+    reads_at_once: bool,
     reporter: Reporter,
 }
 
@@ -101,6 +108,7 @@ impl<A: Access> Issuer<A> {
             scanned: (0, 0),
             head_awaited: false,
             has_seen_failure: false,
+            reads_at_once: false,
             reporter: Reporter::default(),
         }
     }
@@ -266,7 +274,11 @@ impl<A: Access> Issuer<A> {
 
     /// How many entries from the consumer a read may be for.
     fn distance(&self) -> usize {
-        if self.depth == Depth::Auto { self.pace.distance() } else { usize::MAX }
+        match self.depth {
+            Depth::Auto if self.reads_at_once => self.pace.distance().min(DISTANCE_WITHOUT_WAITS),
+            Depth::Auto => self.pace.distance(),
+            Depth::Fixed(_) => usize::MAX,
+        }
     }
 
     fn credit(&self) -> f64 {
@@ -364,7 +376,7 @@ impl<A: Access> Issuer<A> {
             return Ended::At(terms.at_depth);
         }
         cursor.claim(self.planner.plan.held());
-        cursor.read_ahead(caller.waiter, |reads| {
+        let ended = cursor.read_ahead(caller.waiter, |reads| {
             if caller.blocks_for_head && starts_with_head && in_flight == 0 {
                 reads.wait_for_first();
             }
@@ -378,7 +390,12 @@ impl<A: Access> Issuer<A> {
                     return ended;
                 }
             }
-        })
+        });
+        // The read that a thread makes while it waits for the first page says nothing of the others.
+        if cursor.in_flight() > in_flight + usize::from(starts_with_head) {
+            self.reads_at_once = cursor.has_finished_all();
+        }
+        ended
     }
 
     /// Reads `page`, which `seek` has stopped at; or says why not.

@@ -234,6 +234,12 @@ impl<A: Access> Cursor<A> {
         self.log.in_flight()
     }
 
+    /// Whether all its reads have finished. It does not ask the engine for news, so just after
+    /// [`read_ahead`](Self::read_ahead) this tells of a store that answers at once.
+    pub fn has_finished_all(&self) -> bool {
+        self.log.has_finished_all()
+    }
+
     /// Its reads that have finished since the last call. It never waits.
     #[inline]
     pub fn finished_reads(&mut self) -> impl Iterator<Item = FinishedRead> {

@@ -153,6 +153,11 @@ impl ReadLog {
         })
     }
 
+    /// Whether every read has been posted. The mail stays unopened.
+    pub(crate) fn has_finished_all(&self) -> bool {
+        self.in_flight == self.mailbox.as_ref().map_or(0, |mailbox| mailbox.count())
+    }
+
     /// Adds to `finished` the reads that have been posted.
     #[inline]
     pub(crate) fn open_mail(&mut self) {

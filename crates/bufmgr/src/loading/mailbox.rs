@@ -38,6 +38,10 @@ impl Mailbox {
         self.has_mail.load(Acquire)
     }
 
+    pub(super) fn count(&self) -> usize {
+        if self.has_mail() { lock(&self.contents).reads.len() } else { 0 }
+    }
+
     /// Posts `read` and runs `settle`, which hands over its pages, as one step: the owner cannot
     /// see either without the other.
     pub(super) fn post(&self, read: FinishedRead, settle: impl FnOnce()) {

@@ -3,9 +3,9 @@
 use std::{sync::Arc, task::Waker, time::Duration};
 
 use bufmgr::{
-    Pool,
+    FileOptions, Pool,
     pageio::{Completion, Device, Engine, EngineInfo, Request, Simulator, Wait},
-    pagestore::Driven,
+    pagestore::{Driven, MemoryStore},
 };
 use read_stream::{Depth, Options, ReadStream};
 
@@ -345,4 +345,17 @@ fn asking_whether_a_stream_is_ready_starts_no_read_that_it_cannot_afford_yet() {
     assert_eq!((stream.is_ready(), stream.stats().reads), (false, 1));
     rig.device.advance(32 * submit);
     assert!(!stream.is_ready() && stream.stats().reads > 1);
+}
+
+#[test]
+fn a_store_that_answers_at_once_is_read_only_a_little_ahead() {
+    let rig = Rig::real(8000);
+    let store = MemoryStore::new("zeroes", vec![0; 40_000 * PAGE]);
+    let file = rig.pool.attach(store, FileOptions::read_only()).unwrap();
+    let mut stream =
+        ReadStream::new(&rig.pool, (0..4000).map(|it| (file.page(it * 7919 % 40_000), ())));
+    for _ in 0..1000 {
+        assert!(stream.next_page().unwrap().is_some());
+    }
+    assert!(stream.stats().pages_unused < 100, "{}", stream.stats());
 }
