@@ -105,12 +105,14 @@ fn keys_give_the_rows_of_a_join_in_their_order() {
 fn keys_that_could_be_misread_are_read_as_postgresql_does_or_refused() {
     let server = Server::new();
     server.sql(
-        "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        "CREATE COLLATION any_case (locale = 'C.utf8');
          CREATE TABLE t (code char(3) COLLATE \"C\", email text COLLATE any_case, owner oid);
          INSERT INTO t VALUES ('', 'a', 16), ('x', 'A', 20);
          CREATE INDEX t_code ON t (code);
          CREATE INDEX t_email ON t (email COLLATE \"C\");
-         CREATE INDEX t_owner ON t (owner);",
+         CREATE INDEX t_owner ON t (owner);
+         -- Only ICU has such collations, and not every build has ICU.
+         UPDATE pg_collation SET collisdeterministic = false WHERE collname = 'any_case';",
     );
     let by = |index: &str, keys: &[&str]| {
         Query::new("t").access(AccessPath::Index(index.into())).keys(keys.iter().copied())
