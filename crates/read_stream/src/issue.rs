@@ -376,8 +376,9 @@ impl<A: Access> Issuer<A> {
             return Ended::At(terms.at_depth);
         }
         cursor.claim(self.planner.plan.held());
+        let waits = caller.blocks_for_head && starts_with_head && in_flight == 0;
         let ended = cursor.read_ahead(caller.waiter, |reads| {
-            if caller.blocks_for_head && starts_with_head && in_flight == 0 {
+            if waits {
                 reads.wait_for_first();
             }
             loop {
@@ -391,9 +392,10 @@ impl<A: Access> Issuer<A> {
                 }
             }
         });
-        // The read that a thread makes while it waits for the first page says nothing of the others.
+        // The read that a thread makes while it waits for the first page says nothing of the others,
+        // and gives them time to finish.
         if cursor.in_flight() > in_flight + usize::from(starts_with_head) {
-            self.reads_at_once = cursor.has_finished_all();
+            self.reads_at_once = cursor.has_finished_all() && (self.reads_at_once || !waits);
         }
         ended
     }

@@ -159,7 +159,10 @@ impl<'a> Flush<'a> {
             // A writer has got in again before this thread woke up, and could do so for ever.
             let await_turn = || Turn::await_at(cache, frame, key, self.patience);
             let turn = cache.observer.time_latch_in_flush(await_turn);
-            self.patience *= if turn.is_some() { 1 } else { 2 };
+            if turn.is_none() {
+                // The next wait holds no pin, or two flushes could keep a forgotten latch alive.
+                (self.awaited, self.patience) = (None, 2 * self.patience);
+            }
             self.failure = self.issue_round(turn).err();
         } else {
             cache.observer.time_latch_in_flush(wait);

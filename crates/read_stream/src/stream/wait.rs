@@ -74,6 +74,9 @@ impl<S: Source> ReadStream<S> {
 
     /// Gives up a call that was pending and will not be repeated soon. Until then the stream keeps
     /// a frame pinned for it, and its turn among those who wait. No page is lost.
+    ///
+    /// It also gives up a second try of a failed read. So a consumer that only asks
+    /// [`is_ready`](Self::is_ready) must not call this in between, or it never gets the error.
     pub fn stop_waiting(&mut self) {
         self.give_up();
         self.retry = None;
