@@ -146,8 +146,14 @@ impl<'a> Flush<'a> {
         }
         (self.blocks, self.issued) = (std::mem::take(&mut self.busy), 0);
         let Some(&first) = self.blocks.first() else { return false };
+        self.await_busy(first);
+        true
+    }
+
+    /// Waits for whatever kept `first`, the first block of this pass, from being written.
+    fn await_busy(&mut self, first: u64) {
         let (cache, key) = (&*self.writer.cache, self.file.key(first));
-        let Some(frame) = cache.directory.lock().find(key) else { return true };
+        let Some(frame) = cache.directory.lock().find(key) else { return };
         let awaited = if self.latched == Latched::Await { Awaited::Change } else { Awaited::Write };
         self.file.hurry(first, self.flow.priority());
         let wait = || cache.block(Obstacle::Frame(frame, awaited));
@@ -167,7 +173,6 @@ impl<'a> Flush<'a> {
         } else {
             cache.observer.time_latch_in_flush(wait);
         }
-        true
     }
 
     /// Waits for its writes, and gives the first failure.

@@ -180,28 +180,16 @@ fn a_checkpoint_of_a_thousand_files_works_on_all_at_once() {
 
 #[test]
 fn a_checkpoint_syncs_stores_that_block_side_by_side() {
-    use bufmgr::pagestore::{self, PageStore, StoreInfo, Transfer};
-
-    /// Its sync returns only once all the others' have begun.
-    struct Meeting(MemoryStore, Arc<std::sync::Barrier>);
-    impl PageStore for Meeting {
-        fn info(&self) -> StoreInfo {
-            self.0.info()
-        }
-        fn length(&self) -> pagestore::Result<u64> {
-            self.0.length()
-        }
-        fn submit(&self, transfers: Vec<Transfer>) {
-            self.0.submit(transfers);
-        }
-        fn sync(&self) -> pagestore::Result<()> {
-            self.1.wait();
-            Ok(())
-        }
-    }
     without_hanging(|| {
         let (rig, all) = (Rig::real(64), Arc::new(std::sync::Barrier::new(20)));
-        let store = || Meeting(MemoryStore::new("a", pages(0..1)), all.clone());
+        // Its sync returns only once all the others' have begun.
+        let store = || {
+            let all = all.clone();
+            Asking(MemoryStore::new("a", pages(0..1)), move |_| {
+                all.wait();
+                Ok(())
+            })
+        };
         let attach = |_| rig.pool.attach(store(), FileOptions::writable(Steal)).unwrap();
         let files: Vec<_> = (0..20).map(attach).collect();
         rig.pool.checkpoint().unwrap();

@@ -11,7 +11,10 @@ use std::{
 
 use bufmgr::{
     Caching, File, FileOptions, Pool, Writable, WritePolicy,
-    pageio::{Completion, Device, Engine, EngineInfo, EngineKind, Request, Simulator, Wait},
+    pageio::{
+        Completion, Device, Engine, EngineInfo, EngineKind, Operation, Request, Simulator, Wait,
+    },
+    pagestore::{self, MemoryStore, PageStore, StoreInfo, Transfer},
 };
 
 pub const PAGE: usize = 512;
@@ -97,6 +100,31 @@ impl<F: Fn(&Request) + Send + Sync + 'static> Engine for Watched<F> {
         if wait == Wait::ForOne {
             self.0.collect(completions, wait);
         }
+    }
+}
+
+/// A store in memory that calls `F` before each resize and sync, and fails if that does.
+pub struct Asking<F>(pub MemoryStore, pub F);
+
+impl<F: Fn(Operation) -> pagestore::Result<()> + Send + Sync + 'static> PageStore for Asking<F> {
+    fn info(&self) -> StoreInfo {
+        self.0.info()
+    }
+
+    fn length(&self) -> pagestore::Result<u64> {
+        self.0.length()
+    }
+
+    fn submit(&self, transfers: Vec<Transfer>) {
+        self.0.submit(transfers);
+    }
+
+    fn resize(&self, bytes: u64) -> pagestore::Result<()> {
+        self.1(Operation::SetLen).and_then(|()| self.0.resize(bytes))
+    }
+
+    fn sync(&self) -> pagestore::Result<()> {
+        self.1(Operation::Sync)
     }
 }
 

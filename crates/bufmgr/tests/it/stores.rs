@@ -226,31 +226,6 @@ fn in_virtual_time_a_waker_may_pin_inside_a_call_that_keeps_a_dirty_file_busy() 
     });
 }
 
-/// A store in memory that calls `F` before each resize and sync, and fails if that does.
-struct Asking<F>(MemoryStore, F);
-
-impl<F: Fn(Operation) -> pagestore::Result<()> + Send + Sync + 'static> PageStore for Asking<F> {
-    fn info(&self) -> StoreInfo {
-        self.0.info()
-    }
-
-    fn length(&self) -> pagestore::Result<u64> {
-        self.0.length()
-    }
-
-    fn submit(&self, transfers: Vec<Transfer>) {
-        self.0.submit(transfers);
-    }
-
-    fn resize(&self, bytes: u64) -> pagestore::Result<()> {
-        self.1(Operation::SetLen).and_then(|()| self.0.resize(bytes))
-    }
-
-    fn sync(&self) -> pagestore::Result<()> {
-        self.1(Operation::Sync)
-    }
-}
-
 #[test]
 fn a_failure_that_only_a_dropped_future_got_is_still_reported() {
     for is_of_pool in [false, true] {
